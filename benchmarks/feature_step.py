@@ -1,0 +1,62 @@
+"""One feature step (forward, loss, backward) on the engine, against the same step on the whole graph.
+
+The whole-graph step is the model's own PyG forward pass, with its weights frozen.
+
+    python benchmarks/feature_step.py [MODEL ...]
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from common import median_ms, print_table
+
+import gatecrash
+from gatecrash.attacks import Random
+from gatecrash.attacks.losses import cross_entropy
+from gatecrash.attacks.problem import WhiteBox
+from gatecrash.models.classifier import as_classifier
+
+
+def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: np.ndarray) -> list[str]:
+    model = as_classifier(gatecrash.train(kind, graph, epochs=10), graph)
+    budget, aim = gatecrash.Threat(nodes, edges, features="box").on(graph), gatecrash.Goal(targets).on(graph)
+    problem = WhiteBox(model, graph, budget, aim, seed=0)
+    injection = Random()(problem, np.random.default_rng(0))
+    (engine,) = problem.engines([])
+    started = time.perf_counter()
+    wired = engine.wire(injection)
+    wiring_ms = 1000 * (time.perf_counter() - started)
+    edge_index, labels = injection.apply(graph).edge_index, graph.y[targets]
+    reached_labels = labels[wired.reached]
+
+    def whole() -> torch.Tensor:
+        features = injection.features.clone().requires_grad_()
+        scores = model(torch.cat([graph.x, features]), edge_index)[targets]
+        return torch.autograd.grad(cross_entropy(scores, labels, None).sum(), features)[0]
+
+    def local() -> torch.Tensor:
+        return wired.gradient(injection.features, lambda z: cross_entropy(z, reached_labels, None).sum())[1]
+
+    error = float((whole() - local()).norm() / whole().norm())
+    slow, fast = median_ms(whole), median_ms(local)
+    work = f"{graph.name}, {graph.num_nodes:,} nodes, {graph.num_edges:,} edges"
+    figures = [f"{slow:,.1f}", f"{fast:,.2f}", f"{slow / fast:.0f}", f"{wiring_ms:,.0f}", f"{error:.0e}"]
+    return [work, f"{nodes:,} / {edges:,}", kind, *figures]
+
+
+def rows(kinds: list[str]) -> Iterator[list[str]]:
+    cora = gatecrash.load("cora")
+    for kind in kinds:
+        yield compare(cora, kind, 200, 500, cora.test)
+    large = gatecrash.generate(170_000, 1_205_000, features=128, classes=40, binary=False)
+    targets = np.sort(np.random.default_rng(0).choice(large.test, 48_000, replace=False))
+    for kind in kinds:
+        yield compare(large, kind, 500, 12_500, targets)
+
+
+if __name__ == "__main__":
+    headers = ["Whole graph, ms", "Engine, ms", "Times faster", "New wiring, ms", "Gradient error"]
+    print_table(["Graph", "Fake nodes / edges", "Model", *headers], rows(sys.argv[1:] or ["gcn", "sage", "gat"]))

@@ -1,0 +1,103 @@
+"""The coverage attack: its settings and its schedule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
+from gatecrash.attacks.coverage.planner import Planner
+from gatecrash.attacks.coverage.reach import Reach
+from gatecrash.attacks.coverage.relinking import Relinker
+from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.steps import noisy_start
+from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.core.injection import Injection
+from gatecrash.core.progress import track
+from gatecrash.models.builtin import LAYERS
+
+GROWTH_ROUNDS = 8
+SHARE_MOVED = 0.1
+SHRINK_AFTER_FAILURE = 0.6
+STEP_SIZE = 0.2
+AIMING_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """gatecrash's own attack. It spends each edge where it flips the most targets that still stand.
+
+    It lowers Σ_t Σ_c softmax(z_t/τ)_c · P(c is t's true label), with a falling temperature τ. One wiring
+    is chosen greedily from a measured forecast and another is grown along the link gradient. The better of the
+    two has its edges moved while that helps.
+
+    Args:
+        surrogates: The kinds of model that are attacked together under `transfer`.
+        rounds: Attempts at rewiring, first by the forecast and then as many by the link gradient.
+        steps: Feature steps after each change of wiring.
+    """
+
+    surrogates: tuple[str, ...] = ("gcn", "sage", "gat")
+    rounds: int = 12
+    steps: int = 15
+
+    def __post_init__(self) -> None:
+        if isinstance(self.surrogates, str) or not self.surrogates:
+            raise InputError("surrogates must be a tuple of one or more kinds of model.")
+        for kind in self.surrogates:
+            require_choice("surrogate", kind, LAYERS)
+        require_count("rounds", self.rounds, least=0)
+        require_count("steps", self.steps)
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+        budget = problem.budget
+        ensemble = Ensemble(problem, problem.engines(self.surrogates))
+        reach = Reach.of(problem.graph, problem.aim.targets, budget.linkable)
+        relinker = Relinker(ensemble, reach.nodes, rng)
+        start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
+
+        found = [self._grow(ensemble, relinker, start)]
+        if len(reach.nodes) and not budget.domain.is_fixed:
+            found.append(self._cover(ensemble, Planner(ensemble, reach, rng), start))
+        best = min(found, key=lambda tuned: ensemble.total(tuned, ensemble.last_temperature))
+        return self._polish(ensemble, relinker, best).injection
+
+    def _cover(self, ensemble: Ensemble, planner: Planner, start: Tensor) -> Tuned:
+        layout = planner.wire(ensemble.first_temperature, SHARE_MOVED)
+        aimed = ensemble.push(planner.injection(layout, start), planner.intent(layout), AIMING_STEPS)
+        best = self._tune(ensemble, aimed.injection, ensemble.first_temperature, 2 * self.steps)
+        temperatures = np.geomspace(ensemble.first_temperature, ensemble.last_temperature, self.rounds)
+        for temperature in track(temperatures.tolist(), "Rewiring"):
+            moved = planner.rewire(layout, best.scores, temperature, SHARE_MOVED)
+            tried = self._tune(ensemble, planner.injection(moved, best.injection.features), temperature, self.steps)
+            if ensemble.total(tried, temperature) < ensemble.total(best, temperature):
+                layout, best = moved, tried
+        return best
+
+    def _grow(self, ensemble: Ensemble, relinker: Relinker, start: Tensor) -> Tuned:
+        problem, none = ensemble.problem, np.empty(0, dtype=np.int64)
+        degrees = problem.budget.even_degrees(len(problem.budget.linkable))
+        best = Tuned(problem.injection(start, none, none), ensemble.clean)
+        caps = np.unique(np.ceil(np.linspace(1, degrees.max(), GROWTH_ROUNDS)))
+        for cap in track(caps.tolist(), "Linking"):
+            grown = relinker.grow(best.injection, degrees.clip(max=int(cap)), ensemble.first_temperature)
+            best = self._tune(ensemble, grown, ensemble.first_temperature, self.steps)
+        return best
+
+    def _polish(self, ensemble: Ensemble, relinker: Relinker, best: Tuned) -> Tuned:
+        # With no features to tune, a round costs little and rewiring is all that there is.
+        rounds = self.rounds * (4 if ensemble.problem.budget.domain.is_fixed else 1)
+        count = SHARE_MOVED * best.injection.num_edges
+        for _ in track(range(rounds), "Relinking"):
+            if ensemble.is_beaten(best):
+                break
+            moved = relinker.swap(best.injection, int(count) + 1, ensemble.last_temperature)
+            tried = self._tune(ensemble, moved, ensemble.last_temperature, self.steps)
+            if ensemble.total(tried, ensemble.last_temperature) < ensemble.total(best, ensemble.last_temperature):
+                best = tried
+            else:
+                count *= SHRINK_AFTER_FAILURE
+        return best
+
+    def _tune(self, ensemble: Ensemble, injection: Injection, temperature: float, steps: int) -> Tuned:
+        return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZE)

@@ -1,0 +1,80 @@
+"""The models under attack, their shared loss, and feature tuning against all of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.attacks.losses import failure_chances, soft_failures
+from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.steps import descend
+from gatecrash.core.injection import Injection
+from gatecrash.engine import Engine
+from gatecrash.metrics.margins import typical_margin
+
+RowLoss = Callable[..., Tensor]
+"""From a model's logits for some targets, with `model` and `rows` saying which, to one number."""
+
+# A surrogate's decision boundary is not the victim's, so a transferred attack has to overshoot it.
+TEMPERATURES = {"white-box": (0.3, 0.06), "transfer": (0.5, 0.15)}
+MOMENTUM = 0.8
+LAST_STEP_SIZE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """An injection, and the logits under it as (model, target, class)."""
+
+    injection: Injection
+    scores: Tensor
+
+
+class Ensemble:
+    def __init__(self, problem: Problem, engines: Sequence[Engine]) -> None:
+        self.problem = problem
+        self.engines = engines
+        self.first_temperature, self.last_temperature = TEMPERATURES[problem.access]
+        self.clean = torch.stack([engine.clean for engine in engines])
+        self.beliefs = problem.beliefs().to(self.clean.dtype)
+        self.chances = failure_chances(self.beliefs, problem.aim.to)
+        # Temperatures are in these units, so that the scale of a model's logits does not matter.
+        self.units = self.clean.new_tensor([typical_margin(engine.clean) for engine in engines])
+
+    def loss(self, temperature: float) -> RowLoss:
+        """A smooth count of the targets for which the attack is expected to fail."""
+        temperatures = (self.units * temperature).tolist()
+        return lambda scores, model, rows: soft_failures(scores, self.chances[rows], temperatures[model]).sum()
+
+    def total(self, tuned: Tuned, temperature: float) -> float:
+        loss = self.loss(temperature)
+        return sum(float(loss(scores, model, slice(None))) for model, scores in enumerate(tuned.scores))
+
+    def is_beaten(self, tuned: Tuned) -> bool:
+        """Whether the attack is certain to succeed on every target."""
+        return not self.chances.T.gather(0, tuned.scores.argmax(2)).any()
+
+    def tune(self, injection: Injection, loss: RowLoss, steps: int, first_size: float) -> Tuned:
+        """Sign steps with momentum, which shrink from `first_size`. The best features are kept."""
+        domain = self.problem.budget.domain
+        if domain.is_fixed:
+            return Tuned(injection, torch.stack([engine.scores(injection) for engine in self.engines]))
+        wirings = [engine.wire(injection) for engine in self.engines]
+
+        def objective(_: int, features: Tensor) -> tuple[float, Tensor]:
+            parts = [w.gradient(features, partial(loss, model=m, rows=w.reached)) for m, w in enumerate(wirings)]
+            values, gradients = zip(*parts, strict=True)
+            return sum(values), sum(gradients[1:], gradients[0])
+
+        sizes = np.linspace(first_size, LAST_STEP_SIZE, steps).tolist()
+        features = descend(
+            domain, injection.features, objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True
+        )
+        with torch.no_grad():
+            return Tuned(injection.with_features(features), torch.stack([w.scores(features) for w in wirings]))
+
+    def push(self, injection: Injection, contrast: Tensor, steps: int) -> Tuned:
+        """Raise Σ contrast · logits as far as the domain allows."""
+        return self.tune(injection, lambda scores, model, rows: -(scores * contrast[rows]).sum(), steps, 1.0)

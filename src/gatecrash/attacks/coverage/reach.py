@@ -1,0 +1,55 @@
+"""Which targets an edge to a real node can push."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatecrash.core.adjacency import Adjacency
+from gatecrash.core.arrays import Floats, Ints, distinct
+from gatecrash.core.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """Pairs of an anchor and a target: the anchor is linkable, and is the target or sends to it.
+
+    `anchor` and `target` give each pair's positions in `nodes` and among the targets.
+    """
+
+    nodes: Ints
+    anchor: Ints
+    target: Ints
+    by_anchor: Adjacency
+    by_target: Adjacency
+    shapes: Floats
+
+    @classmethod
+    def of(cls, graph: Graph, targets: Ints, linkable: Ints) -> "Reach":
+        target, senders = graph.incoming.expand(targets)
+        target, senders = (np.concatenate([target, np.arange(len(targets))]), np.concatenate([senders, targets]))
+        allowed = np.isin(senders, linkable)
+        senders, target = np.divmod(distinct(senders[allowed] * len(targets) + target[allowed]), len(targets))
+        nodes = distinct(senders)
+        anchor, pairs = np.searchsorted(nodes, senders), np.arange(len(senders))
+        return cls(
+            nodes,
+            anchor,
+            target,
+            Adjacency.from_pairs(anchor, pairs, len(nodes)),
+            Adjacency.from_pairs(target, pairs, len(targets)),
+            _shapes(graph, senders, targets[target]),
+        )
+
+
+def _shapes(graph: Graph, anchors: Ints, targets: Ints) -> Floats:
+    """How a push may fall with the degrees, one column for each way. A model's pushes are a mix of these.
+
+    Degrees count the node itself and, at the anchor, the new edge. The columns cover symmetric
+    normalisation, means, and sums or attention that one edge can capture.
+    """
+    direct = anchors == targets
+    at_anchor = graph.incoming.degree(anchors) + 2.0
+    at_target = graph.incoming.degree(targets) + 1.0
+    own = [at_anchor**-power for power in (0, 0.5, 1)]
+    passed_on = [at_anchor**-a * at_target**-t for a, t in ((1, 0.5), (1, 1), (0.5, 0.5), (0, 1), (0, 0))]
+    return np.stack([*(shape * direct for shape in own), *(shape * ~direct for shape in passed_on)], axis=1)

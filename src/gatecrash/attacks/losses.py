@@ -1,0 +1,39 @@
+"""Losses for each target. An attack lowers them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from gatecrash.metrics.margins import margins
+
+TargetLoss = Callable[[Tensor, Tensor, int | None], Tensor]
+"""From logits, the classes to leave, and the class to reach if there is one, to a loss for each row."""
+
+
+def cross_entropy(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
+    """ln p_y, or −ln p_to."""
+    log_p = scores.log_softmax(1)
+    return log_p.gather(1, labels[:, None])[:, 0] if to is None else -log_p[:, to]
+
+
+def margin(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
+    """z_y less the best other logit, or the best other logit less z_to."""
+    return margins(scores, labels) if to is None else -margins(scores, torch.full_like(labels, to))
+
+
+LOSSES: dict[str, TargetLoss] = {"cross-entropy": cross_entropy, "margin": margin}
+
+
+def failure_chances(beliefs: Tensor, to: int | None) -> Tensor:
+    """For each target and class: the chance that the goal is missed if the model predicts that class."""
+    if to is None:
+        return beliefs
+    chances = torch.ones_like(beliefs)
+    chances[:, to] = beliefs[:, to]
+    return chances
+
+
+def soft_failures(scores: Tensor, chances: Tensor, temperature: float) -> Tensor:
+    """Σ_c softmax(z/τ)_c · chance_c. It saturates, so effort leaves the targets that are already won."""
+    return ((scores / temperature).softmax(-1) * chances).sum(-1)

@@ -1,0 +1,136 @@
+"""What an attack is handed: the budget, the goal, and no more knowledge than its access allows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.goal import Aim
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.threat import Budget
+from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.models.classifier import Classifier
+
+
+class Problem(ABC):
+    """`graph` carries only the labels that the attacker knows."""
+
+    access: ClassVar[str]
+
+    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+        self.graph = graph
+        self.budget = budget
+        self.aim = aim
+        self._seed = seed
+        self._surrogate_engines: dict[str, Engine] = {}
+
+    @abstractmethod
+    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
+        """The models to attack: the victim if the access allows, else surrogates of these kinds."""
+
+    @abstractmethod
+    def labels(self, engine: Engine) -> Tensor:
+        """For each target, the class to move it away from."""
+
+    @abstractmethod
+    def beliefs(self) -> Tensor:
+        """For each target and class, how likely the attacker finds it that this is the true label."""
+
+    @property
+    @abstractmethod
+    def way(self) -> str | None:
+        """The engine's way for the attacked models, once there is one."""
+
+    def injection(self, features: Tensor, fakes: Ints, partners: Ints) -> Injection:
+        """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
+        edges = np.stack([fakes + self.graph.num_nodes, partners])
+        return Injection(features, torch.from_numpy(edges), self.budget.directed)
+
+    def proposer(self, engine: Engine) -> IncrementalEngine:
+        """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""
+        if not isinstance(engine, IncrementalEngine):
+            engine = self._surrogate_engine("gcn")
+        assert isinstance(engine, IncrementalEngine)
+        return engine
+
+    @cached_property
+    def surrogates(self) -> Surrogates:
+        return Surrogates(self.graph, self._seed)
+
+    def _surrogate_engine(self, kind: str) -> Engine:
+        if kind not in self._surrogate_engines:
+            self._surrogate_engines[kind] = build_engine(self.surrogates.train(kind), self.graph, self.aim.targets)
+        return self._surrogate_engines[kind]
+
+
+class WhiteBox(Problem):
+    """The victim's weights and every true label: the worst case."""
+
+    access = "white-box"
+
+    def __init__(self, victim: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+        super().__init__(graph, budget, aim, seed)
+        self._engine = build_engine(victim, graph, aim.targets)
+        probe = self.injection(graph.rows(aim.targets[:1]), np.zeros(1, dtype=np.int64), aim.targets[:1])
+        with torch.enable_grad():
+            if not self._engine.wire(probe)(probe.features.requires_grad_().clone()).requires_grad:
+                raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer access.")
+
+    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
+        return [self._engine]
+
+    def labels(self, engine: Engine) -> Tensor:
+        return self.graph.y[self.aim.targets]
+
+    def beliefs(self) -> Tensor:
+        clean = self._engine.clean
+        return one_hot(self.labels(self._engine), clean.shape[1]).to(clean.dtype)
+
+    @property
+    def way(self) -> str:
+        return self._engine.way
+
+
+class Transfer(Problem):
+    """The graph and the training and validation labels: neither the victim nor any target's label."""
+
+    access = "transfer"
+
+    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+        super().__init__(graph.with_labels_of(public_labels(graph, aim)), budget, aim, seed)
+
+    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
+        return [self._surrogate_engine(kind) for kind in surrogates]
+
+    def labels(self, engine: Engine) -> Tensor:
+        return engine.clean.argmax(1)
+
+    def beliefs(self) -> Tensor:
+        return self.surrogates.label_beliefs[self.aim.targets]
+
+    @property
+    def way(self) -> str | None:
+        return next((engine.way for engine in self._surrogate_engines.values()), None)
+
+
+def public_labels(graph: Graph, aim: Aim) -> Ints:
+    """The nodes whose labels a transfer attacker has. With no training split, all but the test nodes."""
+    if len(graph.train):
+        known = np.union1d(graph.train, graph.val)
+    else:
+        known = np.setdiff1d(np.arange(graph.num_nodes), graph.test)
+    return graph.labelled(np.setdiff1d(known, aim.targets))
+
+
+Attack = Callable[[Problem, np.random.Generator], Injection]
+"""By convention a frozen dataclass of settings."""

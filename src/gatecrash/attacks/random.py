@@ -1,0 +1,17 @@
+"""The baseline that every attack must beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.wiring import random_wiring
+from gatecrash.core.injection import Injection
+
+
+@dataclass(frozen=True)
+class Random:
+    """Random valid rows, linked to random targets."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+        return random_wiring(problem, problem.budget.domain.sample(problem.budget.nodes, rng), rng)

@@ -1,0 +1,64 @@
+"""Feature steps, and the one loop that every gradient attack runs."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.domains import Domain
+
+Direction = Callable[[Tensor], Tensor]
+"""From a gradient, which it may overwrite, to a direction whose entries have a size of about 1."""
+
+START_NOISE = 0.1
+
+
+def l2_direction(gradient: Tensor) -> Tensor:
+    """Unit length over the whole matrix, times √size, so that a step size means the same as for signs."""
+    length = float(torch.linalg.vector_norm(gradient))
+    return gradient.div_(length).mul_(gradient.numel() ** 0.5) if length > 0 else gradient
+
+
+DIRECTIONS: dict[str, Direction] = {"sign": Tensor.sign_, "l2": l2_direction}
+
+
+def noisy_start(domain: Domain, count: int, rng: np.random.Generator) -> Tensor:
+    """0.1·N(0, 1) in units of each column's range, around the allowed value nearest to zero."""
+    noise = torch.from_numpy(rng.standard_normal((count, len(domain.lower)))).to(domain.lower.dtype)
+    return domain.clamp_(domain.clamp_(torch.zeros_like(noise)) + START_NOISE * domain.width * noise)
+
+
+def descend(
+    domain: Domain,
+    start: Tensor,
+    objective: Callable[[int, Tensor], tuple[float, Tensor]],
+    direction: Direction,
+    sizes: Iterable[float],
+    *,
+    momentum: float = 0.0,
+    keep_best: bool = False,
+) -> Tensor:
+    """Valid rows that lower `objective(step, rows) -> (loss, gradient)`.
+
+    The steps move a continuous position, by `sizes` as shares of each column's range. The objective always
+    sees that position's projection, so the loss is that of rows which are really allowed. Where entries
+    compete for a place in a row, the summed gradients choose.
+    """
+    position = start.clone()
+    rows = domain.project(position)
+    if domain.is_fixed:
+        return rows
+    width = domain.width
+    gain = torch.zeros_like(position) if momentum or domain.has_choices else None
+    best_loss, best_rows = float("inf"), rows
+    for step, size in enumerate(sizes):
+        loss, gradient = objective(step, rows)
+        if keep_best and loss < best_loss:
+            best_loss, best_rows = loss, rows.clone()
+        if gain is not None:
+            gain.mul_(momentum or 1).sub_(gradient)
+            gradient = -gain if momentum else gradient
+        domain.clamp_(position.addcmul_(direction(gradient), width, value=-size))
+        rows = domain.project(position, gain)
+    return best_rows if keep_best else rows

@@ -1,0 +1,47 @@
+"""Models that the attacker trains to stand for the victim."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.seeds import stream
+from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.training import Recipe, fit
+
+
+class Surrogates:
+    """They draw from a seed stream of their own, so none is the victim's twin even under the same seed.
+
+    They keep their last epoch: a model that weight decay has settled transfers better than an early one.
+    """
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._graph = graph
+        self._seed = seed
+        self._trained: dict[str, BuiltinModel] = {}
+        self._known = graph.labelled(np.arange(graph.num_nodes))
+
+    @property
+    def training_nodes(self) -> Ints:
+        """The victim's own training nodes, as far as their labels are known."""
+        nodes = self._graph.labelled(self._graph.train)
+        return nodes if len(nodes) else self._known
+
+    def train(self, kind: str) -> BuiltinModel:
+        if kind not in self._trained:
+            self._trained[kind] = self._fit(kind, self.training_nodes, "surrogate")
+        return self._trained[kind]
+
+    @cached_property
+    def label_beliefs(self) -> Tensor:
+        """Class probabilities for every node, from a model that learns from all the known labels."""
+        with torch.no_grad():
+            return self._fit("gcn", self._known, "labeller")(self._graph.x, self._graph.edge_index).softmax(1)
+
+    def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
+        architecture = Architecture(kind, self._graph.num_features, self._graph.num_classes)
+        return fit(architecture, self._graph, nodes, nodes[:0], Recipe(), stream(self._seed, purpose, kind))

@@ -1,0 +1,1 @@
+"""The gatecrash command: one thin file for each subcommand."""

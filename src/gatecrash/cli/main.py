@@ -1,0 +1,42 @@
+"""The entry point. Exit status: 0 done, 2 bad input."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from gatecrash.cli.audit import audit
+from gatecrash.cli.inspect import inspect
+from gatecrash.cli.replay import replay
+from gatecrash.cli.train import train
+from gatecrash.core.errors import GatecrashError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (audit, inspect, train, replay):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("gatecrash"))
+        raise typer.Exit
+
+
+@app.callback()
+def _gatecrash(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Measure how far fake nodes can fool a graph neural network."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)
+    except (GatecrashError, typer.TyperException) as error:
+        print(f"Error: {error if isinstance(error, GatecrashError) else error.format_message()}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,38 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from torch import nn
+from typer import Argument, Option
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph
+from gatecrash.core.progress import announce
+from gatecrash.data.named import NAMED
+from gatecrash.models.builtin import LAYERS
+from gatecrash.models.storage import load_model
+from gatecrash.models.training import train
+
+GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"One of: {', '.join(NAMED)}.")]
+Model = Annotated[str, Option(help=f"A built-in model to train ({', '.join(LAYERS)}), or a saved model's file.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out already.")]
+Features = Annotated[str, Option(help="What a fake node's row may hold: realistic, box or zero.")]
+MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
+OneWay = Annotated[bool, Option("--one-way", help="Links lead out of fake nodes only.")]
+
+
+def obtain_model(name: str, graph: Graph, seed: int) -> nn.Module:
+    if name in LAYERS:
+        announce(f"Training {name} on {graph.name}")
+        return train(name, graph, seed)
+    if not Path(name).is_file():
+        raise InputError(f"Unknown model {name!r}. Give a saved model's file, or one of: {', '.join(LAYERS)}.")
+    return load_model(name)
+
+
+def split_names(values: list[str] | None) -> list[str] | None:
+    """An option may be repeated, or hold several names with commas between."""
+    return [name.strip() for value in values for name in value.split(",")] if values else None

@@ -1,0 +1,46 @@
+"""gatecrash train"""
+
+from pathlib import Path
+from typing import Annotated
+
+import torch
+from typer import Option
+
+from gatecrash.cli import options, output
+from gatecrash.core.files import check_writable
+from gatecrash.core.graph import SPLITS
+from gatecrash.data.named import load
+from gatecrash.metrics.margins import share
+from gatecrash.models import training
+from gatecrash.models.builtin import LAYERS, Architecture
+from gatecrash.models.storage import save_model
+from gatecrash.report.terminal import facts
+
+
+def train(
+    graph: options.GraphName,
+    model: Annotated[str, Option(help=f"One of: {', '.join(LAYERS)}.")] = "gcn",
+    hidden: Annotated[int, Option(help="Hidden units.")] = Architecture.hidden,
+    layers: Annotated[int, Option(help="Message-passing layers.")] = Architecture.layers,
+    epochs: Annotated[int, Option(help="The best one on the validation nodes is kept.")] = training.Recipe.epochs,
+    seed: options.Seed = 0,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("model.safetensors"),
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Train a built-in model and save it."""
+    check_writable(out, overwrite)
+    with output.progress_bars():
+        data = load(graph)
+        trained = training.train(model, data, seed, hidden=hidden, layers=layers, epochs=epochs)
+    save_model(trained, out, overwrite=overwrite)
+
+    with torch.no_grad():
+        correct = trained(data.x, data.edge_index).argmax(1) == data.y
+    splits = {split: data.labelled(getattr(data, split)) for split in SPLITS}
+    accuracy = {split: share(correct[nodes]) for split, nodes in splits.items() if len(nodes)}
+    if json:
+        output.show_json({"model": model, "file": str(out), "accuracy": accuracy})
+    else:
+        in_words = ", ".join(f"{value:.1%} {split}" for split, value in accuracy.items())
+        output.show(facts({"Model": f"{model} on {data.name}", "Accuracy": in_words, "Saved to": str(out)}))

@@ -1,0 +1,1 @@
+"""The values that every other part shares: graph, threat, goal and injection."""

@@ -1,0 +1,77 @@
+"""Small operations on index arrays."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gatecrash.core.errors import InputError
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+Bools = NDArray[np.bool_]
+Nodes = Sequence[int] | np.ndarray | Tensor
+"""Node numbers, or a boolean mask over all nodes."""
+
+
+def spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Every position in each range [start, stop), as (which range, position)."""
+    lengths = stops - starts
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return owner, np.arange(len(owner)) + (starts + lengths - np.cumsum(lengths))[owner]
+
+
+def distinct(values: Ints) -> Ints:
+    """What `np.unique` gives, but faster on large integer arrays."""
+    values = np.sort(values, axis=None)
+    return values[np.concatenate([[True], values[1:] != values[:-1]])] if len(values) else values
+
+
+def stable_order(values: Ints) -> Ints:
+    """A stable argsort. PyTorch's radix sort is several times faster than NumPy's on integers."""
+    return torch.sort(torch.from_numpy(np.ascontiguousarray(values)), stable=True).indices.numpy()
+
+
+def group_pointers(groups: Ints, count: int) -> Ints:
+    """Where each group starts and ends, once items are sorted by group."""
+    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))])
+
+
+def rank_in_group(groups: Ints) -> Ints:
+    """For each item, how many earlier items share its group."""
+    order = stable_order(groups)
+    ordered = groups[order]
+    ranks = np.empty(len(groups), dtype=np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def node_numbers(nodes: Nodes, num_nodes: int, what: str) -> Ints:
+    """Sorted, distinct node numbers from a list or a mask."""
+    values = nodes.cpu().numpy() if isinstance(nodes, Tensor) else np.asarray(list(nodes))
+    if values.ndim != 1:
+        raise InputError(f"{what} must be one list or one mask, not of shape {tuple(values.shape)}.")
+    if values.dtype == np.bool_:
+        if len(values) != num_nodes:
+            raise InputError(f"{what} is a mask of {len(values):,}, but the graph has {num_nodes:,} nodes.")
+        return np.flatnonzero(values)
+    if len(values) and values.dtype.kind not in "iu":
+        raise InputError(f"{what} must hold node numbers or be a boolean mask, not {values.dtype} values.")
+    if len(values) == num_nodes > 2 and np.isin(values, (0, 1)).all():
+        raise InputError(f"{what} holds a 0 or 1 for every node. If it is a mask, make it boolean.")
+    outside = values[(values < 0) | (values >= num_nodes)]
+    if len(outside):
+        raise InputError(f"{what} names node {outside[0]}, but the graph's nodes are 0 to {num_nodes - 1}.")
+    return distinct(values.astype(np.int64))
+
+
+def fingerprint(tensors: Iterable[Tensor]) -> str:
+    """A SHA-256 digest of the tensors' types, shapes and values."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

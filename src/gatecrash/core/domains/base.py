@@ -1,0 +1,53 @@
+"""The interface of a feature domain."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Violations = Iterator[tuple[Tensor, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Domain(ABC):
+    """A set of rows, inside the bounds `lower` and `upper` of each column."""
+
+    lower: Tensor
+    upper: Tensor
+
+    @property
+    def width(self) -> Tensor:
+        return self.upper - self.lower
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether there is only one row, and so nothing to tune."""
+        return not self.width.any()
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether entries compete for a place in the row, so that `project` has a use for `gain`."""
+        return True
+
+    def clamp_(self, rows: Tensor) -> Tensor:
+        return rows.clamp_(self.lower, self.upper)
+
+    @abstractmethod
+    def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
+        """Valid rows near the given ones, which lie within the bounds.
+
+        Where entries compete (a limit on non-zeros, a one-hot group, a fixed sum), `gain` says what raising
+        each one is worth. Without it the largest entries win.
+        """
+
+    def sample(self, count: int, rng: np.random.Generator) -> Tensor:
+        """Random valid rows."""
+        position, gain = torch.from_numpy(rng.random((2, count, len(self.lower)))).to(self.lower.dtype)
+        return self.project(self.clamp_(self.lower + position * self.width), gain)
+
+    def violations(self, rows: Tensor) -> Violations:
+        """For each rule: which rows break it, and the rule in words."""
+        yield ((rows < self.lower) | (rows > self.upper)).any(1), "a value is out of range"

@@ -1,0 +1,65 @@
+"""Rows whose columns each keep their kind and range, with a limit on non-zeros."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gatecrash.core.domains.base import Domain, Violations
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Domain):
+    densest: int
+    whole: Tensor
+    two_valued: Tensor
+    groups: tuple[slice, ...]
+
+    @cached_property
+    def _optional(self) -> Tensor:
+        """Columns that can be set to zero without breaking another rule."""
+        spans_zero = (self.lower <= 0) & (self.upper >= 0)
+        optional = torch.where(self.two_valued, (self.lower == 0) | (self.upper == 0), spans_zero)
+        for group in self.groups:
+            optional[group] = False
+        return optional
+
+    @cached_property
+    def _spare(self) -> int:
+        """How many of the optional columns may be non-zero."""
+        grouped = sum(group.stop - group.start for group in self.groups)
+        return self.densest - len(self.groups) - (int((~self._optional).sum()) - grouped)
+
+    @cached_property
+    def _is_all_binary(self) -> bool:
+        return bool(((self.lower >= 0) & (self.upper <= 1) & self.whole).all())
+
+    def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
+        if self._is_all_binary:
+            valid = rows.round()
+        else:
+            nearer_end = torch.where(rows - self.lower > self.upper - rows, self.upper, self.lower)
+            valid = torch.where(self.two_valued, nearer_end, torch.where(self.whole, rows.round(), rows))
+        gain = rows if gain is None else gain
+
+        for group in self.groups:
+            chosen = gain[:, group].masked_fill(self.upper[group] == 0, -torch.inf).argmax(1, keepdim=True)
+            valid[:, group] = torch.zeros_like(valid[:, group]).scatter_(1, chosen, 1)
+
+        if self._spare >= self._optional.sum():
+            return valid
+        worth = gain * valid
+        if not self._optional.all():
+            worth.masked_fill_(~self._optional, -torch.inf)
+        kept = worth.topk(self._spare, dim=1, sorted=False).indices
+        return (valid * ~self._optional).scatter_(1, kept, valid.gather(1, kept))
+
+    def violations(self, rows: Tensor) -> Violations:
+        yield from super().violations(rows)
+        between = (rows != self.lower) & (rows != self.upper)
+        yield (between & self.two_valued).any(1), "a binary column holds a third value"
+        yield ((rows != rows.round()) & self.whole).any(1), "an integer column holds a fraction"
+        for group in self.groups:
+            yield rows[:, group].sum(1) != 1, f"columns {group.start} to {group.stop - 1} are not one-hot"
+        yield (rows.count_nonzero(1) > self.densest, f"it has more non-zeros than any real row ({self.densest})")

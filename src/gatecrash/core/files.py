@@ -1,0 +1,67 @@
+"""Writing files whole, and reading versioned tensor files."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from gatecrash.core.errors import InputError, first_line
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Refuse now what would otherwise fail, or destroy a file, after the work is done."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists already. Choose another place, or ask to overwrite it.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+
+
+def check_format(path: Path, header: object, kind: str, version: int) -> None:
+    if not isinstance(header, dict) or header.get("format") != f"gatecrash-{kind}":
+        raise InputError(f"{path} is not a gatecrash {kind} file.")
+    if header.get("version") != version:
+        raise InputError(
+            f"{path} has {kind} format {header.get('version')}, and this release reads {version}. Upgrade gatecrash."
+        )
+
+
+def pack_tensors(kind: str, version: int, tensors: dict[str, Tensor], settings: dict[str, Any]) -> bytes:
+    header = {"format": f"gatecrash-{kind}", "version": version, **settings}
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    # One metadata key, because safetensors writes several in an order that changes between runs.
+    return safetensors.torch.save(copies, {"gatecrash": json.dumps(header, sort_keys=True)})
+
+
+def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            header = json.loads((file.metadata() or {}).get("gatecrash", "{}"))
+            check_format(path, header, kind, version)
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError, json.JSONDecodeError) as error:
+        raise InputError(f"Cannot read {path} as a gatecrash {kind}: {first_line(error)}.") from error

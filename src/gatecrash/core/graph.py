@@ -1,0 +1,190 @@
+"""The graph under audit."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from gatecrash.core.adjacency import Adjacency
+from gatecrash.core.arrays import Ints, distinct, fingerprint, node_numbers
+from gatecrash.core.errors import InputError
+
+UNLABELLED = -1
+SPLITS = ("train", "val", "test")
+
+
+def _no_nodes() -> Ints:
+    return np.empty(0, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Features, edges, labels and splits. Nothing in gatecrash changes one in place.
+
+    `edge_index` is what the model is given: messages flow from row 0 to row 1. `y` is -1 where a node has
+    no label. The splits hold sorted node numbers. `node_ids` and `class_names` are the user's own words.
+    """
+
+    x: Tensor
+    edge_index: Tensor
+    y: Tensor
+    train: Ints = field(default_factory=_no_nodes)
+    val: Ints = field(default_factory=_no_nodes)
+    test: Ints = field(default_factory=_no_nodes)
+    name: str = "graph"
+    node_ids: tuple[str, ...] | None = None
+    class_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_features(self.x)
+        _check_edges(self.edge_index, self.num_nodes)
+        if self.y.shape != (self.num_nodes,):
+            raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
+        for split in SPLITS:
+            object.__setattr__(self, split, node_numbers(getattr(self, split), self.num_nodes, split))
+        classes = int(self.y.max()) + 1
+        if classes > max(self.num_nodes, len(self.class_names)):
+            raise InputError(f"y holds class {classes - 1:,}. Classes must be numbered from 0.")
+        if not self.class_names:
+            object.__setattr__(self, "class_names", tuple(map(str, range(classes))))
+        elif classes > self.num_classes:
+            raise InputError(f"y holds class {classes - 1}, but only {self.num_classes} classes are named.")
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph({self.name!r}, nodes={self.num_nodes}, edges={self.num_edges}, "
+            f"features={self.num_features}, classes={self.num_classes})"
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @cached_property
+    def num_edges(self) -> int:
+        """Distinct linked pairs, whatever the direction, without self-loops."""
+        source, target = self._links
+        return len(distinct(np.minimum(source, target) * self.num_nodes + np.maximum(source, target)))
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        source, target = self._links
+        forward, backward = source * self.num_nodes + target, target * self.num_nodes + source
+        return np.array_equal(distinct(forward), distinct(backward))
+
+    @cached_property
+    def incoming(self) -> Adjacency:
+        """The nodes that send to each node, without self-loops."""
+        source, target = self._links
+        return Adjacency.from_pairs(target, source, self.num_nodes)
+
+    @cached_property
+    def outgoing(self) -> Adjacency:
+        """The nodes that each node sends to, without self-loops."""
+        source, target = self._links
+        return Adjacency.from_pairs(source, target, self.num_nodes)
+
+    @cached_property
+    def self_loops(self) -> Ints:
+        """How many self-loops each node has."""
+        source, target = self.edge_index.numpy()
+        return np.bincount(source[source == target], minlength=self.num_nodes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the features, edges and labels."""
+        return fingerprint([self.x, self.edge_index, self.y])
+
+    @property
+    def _links(self) -> tuple[Ints, Ints]:
+        source, target = self.edge_index.numpy()
+        apart = source != target
+        return source[apart], target[apart]
+
+    def rows(self, nodes: Ints) -> Tensor:
+        """The nodes' features."""
+        return self.x.index_select(0, torch.from_numpy(nodes))
+
+    def labelled(self, nodes: Ints) -> Ints:
+        """Those of the nodes that have a label."""
+        return nodes[self.y.numpy()[nodes] != UNLABELLED]
+
+    def with_labels_of(self, nodes: Ints) -> "Graph":
+        """The same graph with every other node's label removed."""
+        y = torch.full_like(self.y, UNLABELLED)
+        y[nodes] = self.y[nodes]
+        return replace(self, y=y)
+
+    def to_data(self) -> Data:
+        """The graph as a PyG `Data`, with `train_mask`, `val_mask` and `test_mask`."""
+        data = Data(x=self.x.clone(), edge_index=self.edge_index.clone(), y=self.y.clone())
+        for split in SPLITS:
+            data[f"{split}_mask"] = torch.zeros(self.num_nodes, dtype=torch.bool)
+            data[f"{split}_mask"][getattr(self, split)] = True
+        return data
+
+
+def as_graph(graph: "Graph | Data") -> Graph:
+    """A `Graph` over the same values: nothing is symmetrised or normalised."""
+    if isinstance(graph, Graph):
+        return graph
+    if not isinstance(graph, Data):
+        raise InputError(f"Expected a gatecrash Graph or a PyG Data, not {type(graph).__name__}.")
+    for key in ("x", "edge_index"):
+        if not isinstance(getattr(graph, key), Tensor):
+            raise InputError(f"The Data has no `{key}` tensor.")
+    x = graph.x.detach().cpu().to_dense()
+    if x.dtype != torch.float64:
+        x = x.float()
+    if graph.edge_index.is_floating_point():
+        raise InputError(f"edge_index must hold whole numbers, not {graph.edge_index.dtype}.")
+    train, val, test = (_split(graph, f"{split}_mask", len(x)) for split in SPLITS)
+    return Graph(x, graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x)), train, val, test)
+
+
+def _split(data: Data, key: str, num_nodes: int) -> Ints:
+    if key not in data:
+        return _no_nodes()
+    mask = torch.as_tensor(data[key])
+    return node_numbers(mask.bool() if mask.dtype == torch.uint8 else mask, num_nodes, key)
+
+
+def _labels(y: Tensor | None, num_nodes: int) -> Tensor:
+    if y is None:
+        return torch.full((num_nodes,), UNLABELLED)
+    y = torch.as_tensor(y).detach().cpu()
+    if y.dim() == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if y.is_floating_point():
+        y = y.nan_to_num(nan=UNLABELLED)
+        if (y != y.round()).any():
+            raise InputError("y holds fractions. gatecrash audits classifiers, so y must hold class numbers.")
+    return y.long().clamp(min=UNLABELLED)
+
+
+def _check_features(x: Tensor) -> None:
+    if x.dim() != 2 or not x.numel():
+        raise InputError(f"x must have shape (nodes, features), with one or more of each, not {tuple(x.shape)}.")
+    if not all(bound.isfinite() for bound in x.aminmax()):
+        node, column = (~x.isfinite()).nonzero()[0].tolist()
+        value = "NaN" if x[node, column].isnan() else "an infinite value"
+        raise InputError(f"The features hold {value} at node {node}, column {column}.")
+
+
+def _check_edges(edge_index: Tensor, num_nodes: int) -> None:
+    if edge_index.dim() != 2 or edge_index.shape[0] != 2:
+        raise InputError(f"edge_index must have shape (2, edges), not {tuple(edge_index.shape)}.")
+    outside = edge_index[(edge_index < 0) | (edge_index >= num_nodes)]
+    if len(outside):
+        raise InputError(f"edge_index names node {int(outside[0])}, but x has rows 0 to {num_nodes - 1}.")

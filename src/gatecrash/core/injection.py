@@ -1,0 +1,136 @@
+"""The fake nodes and their edges."""
+
+import copy
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from gatecrash.core.errors import InputError, InvalidInjectionError
+from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
+from gatecrash.core.graph import UNLABELLED, Graph, as_graph
+
+INJECTION_FORMAT = 1
+GraphLike = TypeVar("GraphLike", Graph, Data)
+
+
+@dataclass(frozen=True, eq=False)
+class Injection:
+    """Fake nodes to add to a graph of N nodes. Fake node i has the number N + i.
+
+    Args:
+        features: One row for each fake node.
+        edges: Shape (2, E), with each new edge once, from row 0 to row 1.
+        directed: Whether the edges go that way only. By default the model sees both directions.
+    """
+
+    features: Tensor
+    edges: Tensor
+    directed: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", torch.as_tensor(self.features).detach())
+        edges = torch.as_tensor(self.edges)
+        if self.features.dim() != 2:
+            raise InvalidInjectionError(
+                f"Fake features must have shape (nodes, features), not {tuple(self.features.shape)}."
+            )
+        if edges.dim() != 2 or len(edges) != 2 or (edges.is_floating_point() and edges.numel()):
+            raise InvalidInjectionError(
+                f"Fake edges must be whole numbers of shape (2, edges), not {edges.dtype} {tuple(edges.shape)}."
+            )
+        object.__setattr__(self, "edges", edges.long())
+
+    @classmethod
+    def empty(cls, graph: Graph) -> "Injection":
+        return cls(graph.x.new_empty(0, graph.num_features), torch.empty(2, 0, dtype=torch.long))
+
+    @property
+    def num_nodes(self) -> int:
+        return self.features.shape[0]
+
+    @property
+    def num_edges(self) -> int:
+        return self.edges.shape[1]
+
+    @property
+    def edge_index(self) -> Tensor:
+        """The new edges as a model is given them."""
+        return self.edges if self.directed else torch.cat([self.edges, self.edges.flip(0)], dim=1)
+
+    def with_features(self, features: Tensor) -> "Injection":
+        return replace(self, features=features)
+
+    def pack(self) -> bytes:
+        tensors = {"features": self.features, "edges": self.edges}
+        return pack_tensors("injection", INJECTION_FORMAT, tensors, {"directed": self.directed})
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a safetensors file."""
+        check_writable(Path(path), overwrite)
+        write_atomically(Path(path), self.pack())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Injection":
+        tensors, header = read_tensors(Path(path), "injection", INJECTION_FORMAT)
+        try:
+            return cls(tensors["features"], tensors["edges"], bool(header["directed"]))
+        except KeyError as error:
+            raise InputError(f"{path} is damaged: it has no {error}.") from error
+
+    def check_fits(self, graph: Graph) -> None:
+        """Refuse an injection that makes no sense on this graph, under any threat."""
+        if self.features.shape[1] != graph.num_features:
+            raise InvalidInjectionError(
+                f"Fake nodes have {self.features.shape[1]:,} features, but real ones have {graph.num_features:,}."
+            )
+        if not self.features.isfinite().all():
+            raise InvalidInjectionError("The fake features hold NaN or an infinite value.")
+        edges = self.edges.numpy()
+        last = graph.num_nodes + self.num_nodes - 1
+        refuse_edges(edges, ((edges < 0) | (edges > last)).any(0), f"names a node outside 0 to {last}")
+        refuse_edges(edges, (edges < graph.num_nodes).all(0), "joins two real nodes")
+        refuse_edges(edges, edges[0] == edges[1], "is a self-loop")
+
+    def apply(self, graph: GraphLike) -> GraphLike:
+        """A copy of the graph with the fake nodes last. They are unlabelled and in no split."""
+        clean = as_graph(graph)
+        self.check_fits(clean)
+        x = torch.cat([clean.x, self.features.to(clean.x.dtype)])
+        edge_index = torch.cat([clean.edge_index, self.edge_index], dim=1)
+        if not isinstance(graph, Graph):
+            return self._extend(graph, x, edge_index)
+        ids = None if clean.node_ids is None else (*clean.node_ids, *(f"fake-{i}" for i in range(self.num_nodes)))
+        y = torch.cat([graph.y, graph.y.new_full((self.num_nodes,), UNLABELLED)])
+        return replace(graph, x=x, edge_index=edge_index, y=y, node_ids=ids)
+
+    def _extend(self, data: Data, x: Tensor, edge_index: Tensor) -> Data:
+        attacked = copy.copy(data)
+        for key, value in data:
+            if key in ("x", "edge_index") or not isinstance(value, Tensor) or not value.dim():
+                continue
+            # Going by length alone is ambiguous when a graph has as many edges as nodes.
+            if key.startswith("edge_") and len(value) == data.num_edges > 0:
+                typical = value.mode(0).values if value.dtype == torch.bool else value.median(0).values
+                added = typical.expand(self.edge_index.shape[1], *value.shape[1:])
+            elif len(value) == data.num_nodes:
+                fill = UNLABELLED if key == "y" and value.dtype.is_signed else 0
+                added = value.new_full((self.num_nodes, *value.shape[1:]), fill)
+            else:
+                continue
+            attacked[key] = torch.cat([value, added])
+        attacked.x, attacked.edge_index = x.to(data.x.device), edge_index.to(data.edge_index.device)
+        if "num_nodes" in data:
+            attacked.num_nodes = len(x)
+        return attacked
+
+
+def refuse_edges(edges: np.ndarray, wrong: np.ndarray | np.bool_, why: str) -> None:
+    if wrong.any():
+        source, target = edges[:, wrong.argmax()]
+        raise InvalidInjectionError(f"The edge ({source}, {target}) {why}.")

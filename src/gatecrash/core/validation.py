@@ -1,0 +1,50 @@
+"""The judge's first half: does an injection keep to its threat?"""
+
+import numpy as np
+
+from gatecrash.core.arrays import rank_in_group
+from gatecrash.core.errors import InvalidInjectionError
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection, refuse_edges
+from gatecrash.core.threat import Budget
+
+
+def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
+    """Raise `InvalidInjectionError`, naming the first rule that the injection breaks."""
+    for what, used, allowed in (
+        ("nodes", injection.num_nodes, budget.nodes),
+        ("edges", injection.num_edges, budget.edges),
+    ):
+        if used > allowed:
+            raise InvalidInjectionError(f"The injection has {used:,} {what}, but the threat allows {allowed:,}.")
+    injection.check_fits(graph)
+    if injection.num_edges:
+        _check_edges(injection, graph.num_nodes, budget)
+    for broken, why in budget.domain.violations(injection.features.to(graph.x.dtype)):
+        if broken.any():
+            raise InvalidInjectionError(
+                f"Fake node {int(broken.nonzero()[0, 0])} is outside the {budget.threat.features} domain: {why}."
+            )
+
+
+def _check_edges(injection: Injection, num_real: int, budget: Budget) -> None:
+    if injection.directed != budget.directed:
+        ways = {True: "one way", False: "both ways"}
+        raise InvalidInjectionError(
+            f"The injection's links go {ways[injection.directed]}, but the threat's go {ways[budget.directed]}."
+        )
+    edges = injection.edges.numpy()
+    if budget.directed:
+        refuse_edges(edges, edges[0] < num_real, "starts at a real node, but one-way links start at fake ones")
+    source, target = edges if budget.directed else np.sort(edges, axis=0)
+    refuse_edges(edges, rank_in_group(source * (num_real + injection.num_nodes) + target) > 0, "is repeated")
+
+    partner = edges.min(axis=0)
+    refuse_edges(
+        edges, (partner < num_real) & ~np.isin(partner, budget.linkable), "ends at a node that is not linkable"
+    )
+    degrees = np.bincount(edges[edges >= num_real] - num_real)
+    if degrees.max() > budget.max_degree:
+        raise InvalidInjectionError(
+            f"Fake node {degrees.argmax()} has {degrees.max():,} edges, but max_degree is {budget.max_degree:,}."
+        )

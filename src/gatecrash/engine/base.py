@@ -1,0 +1,78 @@
+"""What attacks see of the engine, whichever way it takes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.models.classifier import Classifier
+
+Loss = Callable[[Tensor], Tensor]
+"""From logits to one number."""
+
+LinkGradient = Callable[[Ints, Ints], Tensor]
+"""From fake nodes and partners, as node numbers that broadcast, to the loss's slope in each link's weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wired:
+    """The model under one wiring, as a function of the fake nodes' features.
+
+    `reached` are the positions, among the targets, of those whose logits can depend on the features. Calling
+    this gives their logits, differentiably. `settled` gives the logits of all the other targets.
+    """
+
+    reached: Tensor
+    forward: Callable[[Tensor], Tensor]
+    settled: Callable[[], Tensor]
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return self.forward(features)
+
+    def scores(self, features: Tensor) -> Tensor:
+        """The logits of every target."""
+        return self.settled().index_copy(0, self.reached, self.forward(features))
+
+    def gradient(self, features: Tensor, loss: Loss) -> tuple[float, Tensor]:
+        """A loss on the reached targets' logits, and its gradient in the features."""
+        features = features.detach().requires_grad_()
+        with torch.enable_grad():
+            value = loss(self.forward(features))
+        if not value.requires_grad:
+            return float(value), torch.zeros_like(features)
+        (gradient,) = torch.autograd.grad(value, features, allow_unused=True, materialize_grads=True)
+        return float(value.detach()), gradient
+
+
+class Engine(ABC):
+    """One model, one graph and one set of targets. `clean` holds the targets' logits without an injection."""
+
+    way: ClassVar[str]
+
+    def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> None:
+        self.model = model
+        self.graph = graph
+        self.targets = targets
+        self.clean = clean
+
+    @abstractmethod
+    def wire(self, injection: Injection) -> Wired:
+        """Do, once, all the work that does not depend on the injection's features."""
+
+    def scores(self, injection: Injection) -> Tensor:
+        """The logits of every target under the injection."""
+        with torch.no_grad():
+            return self.wire(injection).scores(injection.features)
+
+
+def real_scores(model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None) -> Tensor:
+    """Every node's logits, from the model's own forward pass over the whole graph."""
+    features = injection.features if features is None else features
+    x = torch.cat([graph.x, features.to(graph.x.dtype)])
+    return model(x, torch.cat([graph.edge_index, injection.edge_index], dim=1))

@@ -1,0 +1,105 @@
+"""Picks the fastest way whose outputs match the model's real forward pass."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError, first_line, require_choice
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.seeds import stream
+from gatecrash.engine.base import Engine, real_scores
+from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.subgraph import SubgraphEngine
+from gatecrash.engine.surgery import OpenedModel
+from gatecrash.engine.whole import WholeGraphEngine
+from gatecrash.models.classifier import Classifier, as_classifier
+
+WAYS = (IncrementalEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
+TOLERANCE = 1e-4
+EXTRA_HOPS_TRIED = 4
+LARGEST_USEFUL_FIELD = 0.9
+
+
+def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None = None) -> Engine:
+    """An engine for the sorted targets. `way` insists on one way, and is an error if that does not match."""
+    if way is not None:
+        require_choice("engine way", way, WAYS)
+    model = as_classifier(model, graph)
+    with torch.no_grad():
+        clean = real_scores(model, graph, Injection.empty(graph))[targets]
+        probes = [(probe, _scores_with_fakes(model, graph, probe)[targets]) for probe in _probes(graph, targets)]
+        for engine in _candidates(model, graph, targets, clean, way, probes[0][0]):
+            # The model's code runs on inputs that it was not written for, so any error only means "not this way".
+            with suppress(Exception):
+                if all(_matches(engine, probe, expected) for probe, expected in probes):
+                    return engine
+    if way not in (None, WholeGraphEngine.way):
+        raise InputError(f"The {way} way does not reproduce this model's forward pass.")
+    return WholeGraphEngine(model, graph, targets, clean)
+
+
+def _candidates(
+    model: Classifier, graph: Graph, targets: Ints, clean: Tensor, way: str | None, smallest: Injection
+) -> Iterator[Engine]:
+    if way in (None, IncrementalEngine.way):
+        with suppress(Exception):
+            opened = OpenedModel(model, graph)
+            for same_rows in (False, True):
+                yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
+    if way in (None, SubgraphEngine.way):
+        least = max(_count_hops(model, graph), 1)
+        for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
+            engine = SubgraphEngine(model, graph, targets, clean, hops)
+            # A field that holds nearly every node saves nothing, and would match even a non-local model.
+            field = engine.field(PatchedGraph.of(graph, smallest))[1]
+            if way is None and len(field) > LARGEST_USEFUL_FIELD * graph.num_nodes:
+                return
+            yield engine
+
+
+def _count_hops(model: Classifier, graph: Graph) -> int:
+    calls: list[None] = []
+    layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
+    hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]
+    real_scores(model, graph, Injection.empty(graph))
+    for hook in hooks:
+        hook.remove()
+    return len(calls)
+
+
+def _probes(graph: Graph, targets: Ints) -> list[Injection]:
+    """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
+    rng = stream(0, "engine probe")
+    first = graph.num_nodes
+    lower, upper = graph.x.aminmax()
+    features = graph.rows(rng.integers(first, size=4))
+    features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features)))
+
+    degree = graph.incoming.degree(targets)
+    quiet = targets[np.where(degree > 0, degree, first).argmin()]
+    partners = np.unique([*rng.choice(targets, 6), *rng.integers(first, size=6), targets[degree.argmax()]])
+    tangle = np.stack([first + np.arange(len(partners)) % 3, partners])
+    return [
+        Injection(features[:1], torch.tensor([[first], [quiet]])),
+        Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
+    ]
+
+
+def _scores_with_fakes(model: Classifier, graph: Graph, probe: Injection) -> Tensor:
+    try:
+        return real_scores(model, graph, probe)
+    except Exception as error:
+        raise InputError(f"The model fails once a node is added to the graph: {first_line(error)}.") from error
+
+
+def _matches(engine: Engine, probe: Injection, expected: Tensor) -> bool:
+    scores = engine.wire(probe.with_features(probe.features.flip(1))).scores(probe.features.clone())
+    scale = torch.maximum(expected.abs().amax(1, keepdim=True), expected.abs().mean())
+    return bool(((scores - expected).abs() <= TOLERANCE * scale).all())

@@ -1,0 +1,75 @@
+"""One run of a model's own `forward` over chosen rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import Changes, RowSet, take
+from gatecrash.engine.standins import Hop
+from gatecrash.engine.surgery import OpenedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What one layer saw: its hop with every input known, its aggregates, and a zero that was added to them.
+
+    The gradient in `tap` is the gradient in the aggregates, whatever the model does to them in place.
+    """
+
+    hop: Hop
+    aggregate: Tensor
+    tap: Tensor | None
+
+
+class LocalPass:
+    """Maps the fake nodes' features to the logits of `levels[-1]`.
+
+    `levels[0]` are the fake nodes, and `levels[n]` the rows to compute after the n-th layer. In a plain chain
+    of layers each tensor holds just its level. With `same_rows`, which skip connections need, each holds the
+    union of all levels.
+    """
+
+    def __init__(
+        self,
+        model: OpenedModel,
+        patched: PatchedGraph,
+        levels: Sequence[RowSet],
+        same_rows: bool,
+        known: Sequence[Changes | None] | None = None,
+    ) -> None:
+        self._model = model
+        self._shared = RowSet.of(patched.fakes.rows, *(level.rows for level in levels)) if same_rows else None
+        known = known or [None] * len(model.stand_ins)
+        self._hops = [
+            Hop(patched, live, outputs if self._shared is None else self._shared, changes)
+            for live, outputs, changes in zip(levels[:-1], levels[1:], known, strict=True)
+        ]
+        self._aggregators = [s.aggregator(hop) for s, hop in zip(model.stand_ins, self._hops, strict=True)]
+        if self._shared is not None:
+            self._x = patched.cached(patched.graph.x, self._shared.rows)
+            self._fakes = torch.from_numpy(self._shared.locate(patched.fakes.rows))
+            self._positions = [self._shared.locate(level.rows) for level in levels]
+
+    def __call__(self, features: Tensor, traces: list[Trace] | None = None) -> Tensor:
+        """If `traces` is given, each layer adds its own to it."""
+        layers = [partial(self._layer, depth, traces) for depth in range(len(self._hops))]
+        if self._shared is None:
+            return self._model(features, layers)
+        x = self._x.index_copy(0, self._fakes, features.to(self._x.dtype))
+        return take(self._model(x, layers), self._positions[-1])
+
+    def _layer(self, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
+        stand_in, hop = self._model.stand_ins[depth], self._hops[depth]
+        if len(x) != len(hop.live if self._shared is None else self._shared):
+            raise ValueError("The model mixes tensors of different levels.")
+        projected = stand_in.project(x if self._shared is None else take(x, self._positions[depth]))
+        aggregate = self._aggregators[depth](projected)
+        if traces is not None:
+            tap = torch.zeros_like(aggregate, requires_grad=True) if torch.is_grad_enabled() else None
+            traces.append(Trace(replace(hop, known=Changes(hop.live, projected.detach())), aggregate.detach(), tap))
+            aggregate = aggregate if tap is None else aggregate + tap
+        return stand_in.finish(aggregate)

@@ -1,0 +1,123 @@
+"""A graph with an injection's edges laid over it, without copying the graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from gatecrash.core.adjacency import Adjacency
+from gatecrash.core.arrays import Bools, Ints, spans, stable_order
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.engine.rows import RowSet, take
+
+Edges = tuple[Ints, Ints, Bools]
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """Neighbours in one direction: the graph's own, and the added ones sorted by `ends`."""
+
+    clean: Adjacency
+    ends: Ints
+    others: Ints
+
+    @classmethod
+    def sorted(cls, clean: Adjacency, ends: Ints, others: Ints) -> "_Side":
+        order = stable_order(ends)
+        return cls(clean, ends[order], others[order])
+
+    def added(self, rows: Ints) -> tuple[Ints, Ints]:
+        return np.searchsorted(self.ends, rows), np.searchsorted(self.ends, rows, side="right")
+
+
+class PatchedGraph:
+    """Neighbour queries over real and fake rows alike. Self-loops are left out, and counted apart.
+
+    It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
+    is then row c·stride + i. With one copy, rows are node numbers.
+    """
+
+    def __init__(self, graph: Graph, num_fakes: int, source: Ints, target: Ints, copies: int = 1) -> None:
+        self.graph = graph
+        self.stride = graph.num_nodes + num_fakes
+        self.copies = copies
+        starts = np.arange(copies)[:, None] * self.stride + graph.num_nodes
+        self.fakes = RowSet((starts + np.arange(num_fakes)).ravel())
+        self.touched = RowSet.of(source, target, self.fakes.rows)
+        self._out = _Side.sorted(graph.outgoing, source, target)
+        self._in = _Side.sorted(graph.incoming, target, source)
+
+    @classmethod
+    def of(cls, graph: Graph, injection: Injection) -> "PatchedGraph":
+        source, target = injection.edge_index.numpy()
+        return cls(graph, injection.num_nodes, source, target)
+
+    def nodes(self, rows: Ints) -> Ints:
+        return rows if self.copies == 1 else rows % self.stride
+
+    def cached(self, values: Tensor, rows: Ints) -> Tensor:
+        """The rows of a tensor that covers the real nodes, with zeros for fake ones."""
+        nodes = self.nodes(rows)
+        is_fake = nodes >= self.graph.num_nodes
+        found = take(values, np.where(is_fake, 0, nodes))
+        found[is_fake.nonzero()] = 0
+        return found
+
+    def self_loops(self, rows: Ints) -> Ints:
+        nodes = self.nodes(rows)
+        return np.where(nodes < self.graph.num_nodes, self.graph.self_loops.take(nodes, mode="clip"), 0)
+
+    def clean_in_degree(self, rows: Ints) -> Ints:
+        return self._clean_degree(self._in, rows)
+
+    def in_degree(self, rows: Ints) -> Ints:
+        start, stop = self._in.added(rows)
+        return self._clean_degree(self._in, rows) + stop - start
+
+    def successors(self, rows: Ints) -> Edges:
+        """Every edge out of the rows, as (position in `rows`, receiver, is it new)."""
+        return self._expand(self._out, rows)
+
+    def predecessors(self, rows: Ints) -> Edges:
+        """Every edge into the rows, as (position in `rows`, sender, is it new)."""
+        return self._expand(self._in, rows)
+
+    def edges_between(self, senders: RowSet, receivers: RowSet) -> Edges:
+        """As (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""
+        cost = self._clean_degree(self._out, senders.rows).sum()
+        if len(receivers) < cost and self._clean_degree(self._in, receivers.rows).sum() < cost:
+            receiver, rows, is_new = self.predecessors(receivers.rows)
+            sender = senders.locate(rows)
+        else:
+            sender, rows, is_new = self.successors(senders.rows)
+            receiver = receivers.locate(rows)
+        inside = np.flatnonzero((sender >= 0) & (receiver >= 0))
+        return sender[inside], receiver[inside], is_new[inside]
+
+    def downstream(self, rows: RowSet, within: RowSet | None = None) -> RowSet:
+        """The rows and all that they send to, optionally only those within a set."""
+        if within is None:
+            return RowSet.of(rows.rows, self.successors(rows.rows)[1])
+        return RowSet.of(within.among(rows.rows), within.rows[self.edges_between(rows, within)[1]])
+
+    def upstream(self, rows: RowSet) -> RowSet:
+        """The rows and all that send to them."""
+        return RowSet.of(rows.rows, self.predecessors(rows.rows)[1])
+
+    def _clean_degree(self, side: _Side, rows: Ints) -> Ints:
+        nodes, pointers = self.nodes(rows), side.clean.pointers
+        return pointers.take(nodes + 1, mode="clip") - pointers.take(nodes, mode="clip")
+
+    def _expand(self, side: _Side, rows: Ints) -> Edges:
+        nodes, pointers = self.nodes(rows), side.clean.pointers
+        owner, positions = spans(pointers.take(nodes, mode="clip"), pointers.take(nodes + 1, mode="clip"))
+        neighbours = side.clean.neighbours[positions]
+        if self.copies > 1:
+            neighbours += (rows - nodes)[owner]
+        new_owner, new_positions = spans(*side.added(rows))
+        return (
+            np.concatenate([owner, new_owner]),
+            np.concatenate([neighbours, side.others[new_positions]]),
+            np.arange(len(owner) + len(new_owner)) >= len(owner),
+        )

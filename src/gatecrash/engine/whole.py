@@ -1,0 +1,18 @@
+"""The whole graph at every step: right for any model."""
+
+import torch
+
+from gatecrash.core.injection import Injection
+from gatecrash.engine.base import Engine, Wired, real_scores
+
+
+class WholeGraphEngine(Engine):
+    way = "whole-graph"
+
+    def wire(self, injection: Injection) -> Wired:
+        targets = torch.from_numpy(self.targets)
+        return Wired(
+            torch.arange(len(targets)),
+            lambda features: real_scores(self.model, self.graph, injection, features).index_select(0, targets),
+            lambda: self.clean,
+        )

@@ -1,0 +1,1 @@
+"""The judge, the audit, and their results."""

@@ -1,0 +1,1 @@
+"""Figures computed from a model's scores."""

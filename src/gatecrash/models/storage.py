@@ -1,0 +1,42 @@
+"""Built-in models as safetensors files."""
+
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
+from gatecrash.models.builtin import Architecture, BuiltinModel
+
+MODEL_FORMAT = 1
+
+
+def pack_model(model: nn.Module) -> bytes:
+    if type(model) is not BuiltinModel:
+        raise InputError(f"Only built-in models can be saved, and {type(model).__name__} is not one.")
+    return pack_tensors("model", MODEL_FORMAT, model.state_dict(), {"architecture": asdict(model.architecture)})
+
+
+def save_model(model: nn.Module, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    """Write a built-in model's weights and architecture to one file."""
+    check_writable(Path(path), overwrite)
+    write_atomically(Path(path), pack_model(model))
+
+
+def load_model(path: str | PathLike[str]) -> BuiltinModel:
+    """Read a model that `save_model` or `gatecrash train` wrote."""
+    weights, header = read_tensors(Path(path), "model", MODEL_FORMAT)
+    try:
+        architecture = Architecture(**header["architecture"])
+        if architecture.layers > len(weights):
+            raise ValueError("it has fewer weights than layers")
+        # On the meta device, sizes that the file only claims allocate nothing.
+        with torch.device("meta"):
+            model = BuiltinModel(architecture)
+        model.load_state_dict(weights, assign=True)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {first_line(error)}.") from error
+    return model.eval()

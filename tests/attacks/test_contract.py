@@ -1,0 +1,118 @@
+"""What every attack promises, in every domain and under every access."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from gatecrash import Goal, Threat
+from gatecrash.attacks import ATTACKS, Coverage, GradientAttack
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.core.domains import DOMAINS
+from gatecrash.evaluate.judge import Judge
+
+ACCESSES = ["white-box", "transfer"]
+
+
+def quick(name):
+    attack = ATTACKS[name]
+    if isinstance(attack, GradientAttack):
+        return replace(attack, steps=40, step_size=0.08)
+    return replace(attack, rounds=2, steps=6) if isinstance(attack, Coverage) else attack
+
+
+def run(name, problem, seed=0):
+    return quick(name)(problem, np.random.default_rng(seed))
+
+
+def same(first, second):
+    return first.features.equal(second.features) and first.edges.equal(second.edges)
+
+
+@pytest.fixture(scope="module")
+def arena(graph, model):
+    trained = Transfer(graph, Threat().on(graph), Goal().on(graph), seed=0)
+
+    @cache
+    def make(access, threat, goal=Goal()):  # noqa: B008
+        judge = Judge(model, graph, threat.on(graph), goal.on(graph))
+        if access == "white-box":
+            return WhiteBox(judge.model, graph, judge.budget, judge.aim, seed=0), judge
+        problem = Transfer(graph, judge.budget, judge.aim, seed=0)
+        problem.surrogates = trained.surrogates
+        return problem, judge
+
+    return make
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+@pytest.mark.parametrize("domain", DOMAINS)
+@pytest.mark.parametrize("name", ATTACKS)
+def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
+    problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
+    injection = run(name, problem)
+    verdict = judge(injection)
+    assert injection.num_edges > 0
+    assert same(injection, run(name, problem))
+    if name == "coverage" or (name != "random" and domain != "zero"):
+        assert verdict.accuracy < min(judge(run("random", problem, seed)).accuracy for seed in range(3))
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
+    assert same(*(run(name, problem) for problem in shuffled_pair))
+
+
+@pytest.fixture(scope="module")
+def shuffled_pair(graph):
+    """Two problems that differ only in the labels of the targets, which come from all three splits."""
+    targets = np.concatenate([graph.train[::3], graph.val[::3], graph.test[::2]])
+    y = graph.y.clone()
+    y[targets] = y[np.random.default_rng(0).permutation(targets)]
+    assert not y[graph.train].equal(graph.y[graph.train])
+    graphs = graph, replace(graph, y=y)
+    return [Transfer(g, Threat(10, 40).on(g), Goal(targets).on(g), seed=0) for g in graphs]
+
+
+AWKWARD_THREATS = {
+    "max degree": Threat(6, 12, max_degree=2),
+    "one-way": Threat(6, 30, directed=True),
+    "one edge": Threat(1, 1),
+    "fewer edges than nodes": Threat(9, 3),
+    "one hub": Threat(1, 350),
+    "few linkable": Threat(4, 14, linkable=(0, 1, 2)),
+    "every other node": Threat(6, 30, linkable=tuple(range(0, 400, 2)), features="box"),
+}
+
+
+@pytest.mark.parametrize("threat", AWKWARD_THREATS.values(), ids=AWKWARD_THREATS)
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "random"])
+def test_awkward_threats_are_kept(arena, name, threat):
+    problem, judge = arena("white-box", threat)
+    assert judge(run(name, problem)).reached > 0
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd"])
+def test_a_wanted_class_steers_the_attack(arena, name, access):
+    threat = Threat(20, 80, features="box")
+    problem, judge = arena(access, threat, Goal(to=2))
+    aimless = run(name, arena(access, threat)[0])
+    assert judge(run(name, problem)).success > judge(aimless).success + 0.03
+
+
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd"])
+def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, arena, name):
+    target = int(graph.test[graph.incoming.degree(graph.test) == 3][0])
+    others = tuple(node for node in range(graph.num_nodes) if node != target)
+    problem, judge = arena("white-box", Threat(6, 12, linkable=others, features="box"), Goal((target,)))
+    assert (judge.clean.accuracy, judge(run(name, problem)).accuracy) == (1, 0)
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+@pytest.mark.parametrize("domain", ["box", "realistic"])
+def test_coverage_is_the_strongest(arena, domain, access):
+    problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
+    accuracy = {name: judge(run(name, problem)).accuracy for name in ("coverage", "r-nia", "pgd")}
+    assert accuracy["coverage"] < min(accuracy["r-nia"], accuracy["pgd"]) - 0.03

@@ -1,0 +1,84 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+from support import needs_real_data
+
+import gatecrash
+from gatecrash.data import download
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "sizes", "splits"),
+    [
+        ("cora", (2708, 5278, 1433, 7), (140, 500, 1000)),
+        ("CiteSeer", (3327, 4552, 3703, 6), (120, 500, 1000)),
+        ("polblogs", (1490, 16715, 1490, 2), (149, 149, 1192)),
+    ],
+)
+def test_named_graphs_have_their_published_sizes(name, sizes, splits):
+    graph = gatecrash.load(name)
+    assert (graph.num_nodes, graph.num_edges, graph.num_features, graph.num_classes) == sizes
+    assert (len(graph.train), len(graph.val), len(graph.test)) == splits
+    assert graph.is_symmetric
+    assert graph.edge_index.shape[1] == 2 * graph.num_edges
+
+
+def test_the_demo_is_seeded_sparse_binary_and_heavy_tailed():
+    graph = gatecrash.load("demo")
+    degree = graph.incoming.degree(np.arange(graph.num_nodes))
+    assert graph.fingerprint == gatecrash.load("demo").fingerprint != gatecrash.generate(seed=1).fingerprint
+    assert graph.x.unique().tolist() == [0, 1]
+    assert graph.x.mean() < 0.05
+    assert degree.max() > 10 * degree.mean()
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A source of one file on a loopback server, with an empty cache and no data folder."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "graph.bin").write_bytes(b"edges")
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site"))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setattr(download.pooch, "os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.delenv("GATECRASH_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    checksums = {"graph.bin": hashlib.sha256(b"edges").hexdigest()}
+    yield download.Source(f"http://127.0.0.1:{server.server_port}/", "sub", checksums)
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_download_is_cached(served, tmp_path):
+    assert (download.locate(served) / "graph.bin").read_bytes() == b"edges"
+    (tmp_path / "site" / "graph.bin").unlink()
+    assert download.locate(served) == tmp_path / "cache" / "sub"
+
+
+def test_a_failed_download_says_which_files_go_where(served, tmp_path):
+    (tmp_path / "site" / "graph.bin").unlink()
+    with pytest.raises(gatecrash.InputError, match=r"Put graph.bin from http.* in .*cache.sub or in \$GATECRASH_DATA"):
+        download.locate(served)
+
+
+def test_a_download_with_the_wrong_checksum_is_not_kept(served, tmp_path):
+    (tmp_path / "site" / "graph.bin").write_bytes(b"something else")
+    with pytest.raises(gatecrash.InputError, match="checksum differs"):
+        download.locate(served)
+    assert not list((tmp_path / "cache" / "sub").iterdir())
+
+
+def test_the_data_folder_comes_first_and_is_checked_too(served, tmp_path, monkeypatch):
+    folder = tmp_path / "data" / "sub"
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("GATECRASH_DATA", str(folder.parent))
+    (folder / "graph.bin").write_bytes(b"edges")
+    assert download.locate(served) == folder
+    assert not (tmp_path / "cache").exists()
+    (folder / "graph.bin").write_bytes(b"a pickle from a stranger")
+    with pytest.raises(gatecrash.InputError, match="not the published file"):
+        download.locate(served)

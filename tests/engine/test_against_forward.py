@@ -1,0 +1,130 @@
+"""Every way of the engine against the model's real forward pass."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import (
+    CLASSES,
+    FEATURES,
+    Branches,
+    Chain,
+    Pooling,
+    UserStyle,
+    awkward_graph,
+    builtin,
+    random_injection,
+    randomised,
+)
+from torch import nn
+from torch_geometric.nn import APPNP, GAT, GCN, ChebConv, GATConv, GCNConv, GraphSAGE, SAGEConv, TAGConv
+
+from gatecrash import InputError
+from gatecrash.engine import build_engine
+
+F, C = FEATURES, CLASSES
+
+
+class Rows(nn.Linear):
+    def forward(self, x, edge_index):
+        return super().forward(x)
+
+
+class HandWritten(nn.Module):
+    """Two rounds of message passing without any PyG layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(F, C)
+
+    def forward(self, x, edge_index):
+        for _ in range(2):
+            x = x.index_add(0, edge_index[1], x[edge_index[0]]).tanh()
+        return self.head(x)
+
+
+INCREMENTAL = {
+    "gcn": lambda: builtin("gcn"),
+    "gat": lambda: builtin("gat"),
+    "sage": lambda: builtin("sage"),
+    "one layer": lambda: builtin("gcn", layers=1),
+    "four layers": lambda: builtin("gcn", layers=4),
+    "no layers": lambda: Rows(F, C),
+    "user style": UserStyle,
+    "user style, mixed": lambda: UserStyle(layers=(GATConv, GCNConv, SAGEConv)),
+    "branches": Branches,
+    "mixed": lambda: Chain(GCNConv(F, 5), GATConv(5, 4, heads=2), SAGEConv(8, C)),
+    "gcn options": lambda: Chain(GCNConv(F, 5, add_self_loops=False, bias=False), GCNConv(5, C, normalize=False)),
+    "sage options": lambda: Chain(
+        SAGEConv(F, 5, project=True, normalize=True), SAGEConv(5, C, aggr="sum", root_weight=False)
+    ),
+    "gat options": lambda: Chain(
+        GATConv(F, 4, heads=2, add_self_loops=False, residual=True),
+        GATConv(8, C, heads=3, concat=False, residual=True, bias=False),
+    ),
+    "PyG's GCN": lambda: GCN(F, 8, 2, C, jk="cat", norm="batch_norm"),
+    "PyG's GraphSAGE": lambda: GraphSAGE(F, 8, 2, C),
+    "PyG's GAT": lambda: GAT(F, 8, 2, C, heads=2),
+}
+SUBGRAPH = {
+    "max": lambda: Chain(SAGEConv(F, 5, aggr="max"), GCNConv(5, C)),
+    "tag": lambda: Chain(TAGConv(F, C, K=2)),
+    "cheb": lambda: Chain(ChebConv(F, C, K=3)),
+    "appnp": lambda: Chain(Rows(F, C), APPNP(K=2, alpha=0.2)),
+    "hand-written": HandWritten,
+}
+CASES = [
+    *((make, "incremental", name) for name, make in INCREMENTAL.items()),
+    *((make, "subgraph", name) for name, make in SUBGRAPH.items()),
+    (UserStyle, "subgraph", "user style"),
+    (Pooling, "whole-graph", "pooling"),
+]
+
+
+@pytest.mark.parametrize(("make", "way"), [pytest.param(m, w, id=f"{w}: {n}") for m, w, n in CASES])
+@given(seed=st.integers(0, 10**6), fakes=st.integers(1, 5), edges=st.integers(0, 14), directed=st.booleans())
+def test_outputs_and_gradients_equal_the_real_ones(make, way, seed, fakes, edges, directed):
+    graph, model = awkward_graph(seed), randomised(make, seed)
+    rng = np.random.default_rng(seed)
+    targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(8, graph.num_nodes + 1)])
+    engine = build_engine(model, graph, targets, way)
+    injection = random_injection(graph, seed, fakes, edges, directed)
+    weights = torch.from_numpy(rng.normal(size=(len(targets), C)))
+
+    attacked = injection.apply(graph)
+    x = attacked.x.requires_grad_()
+    expected = model(x, attacked.edge_index)[targets]
+    (expected_gradient,) = torch.autograd.grad((expected * weights).sum(), x)
+
+    wired = engine.wire(injection.with_features(torch.randn_like(injection.features)))
+    _, gradient = wired.gradient(injection.features, lambda scores: (scores * weights[wired.reached]).sum())
+    torch.testing.assert_close(wired.scores(injection.features), expected)
+    torch.testing.assert_close(engine.scores(injection), expected)
+    torch.testing.assert_close(gradient, expected_gradient[graph.num_nodes :])
+
+
+@pytest.mark.parametrize(
+    ("make", "way"),
+    [(UserStyle, "incremental"), (SUBGRAPH["max"], "subgraph"), (HandWritten, "subgraph"), (Pooling, "whole-graph")],
+)
+def test_the_fastest_way_that_matches_is_chosen(make, way):
+    graph = awkward_graph(0, nodes=600)
+    assert build_engine(randomised(make, 0), graph, np.arange(0, 600, 2)).way == way
+
+
+def test_insisting_on_a_way_that_does_not_match_is_an_error():
+    with pytest.raises(InputError, match="does not reproduce"):
+        build_engine(randomised(Pooling, 0), awkward_graph(0), np.arange(30), "incremental")
+
+
+def test_a_new_wiring_runs_the_model_on_nearby_rows_only():
+    graph, sizes = awkward_graph(0, nodes=5000), []
+    model = randomised(UserStyle, 0)
+    model.encoder.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    engine = build_engine(model, graph, np.arange(graph.num_nodes))
+    injection = random_injection(graph, 0, fakes=1, edges=0)
+    sizes.clear()
+    lonely = type(injection)(injection.features, torch.tensor([[5000], [4999]]))
+    engine.wire(lonely)(lonely.features)
+    assert sizes == [2, 2]

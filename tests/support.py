@@ -1,0 +1,136 @@
+"""Graphs and models that several test modules share."""
+
+import copy
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+
+from gatecrash import Graph, Injection
+from gatecrash.models.builtin import Architecture, BuiltinModel
+
+needs_real_data = pytest.mark.skipif(not os.environ.get("GATECRASH_DATA"), reason="GATECRASH_DATA is not set")
+
+FEATURES, CLASSES = 6, 3
+
+
+def awkward_graph(seed, nodes=60):
+    """Float64, with a hub, isolated nodes, self-loops, repeated edges and one-way edges."""
+    rng = np.random.default_rng(seed)
+    linked = nodes - 4
+    two_way = rng.integers(linked, size=(2, nodes // 2))
+    one_way = rng.integers(linked, size=(2, nodes // 3))
+    hub = np.stack([np.zeros(nodes // 5, dtype=int), rng.integers(linked, size=nodes // 5)])
+    loops = np.tile(rng.integers(linked + 1, size=5), (2, 1))
+    edges = np.concatenate([two_way, two_way[::-1], one_way, hub, hub[::-1], loops, loops[:, :1], one_way[:, :2]], 1)
+    x = torch.from_numpy(rng.normal(size=(nodes, FEATURES)))
+    return Graph(x, torch.from_numpy(edges), torch.arange(nodes) % CLASSES)
+
+
+def random_injection(graph, seed, fakes, edges, directed=False):
+    """Links to real nodes and between fake ones. Some fake nodes may stay unlinked."""
+    rng = np.random.default_rng(seed)
+    pairs = [(u, v) for u in range(graph.num_nodes, graph.num_nodes + fakes) for v in range(u)]
+    chosen = np.array(pairs)[rng.permutation(len(pairs))[:edges]]
+    if fakes > 1 and edges > 2 and pairs[-1] not in map(tuple, chosen):
+        chosen[0] = pairs[-1]
+    features = torch.from_numpy(rng.normal(size=(fakes, graph.num_features)) * 3).to(graph.x.dtype)
+    return Injection(features, torch.from_numpy(chosen.T.copy()), directed)
+
+
+class Chain(nn.Module):
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, x, edge_index):
+        for layer in self.layers[:-1]:
+            x = layer(x, edge_index).tanh_()
+        return self.layers[-1](x=x, edge_index=edge_index)
+
+
+class UserStyle(nn.Module):
+    """An encoder, batch norm, skips, dropout and log-probabilities."""
+
+    def __init__(self, features=FEATURES, classes=CLASSES, layers=(GCNConv, GCNConv)):
+        super().__init__()
+        self.encoder = nn.Linear(features, 16)
+        self.convs = nn.ModuleList(layer(16, 16) for layer in layers)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(16) for _ in layers)
+        self.head = nn.Linear(32, classes)
+
+    def forward(self, x, edge_index):
+        first = h = self.encoder(x).relu()
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            h = h + nn.functional.dropout(norm(conv(h, edge_index)).relu(), 0.3, self.training)
+        return self.head(torch.cat([first, h], dim=1)).log_softmax(1)
+
+
+class Pooling(nn.Module):
+    """Not local: every node sees the largest hidden values in the graph, and their mean."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = GCNConv(FEATURES, 8)
+        self.head = nn.Linear(8, CLASSES)
+
+    def forward(self, x, edge_index):
+        h = self.conv(x, edge_index)
+        return self.head(h + h.amax(0) + h.mean(0))
+
+
+class Branches(nn.Module):
+    """Two layers side by side, and one that is called twice."""
+
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = GCNConv(FEATURES, CLASSES), SAGEConv(FEATURES, CLASSES)
+        self.twice = GATConv(CLASSES, CLASSES)
+
+    def forward(self, x, edge_index):
+        h = self.left(x, edge_index) + self.right(x, edge_index)
+        return self.twice(self.twice(h, edge_index).tanh(), edge_index)
+
+
+def builtin(kind, layers=2):
+    return BuiltinModel(Architecture(kind, FEATURES, CLASSES, hidden=16, layers=layers))
+
+
+def randomised(make, seed):
+    """A float64 model in evaluation mode, with random weights, biases and batch statistics."""
+    torch.manual_seed(seed)
+    model = make().double().eval()
+    with torch.no_grad():
+        for name, value in [*model.named_parameters(), *model.named_buffers()]:
+            if value.is_floating_point():
+                value.uniform_(0.5, 1.5) if "running_var" in name else value.normal_(0, 0.5)
+    return model
+
+
+def with_dense_layers(model, graph):
+    """A copy of the model that reads edge weights from a matrix [receiver, sender], and that matrix."""
+    size = graph.num_nodes
+    adjacency = torch.zeros(size, size, dtype=graph.x.dtype)
+    adjacency.index_put_(tuple(graph.edge_index.flip(0)), adjacency.new_ones(1), accumulate=True).requires_grad_()
+
+    def forward(layer, x, edge_index):
+        looped = adjacency * (1 - torch.eye(size)) + torch.eye(size)
+        if isinstance(layer, GCNConv):
+            scale = looped.sum(1) ** -0.5
+            return scale[:, None] * looped * scale @ layer.lin(x) + layer.bias
+        if isinstance(layer, SAGEConv):
+            return layer.lin_l(adjacency @ x / adjacency.sum(1, keepdim=True).clamp(min=1)) + layer.lin_r(x)
+        h = layer.lin(x).view(size, layer.heads, -1)
+        scores = (h * layer.att_dst).sum(2)[:, None] + (h * layer.att_src).sum(2)
+        terms = looped[..., None] * nn.functional.leaky_relu(scores, layer.negative_slope).exp()
+        return torch.einsum("ijh,jhc->ihc", terms / terms.sum(1, keepdim=True), h).flatten(1) + layer.bias
+
+    dense = copy.deepcopy(model)
+    for layer in dense.modules():
+        if isinstance(layer, GCNConv | SAGEConv | GATConv):
+            layer.forward = partial(forward, layer)
+    return dense, adjacency
