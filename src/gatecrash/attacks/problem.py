@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.attacks.surrogates import Surrogates, with_scaled_attention
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
@@ -32,11 +32,14 @@ class Problem(ABC):
         self.budget = budget
         self.aim = aim
         self._seed = seed
-        self._surrogate_engines: dict[str, Engine] = {}
+        self._surrogate_engines: dict[tuple[str, float], Engine] = {}
 
     @abstractmethod
-    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
-        """The models to attack: the victim if the access allows, else surrogates of these kinds."""
+    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+        """The models to attack: the victim if the access allows, else surrogates of these kinds.
+
+        `attention` scales a GAT surrogate's attention scores.
+        """
 
     @abstractmethod
     def labels(self, engine: Engine) -> Tensor:
@@ -67,10 +70,12 @@ class Problem(ABC):
     def surrogates(self) -> Surrogates:
         return Surrogates(self.graph, self._seed)
 
-    def _surrogate_engine(self, kind: str) -> Engine:
-        if kind not in self._surrogate_engines:
-            self._surrogate_engines[kind] = build_engine(self.surrogates.train(kind), self.graph, self.aim.targets)
-        return self._surrogate_engines[kind]
+    def _surrogate_engine(self, kind: str, attention: float = 1.0) -> Engine:
+        key = kind, attention if kind == "gat" else 1.0
+        if key not in self._surrogate_engines:
+            model = with_scaled_attention(self.surrogates.train(kind), attention)
+            self._surrogate_engines[key] = build_engine(model, self.graph, self.aim.targets)
+        return self._surrogate_engines[key]
 
 
 class WhiteBox(Problem):
@@ -86,7 +91,7 @@ class WhiteBox(Problem):
             if not self._engine.wire(probe)(probe.features.requires_grad_().clone()).requires_grad:
                 raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer access.")
 
-    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
+    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
         return [self._engine]
 
     def labels(self, engine: Engine) -> Tensor:
@@ -109,8 +114,8 @@ class Transfer(Problem):
     def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
         super().__init__(graph.with_labels_of(public_labels(graph, aim)), budget, aim, seed)
 
-    def engines(self, surrogates: Sequence[str]) -> list[Engine]:
-        return [self._surrogate_engine(kind) for kind in surrogates]
+    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+        return [self._surrogate_engine(kind, attention) for kind in surrogates]
 
     def labels(self, engine: Engine) -> Tensor:
         return engine.clean.argmax(1)

@@ -1,10 +1,12 @@
 """Models that the attacker trains to stand for the victim."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.nn import GATConv
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
@@ -45,3 +47,12 @@ class Surrogates:
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
         architecture = Architecture(kind, self._graph.num_features, self._graph.num_classes)
         return fit(architecture, self._graph, nodes, nodes[:0], Recipe(), stream(self._seed, purpose, kind))
+
+
+def with_scaled_attention(model: BuiltinModel, factor: float) -> BuiltinModel:
+    scaled = copy.deepcopy(model)
+    for layer in scaled.convs:
+        if isinstance(layer, GATConv):
+            layer.att_src.data *= factor
+            layer.att_dst.data *= factor
+    return scaled

@@ -99,7 +99,7 @@ class Injection:
 
     def apply(self, graph: GraphLike) -> GraphLike:
         """A copy of the graph with the fake nodes last. They are unlabelled and in no split."""
-        clean = as_graph(graph)
+        clean: Graph = as_graph(graph)
         self.check_fits(clean)
         x = torch.cat([clean.x, self.features.to(clean.x.dtype)])
         edge_index = torch.cat([clean.edge_index, self.edge_index], dim=1)

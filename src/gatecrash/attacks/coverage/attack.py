@@ -16,6 +16,8 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.models.builtin import LAYERS
 
+# Attention differs from one training run to the next, so an attack that captures a surrogate's does not transfer.
+SURROGATE_ATTENTION = 0.3
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1
 SHRINK_AFTER_FAILURE = 0.6
@@ -51,7 +53,7 @@ class Coverage:
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
-        ensemble = Ensemble(problem, problem.engines(self.surrogates))
+        ensemble = Ensemble(problem, problem.engines(self.surrogates, SURROGATE_ATTENTION))
         reach = Reach.of(problem.graph, problem.aim.targets, budget.linkable)
         relinker = Relinker(ensemble, reach.nodes, rng)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
