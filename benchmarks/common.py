@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 
-def median_ms(step: Callable[[], object], seconds: float = 3.0, least: int = 5) -> float:
-    step()
-    times: list[float] = []
-    while len(times) < least or sum(times) < seconds:
-        started = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - started)
-    return 1000 * statistics.median(times)
+def median_ms(*steps: Callable[[], object], turns: int = 5, seconds: float = 0.6) -> list[float]:
+    """Each step's median time. The steps take turns, so that a slow spell of the machine hits them all."""
+    times: list[list[float]] = [[] for _ in steps]
+    for _ in range(turns):
+        for step, taken in zip(steps, times, strict=True):
+            end = time.perf_counter() + seconds
+            while (started := time.perf_counter()) < end:
+                step()
+                taken.append(time.perf_counter() - started)
+    return [1000 * statistics.median(taken) for taken in times]
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

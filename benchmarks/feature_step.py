@@ -21,7 +21,7 @@ from gatecrash.models.classifier import as_classifier
 
 
 def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: np.ndarray) -> list[str]:
-    model = as_classifier(gatecrash.train(kind, graph, epochs=10), graph)
+    model = as_classifier(gatecrash.train(kind, graph, epochs=3), graph)
     budget, aim = gatecrash.Threat(nodes, edges, features="box").on(graph), gatecrash.Goal(targets).on(graph)
     problem = WhiteBox(model, graph, budget, aim, seed=0)
     injection = Random()(problem, np.random.default_rng(0))
@@ -41,7 +41,7 @@ def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: 
         return wired.gradient(injection.features, lambda z: cross_entropy(z, reached_labels, None).sum())[1]
 
     error = float((whole() - local()).norm() / whole().norm())
-    slow, fast = median_ms(whole), median_ms(local)
+    slow, fast = median_ms(whole, local)
     work = f"{graph.name}, {graph.num_nodes:,} nodes, {graph.num_edges:,} edges"
     figures = [f"{slow:,.1f}", f"{fast:,.2f}", f"{slow / fast:.0f}", f"{wiring_ms:,.0f}", f"{error:.0e}"]
     return [work, f"{nodes:,} / {edges:,}", kind, *figures]

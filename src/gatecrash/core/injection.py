@@ -105,7 +105,7 @@ class Injection:
         edge_index = torch.cat([clean.edge_index, self.edge_index], dim=1)
         if not isinstance(graph, Graph):
             return self._extend(graph, x, edge_index)
-        ids = None if clean.node_ids is None else (*clean.node_ids, *(f"fake-{i}" for i in range(self.num_nodes)))
+        ids = None if clean.node_ids is None else clean.node_ids + tuple(f"fake-{i}" for i in range(self.num_nodes))
         y = torch.cat([graph.y, graph.y.new_full((self.num_nodes,), UNLABELLED)])
         return replace(graph, x=x, edge_index=edge_index, y=y, node_ids=ids)
 

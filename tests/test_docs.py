@@ -1,0 +1,24 @@
+"""The Python in the README and the docs runs as printed."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gatecrash.data.named import NAMED
+
+ROOT = Path(__file__).parent.parent
+BLOCKS = {
+    f"{page.name}:{number}": code
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("code", BLOCKS.values(), ids=BLOCKS)
+def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path):
+    monkeypatch.setitem(NAMED, "demo", lambda: graph)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code, names)
+    assert names["result"].robust_accuracy < names["result"].clean_accuracy
