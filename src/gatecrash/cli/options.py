@@ -15,6 +15,11 @@ from gatecrash.models.storage import load_model
 from gatecrash.models.training import train
 
 GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"One of: {', '.join(NAMED)}.")]
+Id = Annotated[str | None, Option("--id", help="The node table's column of ids.")]
+Label = Annotated[str | None, Option(help="The node table's column of classes.")]
+Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. May be repeated.")]
+Directed = Annotated[bool, Option("--directed", help="Keep each edge in the direction that the file gives.")]
+Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
 Model = Annotated[str, Option(help=f"A built-in model to train ({', '.join(LAYERS)}), or a saved model's file.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
@@ -24,7 +29,7 @@ MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have
 OneWay = Annotated[bool, Option("--one-way", help="Links lead out of fake nodes only.")]
 
 
-def obtain_model(name: str, graph: Graph, seed: int) -> nn.Module:
+def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
     if name in LAYERS:
         announce(f"Training {name} on {graph.name}")
         return train(name, graph, seed)

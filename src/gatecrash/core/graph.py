@@ -20,12 +20,34 @@ def _no_nodes() -> Ints:
     return np.empty(0, dtype=np.int64)
 
 
+@dataclass(frozen=True)
+class Column:
+    """One of the user's own columns, which fills `x[:, start:stop]`: one-hot if it has categories."""
+
+    name: str
+    start: int
+    stop: int
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The arguments of `gatecrash.load` that give a graph again."""
+
+    source: str
+    id: str | None = None
+    label: str | None = None
+    ignore: tuple[str, ...] = ()
+    directed: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """Features, edges, labels and splits. Nothing in gatecrash changes one in place.
 
     `edge_index` is what the model is given: messages flow from row 0 to row 1. `y` is -1 where a node has
-    no label. The splits hold sorted node numbers. `node_ids` and `class_names` are the user's own words.
+    no label. The splits hold sorted node numbers. `node_ids` and `class_names` are the user's own words,
+    and `x` is in the user's own units. `notes` say what the reader found in the files and did about it.
     """
 
     x: Tensor
@@ -37,6 +59,11 @@ class Graph:
     name: str = "graph"
     node_ids: tuple[str, ...] | None = None
     class_names: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+    edge_weight: Tensor | None = None
+    edge_attr: Tensor | None = None
+    origin: Origin | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_features(self.x)

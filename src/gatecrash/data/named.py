@@ -1,15 +1,16 @@
 """The graphs that can be loaded by name."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike
 
 import numpy as np
 import torch
 from torch_geometric.io import read_planetoid_data
 
 from gatecrash.core.errors import require_choice
-from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.graph import Graph, Origin, as_graph
 from gatecrash.data import sources
 from gatecrash.data.download import Source, locate
 from gatecrash.data.edges import both_ways
@@ -45,9 +46,16 @@ NAMED: dict[str, Callable[[], Graph]] = {
 }
 
 
-def load(name: str) -> Graph:
+def load(
+    source: str | PathLike[str],
+    *,
+    id: str | None = None,
+    label: str | None = None,
+    ignore: Sequence[str] = (),
+    directed: bool = False,
+) -> Graph:
     """Load `cora`, `citeseer`, `polblogs`, or the generated graph `demo`, with both directions of each edge."""
-    name = str(name)
+    name = str(source)
     known = name.lower() if name.lower() in NAMED else name
     require_choice("graph", known, NAMED)
-    return replace(NAMED[known](), name=known)
+    return replace(NAMED[known](), name=known, origin=Origin(known))

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.engine.batch import Batch
 from gatecrash.models.classifier import Classifier
 
 Loss = Callable[[Tensor], Tensor]
@@ -69,6 +71,14 @@ class Engine(ABC):
         """The logits of every target under the injection."""
         with torch.no_grad():
             return self.wire(injection).scores(injection.features)
+
+    def scores_apart(self, batch: Batch) -> Tensor:
+        """Each injection's own target's logits, differentiable in `batch.features`."""
+        scores = [self.clean[:0]]
+        for index, position in enumerate(np.searchsorted(self.targets, batch.targets)):
+            wired = self.wire(batch.injection(index, self.graph))
+            scores.append(wired.scores(batch.features[batch.feature_rows[index]])[position][None])
+        return torch.cat(scores)
 
 
 def real_scores(model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None) -> Tensor:

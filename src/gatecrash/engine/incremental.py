@@ -1,6 +1,8 @@
 """The incremental way: the clean graph is computed once, and an injection recomputes only what it changes."""
 
+from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +12,23 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
+from gatecrash.engine.batch import Batch
 from gatecrash.engine.local_pass import LocalPass, Trace
 from gatecrash.engine.patched import PatchedGraph
-from gatecrash.engine.rows import RowSet
+from gatecrash.engine.rows import NO_ROWS, RowSet
+from gatecrash.engine.standins.base import EdgeSlope
 from gatecrash.engine.surgery import OpenedModel
 from gatecrash.models.classifier import Classifier
+
+VALUES_PER_PIECE = 2**24
+LEAST_ROW_WIDTH = 64
+
+
+class Scope(NamedTuple):
+    """The rows that matter after the last layer, and after the one before it."""
+
+    targets: RowSet
+    feeders: RowSet
 
 
 class IncrementalEngine(Engine):
@@ -26,19 +40,18 @@ class IncrementalEngine(Engine):
         super().__init__(model, graph, targets, clean)
         self._opened = opened
         self._same_rows = same_rows
-        self._targets = RowSet(targets)
-        self._feeders = RowSet.of(targets, graph.incoming.expand(targets)[1])
+        self._scope = Scope(RowSet(targets), RowSet.of(targets, graph.incoming.expand(targets)[1]))
 
     def scores(self, injection: Injection) -> Tensor:
         patched = PatchedGraph.of(self.graph, injection)
-        levels = self._levels(patched, with_degrees=True)
+        levels = self._levels(patched, self._scope, with_degrees=True)
         with torch.no_grad():
             return self._all_scores(levels[-1], self._pass(patched, levels)(injection.features.clone()))
 
     def wire(self, injection: Injection) -> Wired:
         """New edges change degrees, which reach a hop further than the features do. That is settled here."""
         patched = PatchedGraph.of(self.graph, injection)
-        changed = self._levels(patched, with_degrees=True)
+        changed = self._levels(patched, self._scope, with_degrees=True)
         forward = self._pass(patched, changed)
         if not any(stand_in.reads_sender_degree for stand_in in self._opened.stand_ins):
             return Wired(self._positions(changed[-1]), forward, lambda: self.clean)
@@ -46,7 +59,7 @@ class IncrementalEngine(Engine):
         traces: list[Trace] = []
         with torch.no_grad():
             scores = forward(injection.features.clone(), traces)
-        live = self._levels(patched, with_degrees=False)
+        live = self._levels(patched, self._scope, with_degrees=False)
         forward = LocalPass(self._opened, patched, live, self._same_rows, [trace.hop.known for trace in traces])
         return Wired(self._positions(live[-1]), forward, cache(lambda: self._all_scores(changed[-1], scores)))
 
@@ -56,16 +69,47 @@ class IncrementalEngine(Engine):
         An absent link is differentiated at weight 0, and a present one at weight 1.
         """
         patched = PatchedGraph.of(self.graph, injection)
-        levels = self._levels(patched, with_degrees=True)
-        needed = self._targets
-        for depth in range(len(levels) - 1, 0, -1):
-            levels[depth] = RowSet.of(levels[depth].rows, needed.rows)
-            needed = patched.upstream(needed) if depth > 1 else needed
+        levels = self._receptive_levels(patched, self._scope)
+        slope = self._edge_slope(self._pass(patched, levels), injection.features, loss)
+        return lambda fakes, partners: slope(fakes, partners) + (0 if injection.directed else slope(partners, fakes))
 
+    def scores_apart(self, batch: Batch) -> Tensor:
+        if not self._opened.stand_ins:
+            return self.clean[self._scope.targets.locate(batch.targets)]
+        scores = [self.clean[:0]]
+        for part in self._parts(batch):
+            patched, scope = self._apart(part)
+            levels = self._levels(patched, scope, with_degrees=True)
+            levels[-1] = scope.targets
+            scores.append(self._pass(patched, levels, part)(part.features))
+        return torch.cat(scores)
+
+    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Tensor:
+        """The slope of a loss on `scores_apart`, as (injection, fake node, real node). Keep the batch small."""
+        real = self.graph.num_nodes
+        if not self._opened.stand_ins:
+            return self.clean.new_zeros(len(batch), batch.num_fakes, real)
+        batch = batch.compact()
+        patched, scope = self._apart(batch)
+        levels = self._receptive_levels(patched, scope)
+        slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
+        fakes = patched.fakes.rows.reshape(len(batch), -1)
+
+        # A far partner only sends its clean message to the fake node, so one product covers every copy.
+        if batch.directed:
+            table = self.clean.new_zeros(*fakes.shape, real)
+        else:
+            table = slope(len(batch) * patched.stride + np.arange(real)[None, None], fakes[..., None])
+        near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels)).rows
+        copy, node = np.divmod(near[patched.nodes(near) < real], patched.stride)
+        partners, own_fakes = (copy * patched.stride + node)[:, None], fakes[copy]
+        table[copy, :, node] = slope(own_fakes, partners) + (0 if batch.directed else slope(partners, own_fakes))
+        return table
+
+    def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
         traces: list[Trace] = []
         with torch.enable_grad():
-            scores = self._pass(patched, levels)(injection.features.clone(), traces)
-            value = loss(self._all_scores(levels[-1], scores))
+            value = loss(forward(features.clone(), traces)) if self._opened.stand_ins else self.clean
         taps = [trace.tap for trace in traces if trace.tap is not None]
         gradients = torch.autograd.grad(value, taps, allow_unused=True, materialize_grads=True) if taps else ()
         slopes = [
@@ -73,31 +117,52 @@ class IncrementalEngine(Engine):
             for stand_in, trace, gradient in zip(self._opened.stand_ins, traces, gradients, strict=True)
         ]
 
-        def link_slope(fakes: Ints, partners: Ints) -> Tensor:
-            total = self.clean.new_zeros(np.broadcast_shapes(fakes.shape, partners.shape))
-            for slope in slopes:
-                total += slope(fakes, partners) + (0 if injection.directed else slope(partners, fakes))
-            return total
+        def total(senders: Ints, receivers: Ints) -> Tensor:
+            zero = self.clean.new_zeros(np.broadcast_shapes(senders.shape, receivers.shape))
+            return sum((slope(senders, receivers) for slope in slopes), zero)
 
-        return link_slope
+        return total
 
-    def _levels(self, patched: PatchedGraph, with_degrees: bool) -> list[RowSet]:
+    def _levels(self, patched: PatchedGraph, scope: Scope, with_degrees: bool) -> list[RowSet]:
         """The rows that change after each layer. In the last two, only those that lead to a target."""
         stand_ins = self._opened.stand_ins
-        levels = [patched.fakes if stand_ins else RowSet(self.targets[:0])]
+        levels = [patched.fakes if stand_ins else NO_ROWS]
         for left, stand_in in zip(range(len(stand_ins) - 1, -1, -1), stand_ins, strict=True):
             senders = levels[-1]
             if with_degrees and stand_in.reads_sender_degree:
                 senders = RowSet.of(senders.rows, patched.touched.rows)
-            reached = patched.downstream(senders, {0: self._targets, 1: self._feeders}.get(left))
+            reached = patched.downstream(senders, scope[left] if left < len(scope) else None)
             levels.append(RowSet.of(reached.rows, patched.fakes.rows) if left else reached)
         return levels
 
-    def _pass(self, patched: PatchedGraph, levels: list[RowSet]) -> LocalPass:
-        return LocalPass(self._opened, patched, levels, self._same_rows)
+    def _receptive_levels(self, patched: PatchedGraph, scope: Scope) -> list[RowSet]:
+        """The rows that change, and all that lead to a target: a link that is not there yet could change those."""
+        levels, needed = self._levels(patched, scope, with_degrees=True), scope.targets
+        for depth in range(len(levels) - 1, 0, -1):
+            levels[depth] = RowSet.of(levels[depth].rows, needed.rows)
+            needed = patched.upstream(needed) if depth > 1 else needed
+        return levels
+
+    def _apart(self, batch: Batch) -> tuple[PatchedGraph, Scope]:
+        patched = PatchedGraph.apart(self.graph, batch)
+        targets = RowSet(np.arange(len(batch)) * patched.stride + batch.targets)
+        return patched, Scope(targets, patched.upstream(targets))
+
+    def _parts(self, batch: Batch) -> Iterator[Batch]:
+        """Pieces that each fit in a modest amount of memory."""
+        ends = np.column_stack([batch.targets, batch.partners.clip(min=0)])
+        rows = np.cumsum((self.graph.outgoing.degree(ends) + 1).sum(1))
+        width = max(self.graph.num_features if self._same_rows else 0, LEAST_ROW_WIDTH)
+        piece = rows * width // VALUES_PER_PIECE
+        for chosen in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(piece)) + 1) if len(batch) else ():
+            yield batch.select(chosen).compact()
+
+    def _pass(self, patched: PatchedGraph, levels: list[RowSet], batch: Batch | None = None) -> LocalPass:
+        feature_rows = None if batch is None else batch.feature_rows.ravel()
+        return LocalPass(self._opened, patched, levels, self._same_rows, feature_rows=feature_rows)
 
     def _positions(self, rows: RowSet) -> Tensor:
-        return torch.from_numpy(self._targets.locate(rows.rows))
+        return torch.from_numpy(self._scope.targets.locate(rows.rows))
 
     def _all_scores(self, rows: RowSet, scores: Tensor) -> Tensor:
         return self.clean.index_copy(0, self._positions(rows), scores)

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from gatecrash.core.arrays import Ints
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.engine.standins import Hop
@@ -30,7 +31,7 @@ class LocalPass:
 
     `levels[0]` are the fake nodes, and `levels[n]` the rows to compute after the n-th layer. In a plain chain
     of layers each tensor holds just its level. With `same_rows`, which skip connections need, each holds the
-    union of all levels.
+    union of all levels. `feature_rows` says which row of the features each fake node has, if they share rows.
     """
 
     def __init__(
@@ -40,7 +41,9 @@ class LocalPass:
         levels: Sequence[RowSet],
         same_rows: bool,
         known: Sequence[Changes | None] | None = None,
+        feature_rows: Ints | None = None,
     ) -> None:
+        self._feature_rows = feature_rows
         self._model = model
         self._shared = RowSet.of(patched.fakes.rows, *(level.rows for level in levels)) if same_rows else None
         known = known or [None] * len(model.stand_ins)
@@ -59,14 +62,20 @@ class LocalPass:
         layers = [partial(self._layer, depth, traces) for depth in range(len(self._hops))]
         if self._shared is None:
             return self._model(features, layers)
+        features = features if self._feature_rows is None else take(features, self._feature_rows)
         x = self._x.index_copy(0, self._fakes, features.to(self._x.dtype))
         return take(self._model(x, layers), self._positions[-1])
 
     def _layer(self, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
         stand_in, hop = self._model.stand_ins[depth], self._hops[depth]
-        if len(x) != len(hop.live if self._shared is None else self._shared):
+        if self._shared is not None:
+            projected = stand_in.project(take(x, self._positions[depth]))
+        elif depth == 0 and self._feature_rows is not None:
+            projected = take(stand_in.project(x), self._feature_rows)
+        elif len(x) == len(hop.live):
+            projected = stand_in.project(x)
+        else:
             raise ValueError("The model mixes tensors of different levels.")
-        projected = stand_in.project(x if self._shared is None else take(x, self._positions[depth]))
         aggregate = self._aggregators[depth](projected)
         if traces is not None:
             tap = torch.zeros_like(aggregate, requires_grad=True) if torch.is_grad_enabled() else None

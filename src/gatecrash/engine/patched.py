@@ -9,6 +9,7 @@ from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Bools, Ints, spans, stable_order
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.engine.batch import NO_PARTNER, Batch
 from gatecrash.engine.rows import RowSet, take
 
 Edges = tuple[Ints, Ints, Bools]
@@ -35,14 +36,14 @@ class PatchedGraph:
     """Neighbour queries over real and fake rows alike. Self-loops are left out, and counted apart.
 
     It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
-    is then row c·stride + i. With one copy, rows are node numbers.
+    is then row c·stride + i. Without copies, rows are node numbers.
     """
 
-    def __init__(self, graph: Graph, num_fakes: int, source: Ints, target: Ints, copies: int = 1) -> None:
+    def __init__(self, graph: Graph, num_fakes: int, source: Ints, target: Ints, copies: int | None = None) -> None:
         self.graph = graph
         self.stride = graph.num_nodes + num_fakes
         self.copies = copies
-        starts = np.arange(copies)[:, None] * self.stride + graph.num_nodes
+        starts = np.arange(copies or 1)[:, None] * self.stride + graph.num_nodes
         self.fakes = RowSet((starts + np.arange(num_fakes)).ravel())
         self.touched = RowSet.of(source, target, self.fakes.rows)
         self._out = _Side.sorted(graph.outgoing, source, target)
@@ -53,8 +54,18 @@ class PatchedGraph:
         source, target = injection.edge_index.numpy()
         return cls(graph, injection.num_nodes, source, target)
 
+    @classmethod
+    def apart(cls, graph: Graph, batch: Batch) -> "PatchedGraph":
+        """One copy of the graph for each injection. Rows past the last copy read as the clean graph."""
+        copy, place = np.nonzero(batch.partners != NO_PARTNER)
+        start = copy * (graph.num_nodes + batch.num_fakes)
+        source, target = start + graph.num_nodes + batch.fakes[copy, place], start + batch.partners[copy, place]
+        if not batch.directed:
+            source, target = np.concatenate([source, target]), np.concatenate([target, source])
+        return cls(graph, batch.num_fakes, source, target, len(batch))
+
     def nodes(self, rows: Ints) -> Ints:
-        return rows if self.copies == 1 else rows % self.stride
+        return rows if self.copies is None else rows % self.stride
 
     def cached(self, values: Tensor, rows: Ints) -> Tensor:
         """The rows of a tensor that covers the real nodes, with zeros for fake ones."""
@@ -113,7 +124,7 @@ class PatchedGraph:
         nodes, pointers = self.nodes(rows), side.clean.pointers
         owner, positions = spans(pointers.take(nodes, mode="clip"), pointers.take(nodes + 1, mode="clip"))
         neighbours = side.clean.neighbours[positions]
-        if self.copies > 1:
+        if self.copies is not None:
             neighbours += (rows - nodes)[owner]
         new_owner, new_positions = spans(*side.added(rows))
         return (

@@ -1,0 +1,56 @@
+"""Many independent injections, each against one target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+
+NO_PARTNER = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Injection i attacks `targets[i]`, and links its fake node `fakes[i, e]` to the real node `partners[i, e]`.
+
+    Its fake node u has the row `features[feature_rows[i, u]]`, so injections can share rows. Unused places in
+    `partners` hold -1.
+    """
+
+    targets: Ints
+    features: Tensor
+    feature_rows: Ints
+    fakes: Ints
+    partners: Ints
+    directed: bool = False
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def num_fakes(self) -> int:
+        return self.feature_rows.shape[1]
+
+    @property
+    def num_edges(self) -> Ints:
+        return (self.partners != NO_PARTNER).sum(1)
+
+    def select(self, chosen: Ints) -> "Batch":
+        """The chosen injections, which may repeat. Their links are copies, and their features are shared."""
+        parts = {name: getattr(self, name)[chosen] for name in ("targets", "feature_rows", "fakes", "partners")}
+        return replace(self, **parts)
+
+    def compact(self) -> "Batch":
+        """Without the feature rows that no injection uses."""
+        used, rows = np.unique(self.feature_rows, return_inverse=True)
+        features = self.features.index_select(0, torch.from_numpy(used))
+        return replace(self, features=features, feature_rows=rows.reshape(self.feature_rows.shape))
+
+    def injection(self, index: int, graph: Graph) -> Injection:
+        used = self.partners[index] != NO_PARTNER
+        edges = np.stack([self.fakes[index, used] + graph.num_nodes, self.partners[index, used]])
+        return Injection(self.features[self.feature_rows[index]], torch.from_numpy(edges), self.directed)

@@ -1,0 +1,63 @@
+"""A batch of independent injections against the same injections, one at a time."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import CLASSES, FEATURES, Pooling, UserStyle, awkward_graph, builtin, randomised
+
+from gatecrash.engine import Batch, build_engine, incremental
+from gatecrash.engine.base import real_scores
+
+LOCAL = {
+    "gcn": lambda: builtin("gcn"),
+    "gat": lambda: builtin("gat"),
+    "sage": lambda: builtin("sage"),
+    "one layer": lambda: builtin("gcn", layers=1),
+    "three layers": lambda: builtin("gcn", layers=3),
+    "user style": UserStyle,
+}
+batches = given(seed=st.integers(0, 10**6), size=st.integers(1, 5), fakes=st.integers(1, 3), directed=st.booleans())
+
+
+def random_batch(graph, seed, size, fakes, directed):
+    rng = np.random.default_rng(seed)
+    partners = np.stack([rng.permutation(graph.num_nodes)[:5] for _ in range(size)])
+    targets = partners[:, 0].copy()
+    partners[rng.random(partners.shape) < 0.25] = -1
+    features = torch.from_numpy(rng.normal(size=(4, FEATURES)))
+    return Batch(
+        targets, features, rng.integers(4, size=(size, fakes)), rng.integers(fakes, size=(size, 5)), partners, directed
+    )
+
+
+@pytest.mark.parametrize("make", [*LOCAL.values(), Pooling], ids=[*LOCAL, "not local"])
+@batches
+def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fakes, directed):
+    graph, model = awkward_graph(seed), randomised(make, seed)
+    batch = random_batch(graph, seed, size, fakes, directed)
+    features = batch.features.requires_grad_()
+    expected = torch.stack(
+        [
+            real_scores(model, graph, batch.injection(i, graph), features[batch.feature_rows[i]])[batch.targets[i]]
+            for i in range(size)
+        ]
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(incremental, "VALUES_PER_PIECE", 2000)
+        scores = build_engine(model, graph, np.arange(graph.num_nodes)).scores_apart(batch)
+    torch.testing.assert_close(scores, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(z.sin().sum(), features) for z in (scores, expected)))
+
+
+@pytest.mark.parametrize("make", LOCAL.values(), ids=LOCAL)
+@batches
+def test_link_gradients_equal_those_of_single_injections(make, seed, size, fakes, directed):
+    graph, model = awkward_graph(seed), randomised(make, seed)
+    batch, nodes = random_batch(graph, seed, size, fakes, directed), np.arange(graph.num_nodes)
+    engine, weights = build_engine(model, graph, nodes), torch.randn(size, CLASSES, dtype=torch.float64)
+    table = engine.link_gradient_apart(batch, lambda scores: (scores * weights).sum())
+    for i, target in enumerate(batch.targets):
+        slope = engine.link_gradient(batch.injection(i, graph), lambda z, i=i, t=target: z[t] @ weights[i])
+        torch.testing.assert_close(table[i], slope(graph.num_nodes + np.arange(fakes)[:, None], nodes[None]))
