@@ -1,0 +1,148 @@
+"""What a single-node attack is handed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.arrays import Bools, Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph
+from gatecrash.core.threat import Budget
+from gatecrash.engine import Batch, Engine, build_engine
+from gatecrash.engine.batch import NO_PARTNER
+from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.metrics.margins import margins, typical_margin
+
+ANY_CLASS = -1
+VALUES_PER_GROUP = 2**22
+# The engine and the real forward pass round differently, so a win has to be by more than that.
+SAFE_LEAD = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Independent goals: move `nodes[i]` out of the class `current[i]` and into `to[i]`, which is -1 for any."""
+
+    nodes: Ints
+    current: Ints
+    to: Ints
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> "Pairs":
+        return Pairs(self.nodes[chosen], self.current[chosen], self.to[chosen])
+
+    def gap(self, scores: Tensor) -> Tensor:
+        """How far each goal is from being met, in logits. It is met below zero."""
+        anywhere, classes = self._aims()
+        lead = margins(scores, classes)
+        return torch.where(anywhere, lead, -lead)
+
+    def cross_entropy(self, scores: Tensor) -> Tensor:
+        """−ln p_to, or ln p_current."""
+        anywhere, classes = self._aims()
+        log_p = scores.log_softmax(1).gather(1, classes[:, None])[:, 0]
+        return torch.where(anywhere, log_p, -log_p)
+
+    def met(self, predictions: Ints) -> Bools:
+        return np.where(self.to == ANY_CLASS, predictions != self.current, predictions == self.to)
+
+    def towards(self, clean: Tensor, rank: int = 0) -> "Pairs":
+        """With a class for every goal: where any will do, the likeliest other one, or the next by `rank`."""
+        others = clean.scatter(1, torch.from_numpy(self.current)[:, None], -torch.inf)
+        rival = others.argsort(dim=1, descending=True, stable=True)[:, rank % (clean.shape[1] - 1)].numpy()
+        return replace(self, to=np.where(self.to == ANY_CLASS, rival, self.to))
+
+    def _aims(self) -> tuple[Tensor, Tensor]:
+        anywhere = self.to == ANY_CLASS
+        return torch.from_numpy(anywhere), torch.from_numpy(np.where(anywhere, self.current, self.to))
+
+
+class FlipProblem:
+    """`graph` carries only the labels that the attacker knows. The engine's targets are all the nodes.
+
+    The attacked model is the victim, or a surrogate under `transfer`. Under `query` an attack gets its outputs
+    from `query` and `clean`, and nothing else.
+    """
+
+    def __init__(
+        self,
+        access: str,
+        engine: Engine,
+        graph: Graph,
+        budget: Budget,
+        pairs: Pairs,
+        seed: int,
+    ) -> None:
+        self.access = access
+        self.graph = graph
+        self.budget = budget
+        self.pairs = pairs
+        self.clean = engine.clean
+        self.queries = 1
+        self.way = engine.way
+        self._engine = engine
+        self._seed = seed
+        self._is_linkable = np.isin(np.arange(graph.num_nodes), budget.linkable)
+        # A surrogate's boundary is not the victim's, so a transferred attack spends its whole budget.
+        self._winning_gap = -np.inf if access == "transfer" else -SAFE_LEAD * typical_margin(engine.clean)
+
+    def query(self, batch: Batch) -> Tensor:
+        """Each injection's target's logits. One injection is one query."""
+        self.queries += len(batch)
+        with torch.no_grad():
+            return self._engine.scores_apart(batch)
+
+    def is_won(self, pairs: Pairs, scores: Tensor) -> Bools:
+        return pairs.gap(scores).numpy() < self._winning_gap
+
+    @property
+    def engine(self) -> Engine:
+        if self.access == "query":
+            raise InputError("This attack needs gradients, which query access does not give. Try g-faker.")
+        return self._engine
+
+    @cached_property
+    def proposer(self) -> IncrementalEngine:
+        """An engine with link gradients: the model's own, or that of a GCN trained on the model's predictions."""
+        engine = self.engine
+        if not isinstance(engine, IncrementalEngine):
+            copied = replace(self.graph, y=self.clean.argmax(1), train=engine.targets)
+            engine = build_engine(Surrogates(copied, self._seed).train("gcn"), self.graph, engine.targets)
+        assert isinstance(engine, IncrementalEngine)
+        return engine
+
+    @cached_property
+    def classes(self) -> Ints:
+        """Every node's label where the attacker knows it, else its predicted class."""
+        return torch.where(self.graph.y >= 0, self.graph.y, self.clean.argmax(1)).numpy()
+
+    def may_link(self, targets: Ints, partners: Ints) -> Bools:
+        """Whether an attack on each target may link to each partner. The two broadcast."""
+        return self._is_linkable[partners] & ((targets != partners) | self.budget.threat.link_targets)
+
+    def groups(self) -> Iterator[Pairs]:
+        """The pairs, in groups small enough for a table of their fake nodes by all real nodes."""
+        size = max(VALUES_PER_GROUP // (self.budget.nodes * max(self.graph.num_nodes, self.graph.num_features)), 1)
+        for start in range(0, len(self.pairs), size):
+            yield self.pairs[start : start + size]
+
+    def unlinked(self, pairs: Pairs, features: Tensor | None = None) -> Batch:
+        """An injection for each pair, with no edges yet. Without `features`, all share the domain's lowest row."""
+        fakes, count = self.budget.nodes, len(pairs)
+        rows = np.arange(count * fakes).reshape(count, fakes)
+        if features is None or self.budget.domain.is_fixed:
+            features, rows = self.budget.domain.lower[None].clone(), np.zeros_like(rows)
+        places = min(self.budget.edges, fakes * self.budget.links_per_fake)
+        in_turn = np.tile(np.arange(places) % fakes, (count, 1))
+        return Batch(pairs.nodes, features, rows, in_turn, np.full_like(in_turn, NO_PARTNER), self.budget.directed)
+
+
+FlipAttack = Callable[[FlipProblem, np.random.Generator], list[Batch]]
+"""By convention a frozen dataclass of settings. Its batches hold one injection for each pair, in order."""

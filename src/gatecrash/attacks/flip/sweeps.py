@@ -1,0 +1,80 @@
+"""The move of the local search: take one link out, and put the best of several proposals in its place."""
+
+import numpy as np
+import torch
+
+from gatecrash.attacks.flip import moves
+from gatecrash.attacks.flip.problem import FlipProblem, Pairs
+from gatecrash.core.arrays import Bools, Ints
+from gatecrash.engine import Batch
+from gatecrash.engine.batch import NO_PARTNER
+
+RETUNING_STEPS = 5
+
+
+class Sweeper:
+    """Gradients propose links, and the model scores each one exactly."""
+
+    def __init__(self, problem: FlipProblem, pairs: Pairs, proposals: int, rng: np.random.Generator) -> None:
+        self._problem = problem
+        self._pairs = pairs
+        self._proposals = proposals
+        self._rng = rng
+        self.near = _within_two_hops(problem, pairs.nodes)
+
+    def sweep(self, batch: Batch, index: Ints, aims: Pairs, places: Ints, first: Ints | None = None) -> Ints:
+        """Revisit each injection's first `places` links, stopping at a win. Gives the injections worth another go.
+
+        With `first`, this builds the injections instead: it fills every place from there on, even at a loss.
+        """
+        changed = np.zeros(len(batch), dtype=bool)
+        for place in range(int(places[index].max(initial=0))):
+            is_due = place < places[index] if first is None else (first[index] <= place) & (place < places[index])
+            due = index[is_due]
+            if not len(due):
+                continue
+            moved = due[self._relink(batch, due, aims[due], place, may_stay_empty=first is None)]
+            changed[moved] = True
+            moves.tune_features(self._problem, batch, moved, aims[moved], RETUNING_STEPS, first_size=0.3)
+            index = np.setdiff1d(index, np.setdiff1d(moved, moves.still_open(self._problem, batch, moved, self._pairs)))
+        return index[changed[index]]
+
+    def draw_near(self, index: Ints) -> Ints:
+        """A random linkable node within two hops of each target, or -1."""
+        return moves.draw(self.near[index], self._rng)
+
+    def _relink(self, batch: Batch, index: Ints, aims: Pairs, place: int, may_stay_empty: bool) -> Bools:
+        problem, real = self._problem, self._problem.graph.num_nodes
+        part = batch.select(index)
+        held = np.where(part.partners[:, place] < 0, NO_PARTNER, part.fakes[:, place] * real + part.partners[:, place])
+        part.partners[:, place] = NO_PARTNER
+        closed = moves.closed_links(problem, part)
+        table = problem.proposer.link_gradient_apart(part, lambda scores: aims.gap(scores).sum())
+        table.masked_fill_(torch.from_numpy(closed), torch.inf)
+
+        # A link near the target also changes degrees there, by more than a slope can tell, so near ones get their
+        # own places among the proposals.
+        near = table.masked_fill(torch.from_numpy(~self.near[index])[:, None], torch.inf)
+        count = min(self._proposals, real)
+        tops = [slopes.flatten(1).topk(count, largest=False).indices.numpy() for slopes in (table, near)]
+        fake_starts = np.arange(part.num_fakes) * real
+        anyone = self._rng.choice(fake_starts, len(index)) + self.draw_near(index).clip(min=0)
+        links = np.column_stack(
+            [held, np.full_like(held, NO_PARTNER), fake_starts + part.targets[:, None], anyone, *tops]
+        )
+
+        valid = np.where(links < 0, may_stay_empty, ~np.take_along_axis(closed.reshape(len(index), -1), links, 1))
+        valid &= ~np.tril(links[:, :, None] == links[:, None], -1).any(2)
+        best = moves.best_of(problem, part, aims, place, links, valid)
+        moves.set_links(problem, batch, index, place, best)
+        return best != held
+
+
+def _within_two_hops(problem: FlipProblem, nodes: Ints) -> Bools:
+    near = np.zeros((len(nodes), problem.graph.num_nodes), dtype=bool)
+    near[np.arange(len(nodes)), nodes] = True
+    for _ in range(2):
+        index, reached = np.nonzero(near)
+        owner, neighbours = problem.graph.incoming.expand(reached)
+        near[index[owner], neighbours] = True
+    return near & problem.may_link(nodes[:, None], np.arange(problem.graph.num_nodes))

@@ -1,0 +1,93 @@
+"""gatecrash flip"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gatecrash.attacks.flip import FLIP_ATTACKS, GFaker, Policy
+from gatecrash.cli import options, output, poison_options, threat_options
+from gatecrash.core.errors import InputError
+from gatecrash.core.files import check_writable
+from gatecrash.data.named import load
+from gatecrash.evaluate.flip import DEFAULT_EDGES, DEFAULT_FLIP_ATTACK, FLIP_ACCESSES, FlipPlan
+from gatecrash.evaluate.flip_files import check_destination
+from gatecrash.report.flip_summary import flip_summary
+
+
+def flip(
+    graph: options.GraphName,
+    id: options.Id = None,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    directed: options.Directed = False,
+    model: options.Model = "gcn",
+    weights: options.Weights = None,
+    threshold: threat_options.Threshold = None,
+    node: Annotated[
+        list[str] | None,
+        Option("--node", "--target", metavar="IDS", help="The nodes to flip.", show_default="test nodes"),
+    ] = None,
+    node_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
+    to: Annotated[
+        list[str] | None, Option(help="The wanted class: once, or once for each node.", show_default="any other")
+    ] = None,
+    nodes: Annotated[int, Option(help="Fake nodes for each attack.")] = 1,
+    edges: Annotated[int | None, Option(help="New edges for each attack.", show_default=str(DEFAULT_EDGES))] = None,
+    max_degree: options.MaxDegree = None,
+    features: options.Features = "realistic",
+    fix: threat_options.Fix = None,
+    bound: threat_options.Bound = None,
+    linkable: threat_options.Linkable = None,
+    linkable_file: threat_options.LinkableFile = None,
+    no_target_links: threat_options.NoTargetLinks = False,
+    one_way: options.OneWay = False,
+    fake_edge: threat_options.FakeEdge = None,
+    access: Annotated[str | None, Option(help=f"One of: {', '.join(FLIP_ACCESSES)}.", show_default="white-box")] = None,
+    attack: Annotated[str, Option(help=f"One of: {', '.join(FLIP_ATTACKS)}.")] = DEFAULT_FLIP_ATTACK,
+    policy: Annotated[Path | None, Option(help="For g-faker: a trained policy to use.")] = None,
+    save_policy: Annotated[Path | None, Option(help="For g-faker: a file for the policy that it trains.")] = None,
+    poison: poison_options.Poison = False,
+    fit: poison_options.Fit = None,
+    seed: options.Seed = 0,
+    out: Annotated[Path | None, Option(help="A folder for flips.csv, flips.json and the injections.")] = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Find the cheapest injection that changes each single node's prediction, and rank the nodes by it."""
+    threat = threat_options.threat_from(
+        nodes,
+        edges,
+        max_degree,
+        features,
+        one_way=one_way,
+        linkable=linkable,
+        linkable_file=linkable_file,
+        no_target_links=no_target_links,
+        fix=fix,
+        bound=bound,
+        fake_edge=fake_edge,
+    )
+    if (policy or save_policy) and (attack != "g-faker" or (policy and save_policy)):
+        raise InputError("Give either --policy or --save-policy, and only with --attack g-faker.")
+    if save_policy is not None:
+        check_writable(save_policy, overwrite)
+    if out is not None:
+        check_destination(out, overwrite)
+    retraining = poison_options.retraining_from(poison, fit, model)
+
+    with output.progress_bars():
+        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
+        chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
+        targets = threat_options.ids_from(node, node_file)
+        plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, threshold, seed)
+        victim = options.obtain_model(model, loaded, seed, weights)
+        if save_policy is not None:
+            trained = plan.train_policy(victim, spared=plan.nodes)
+            trained.save(save_policy, overwrite=overwrite)
+            plan = replace(plan, attack=GFaker(policy=trained))
+        flips = plan.run(victim)
+    if out is not None:
+        flips.save(out, overwrite=overwrite)
+    poison_options.show(flips, flip_summary(flips), loaded, retraining, json)

@@ -1,0 +1,92 @@
+"""The judge for single-node attacks."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.threat import Budget
+from gatecrash.core.validation import validate
+from gatecrash.engine.base import real_scores
+from gatecrash.metrics.degree_test import DegreeTest
+from gatecrash.models.classifier import Classifier
+
+
+@dataclass(frozen=True, eq=False)
+class Flip:
+    """One attack on one node.
+
+    Attributes:
+        node: The node's number.
+        before: The class to leave: the attacked model's prediction on the clean graph.
+        to: The class to reach, or None for any other.
+        clean_probabilities, probabilities: The node's class probabilities, without and with the injection.
+        degree_test: Λ of the degree test. Under 0.004, the change of degrees goes unnoticed.
+    """
+
+    node: int
+    before: int
+    to: int | None
+    clean_probabilities: tuple[float, ...] = field(repr=False)
+    probabilities: tuple[float, ...] = field(repr=False)
+    after: int
+    degree_test: float = field(repr=False)
+    injection: Injection = field(repr=False)
+
+    @property
+    def flipped(self) -> bool:
+        return self.is_goal(self.after)
+
+    @property
+    def edges(self) -> int:
+        return self.injection.num_edges
+
+    @property
+    def partners(self) -> list[int]:
+        """The real nodes that were linked, in order."""
+        return self.injection.edges.amin(0).tolist()
+
+    @property
+    def margin(self) -> float:
+        """The probability of the best class that meets the goal, less that of the best one that does not."""
+        return self.margin_of(self.probabilities)
+
+    def is_goal(self, predicted: int) -> bool:
+        return predicted != self.before if self.to is None else predicted == self.to
+
+    def margin_of(self, probabilities: tuple[float, ...]) -> float:
+        wanted, others = ([p for c, p in enumerate(probabilities) if self.is_goal(c) == side] for side in (True, False))
+        return max(wanted) - max(others)
+
+
+class FlipJudge:
+    """Checks each injection against the threat, then runs the model's own forward pass on the whole graph."""
+
+    def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
+        self.model = model
+        self.graph = graph
+        self.budget = budget
+        self.clean = self._scores(Injection.empty(graph))
+        self._degree_test = DegreeTest(graph)
+
+    def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
+        validate(injection, self.graph, self.budget.sparing(np.array([node])))
+        scores = self._scores(injection)[node]
+        clean, attacked = (probabilities(values) for values in (self.clean[node], scores))
+        return Flip(node, before, to, clean, attacked, int(scores.argmax()), self._degree_test(injection), injection)
+
+    def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
+        """The node's probabilities after each edge, with the fake nodes' final features."""
+        injections = (replace(flip.injection, edges=flip.injection.edges[:, : n + 1]) for n in range(flip.edges))
+        return [probabilities(self._scores(injection)[flip.node]) for injection in injections]
+
+    def _scores(self, injection: Injection) -> Tensor:
+        with torch.no_grad():
+            return real_scores(self.model, self.graph, injection)
+
+
+def probabilities(scores: Tensor) -> tuple[float, ...]:
+    return tuple(scores.double().softmax(0).tolist())

@@ -1,0 +1,118 @@
+"""Poisoning: what the same injections do to a model that is trained afresh on the attacked graph."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from gatecrash.core.errors import InputError, require_count
+from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.progress import track
+from gatecrash.core.seeds import stream, torch_seeded
+from gatecrash.core.validation import validate
+from gatecrash.engine.base import real_scores
+from gatecrash.evaluate.flip_result import Flips
+from gatecrash.evaluate.replay import graph_of
+from gatecrash.evaluate.result import Result
+from gatecrash.metrics.margins import share
+from gatecrash.models.builtin import BuiltinModel
+from gatecrash.models.classifier import as_classifier
+from gatecrash.models.training import train
+
+Fit = Callable[[Data, int], nn.Module]
+"""From a graph and a seed to a freshly trained model."""
+
+MADE_FOR_EVASION = "The injection was made for evasion. One that was made for poisoning may well do more."
+
+
+@dataclass(frozen=True)
+class Poisoning:
+    """One figure for each seed, from retraining without and with the injection.
+
+    `measure` is `accuracy` for an audit and `success rate` for flips. For flips, `margins` holds each one's
+    margin under poisoning, as the mean over the seeds.
+    """
+
+    measure: str
+    seeds: tuple[int, ...]
+    clean: tuple[float, ...]
+    poisoned: tuple[float, ...]
+    margins: tuple[float, ...] = ()
+    note: str = MADE_FOR_EVASION
+
+
+def poison(
+    found: Result | Flips,
+    graph: Graph | Data | None = None,
+    *,
+    fit: Fit | None = None,
+    seeds: Sequence[int] = (0, 1, 2),
+) -> Poisoning:
+    """Retrain on the attacked graph, where the fake nodes are unlabelled, and on the clean one with the same seeds.
+
+    Args:
+        found: An audit, whose strongest injection is used, or flips, which each get a retraining of their own.
+        graph: The attacked graph. One from `gatecrash.load` is found again by itself.
+        fit: `fit(data, seed) -> model`. By default a built-in model is trained as `gatecrash.train` does.
+        seeds: One retraining for each.
+    """
+    for seed in seeds or [None]:
+        require_count("A seed", seed, least=0)
+    graph = graph_of(found, graph)
+    retrain = _Retraining(found, graph, fit or _fit_like(found.victim))
+    if isinstance(found, Flips):
+        return _poison_flips(found, retrain, tuple(seeds))
+
+    targets = graph.labelled(found.setting.goal.to_goal().on(graph).targets)
+    if not len(targets):
+        raise InputError("Poisoning is measured by accuracy, and no target has a label.")
+    validate(found.injection, graph, found.setting.threat.to_threat().on(graph))
+    clean, poisoned = (
+        tuple(share(retrain(injection, seed)[targets].argmax(1) == graph.y[targets]) for seed in track(seeds, label))
+        for injection, label in ((Injection.empty(graph), "Retraining"), (found.injection, "Poisoning"))
+    )
+    return Poisoning("accuracy", tuple(seeds), clean, poisoned)
+
+
+def _poison_flips(flips: Flips, retrain: "_Retraining", seeds: tuple[int, ...]) -> Poisoning:
+    budget = flips.setting.threat.to_threat().on(retrain.graph)
+    for flip in flips:
+        validate(flip.injection, retrain.graph, budget)
+    clean, poisoned, margins = [], [], []
+    for seed in track(seeds, "Seeds"):
+        predictions = retrain(Injection.empty(retrain.graph), seed).argmax(1).tolist()
+        clean.append(statistics.fmean(flip.is_goal(predictions[flip.node]) for flip in flips))
+        rows = [(flip, retrain(flip.injection, seed)[flip.node].softmax(0)) for flip in track(flips, "Poisoning")]
+        poisoned.append(statistics.fmean(flip.is_goal(int(row.argmax())) for flip, row in rows))
+        margins.append([flip.margin_of(tuple(row.tolist())) for flip, row in rows])
+    means = tuple(map(statistics.fmean, zip(*margins, strict=True)))
+    return Poisoning("success rate", seeds, tuple(clean), tuple(poisoned), means)
+
+
+@dataclass(frozen=True, eq=False)
+class _Retraining:
+    found: Result | Flips
+    graph: Graph
+    fit: Fit
+
+    def __call__(self, injection: Injection, seed: int) -> Tensor:
+        """Every node's logits on the attacked graph, from a model that was trained on it."""
+        setting = self.found.setting
+        attacked = injection.apply(self.graph, setting.threat.fake_edge)
+        # A fit that ignores its seed still starts from the same weights with and without the injection.
+        with torch_seeded(stream(seed, "retraining")), torch.enable_grad():
+            model = self.fit(attacked.to_data(), seed)
+        classifier = as_classifier(model, attacked, threshold=setting.model.threshold)
+        with torch.no_grad():
+            return real_scores(classifier, attacked, Injection.empty(attacked))
+
+
+def _fit_like(model: nn.Module | None) -> Fit:
+    if not isinstance(model, BuiltinModel):
+        raise InputError("To retrain a model of your own, pass fit(data, seed) -> model, or name it with --fit.")
+    shape = model.architecture
+    return lambda data, seed: train(shape.kind, as_graph(data), seed, hidden=shape.hidden, layers=shape.layers)

@@ -1,0 +1,1 @@
+"""Grids of experiments that resume, and the papers' own studies."""

@@ -1,0 +1,98 @@
+"""The tables of Chen et al. 2020, "Adversarial Attacks on Graphs by Adding Fake Nodes", with ours beside them."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from gatecrash.studies.papers.outcomes import Outcomes
+from gatecrash.studies.tables import Outcome, interval
+
+GRAPHS = ("cora", "citeseer", "polblogs")
+PAPER_PAIRS = (708, 535, 115)
+PAPER_TABLE_1 = {
+    "random-all": (0.51, 1.98, 9.20),
+    "random-class": (7.34, 7.51, 13.71),
+    "gradatt": (30.08, 36.45, 40.0),
+    "g-faker": (32.77, 30.65, 41.74),
+}
+SETTINGS = (("gcn", False), ("gcn", True), ("sage", False), ("sage", True))
+PAPER_TABLE_2 = {
+    "random-class": (7.34, 1.13, 1.97, 2.15),
+    "gradatt": (30.08, 22.26, 7.63, 12.54),
+    "g-faker": (32.77, 29.92, 13.28, 22.29),
+}
+
+
+def page(outcomes: Sequence[Outcome]) -> tuple[str, dict[str, bytes]]:
+    # Matplotlib is slow to import, and no other command needs it.
+    from gatecrash.studies.papers.fake_nodes_figures import figures
+
+    every = Outcomes(outcomes)
+    parts = [_table_1(every.where(grid="table-1")), _table_2(every.where(grid="table-2")), _further(every)]
+    return "\n\n".join(parts) + "\n", figures(every)
+
+
+def _table_1(outcomes: Outcomes) -> str:
+    by_graph = [outcomes.where(graph=graph) for graph in GRAPHS]
+    pairs = [
+        f"{statistics.fmean(some.figures('pairs')):.0f} ({n})" for some, n in zip(by_graph, PAPER_PAIRS, strict=True)
+    ]
+    rows = [["Held-out pairs", *pairs]]
+    for attack in outcomes.values("attack"):
+        ours = [_percent(some.where(attack=attack).figures("success_rate")) for some in by_graph]
+        rows.append([attack, *_beside(ours, PAPER_TABLE_1.get(attack))])
+    return (
+        f"### Table 1: success at k = 10, %\n\n{_over(outcomes)} The paper's figures are in brackets.\n\n"
+        + _markdown(["Attack", *(graph.title() for graph in GRAPHS)], rows)
+    )
+
+
+def _table_2(outcomes: Outcomes) -> str:
+    columns = [outcomes.where(judged_on=model, poison=poison) for model, poison in SETTINGS]
+    rows = [["No attack", *(_percent(column.figures("clean_success_rate")[:1]) for column in columns)]]
+    for attack in outcomes.values("attack"):
+        ours = [_percent(column.where(attack=attack).figures("success_rate")) for column in columns]
+        rows.append([attack, *_beside(ours, PAPER_TABLE_2.get(attack))])
+    headers = [f"{model.upper()}, {'poisoning' if poison else 'evasion'}" for model, poison in SETTINGS]
+    return (
+        "### Table 2: evasion and poisoning on Cora, %\n\n"
+        f"{outcomes.figures('pairs')[0]:.0f} random held-out pairs of one seed. Every injection was made for evasion, "
+        "against the GCN.\n\n" + _markdown(["Attack", *headers], rows)
+    )
+
+
+def _further(every: Outcomes) -> str:
+    main, several = every.where(grid="table-1"), every.where(grid="figure-2")
+    counts = several.values("nodes")
+    by_count = [_percent(several.where(nodes=count).figures("success_rate")) for count in counts]
+    rows = []
+    for graph in GRAPHS:
+        learner, ours, gradatt = (main.where(graph=graph, attack=a) for a in ("g-faker", "local-search", "gradatt"))
+        gains = [a - b for a, b in zip(ours.figures("success_rate"), gradatt.figures("success_rate"), strict=True)]
+        training = (
+            f"{max(learner.figures('training_seconds')):.0f} s, {max(learner.figures('training_queries')):,.0f} queries"
+        )
+        rows.append([graph.title(), _percent(gains), training, _percent(learner.figures("unnoticed"))])
+    headers = ["Graph", "local-search less gradatt, points", "g-faker's longest training", "g-faker's Λ under 0.004, %"]
+    return (
+        f"### More fake nodes, and other figures\n\n{_over(main)}\n\n"
+        + _markdown(["Fake nodes", *map(str, counts)], [["gradatt's success on Cora, %", *by_count]])
+        + f"\n\n{_markdown(headers, rows)}"
+    )
+
+
+def _over(outcomes: Outcomes) -> str:
+    seeds = len(outcomes.values("seed"))
+    return f"Means over {seeds} seeds, ± their 95% intervals." if seeds > 1 else "One seed."
+
+
+def _percent(values: Sequence[float]) -> str:
+    mean, low, _ = interval(values)
+    return f"{100 * mean:.1f}" + ("" if low is None else f" ± {100 * (mean - low):.1f}")
+
+
+def _beside(ours: list[str], theirs: Sequence[float] | None) -> list[str]:
+    return ours if theirs is None else [f"{our} ({their:g})" for our, their in zip(ours, theirs, strict=True)]
+
+
+def _markdown(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (headers, ["---"] * len(headers), *rows))

@@ -1,0 +1,173 @@
+"""A study's TOML file, and the cells that it stands for."""
+
+import difflib
+import itertools
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
+from gatecrash.attacks.flip import FLIP_ATTACKS
+from gatecrash.core.errors import InputError, first_line, require_choice
+from gatecrash.core.threat import Threat
+from gatecrash.data.named import NAMED
+from gatecrash.models.builtin import Architecture
+from gatecrash.models.training import Recipe
+
+MOST_CELLS = 100_000
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class GraphSpec(Spec):
+    source: str
+    normalise: bool = False
+    id: str | None = None
+    label: str | None = None
+    ignore: tuple[str, ...] = ()
+    directed: bool = False
+
+
+class ModelSpec(Spec):
+    kind: str
+    hidden: int = Architecture.hidden
+    layers: int = Architecture.layers
+    epochs: int = Recipe.epochs
+    recipe: Literal["default", "kipf"] = "default"
+
+
+class AttackSpec(Spec):
+    """Any further keys are the attack's own settings."""
+
+    model_config = ConfigDict(extra="allow")
+    attack: str
+    name: str | None = None
+
+    def build(self, task: str) -> Any:
+        known: Mapping[str, Any] = FLIP_ATTACKS if task == "flip" else ATTACKS | QUERY_ATTACKS
+        require_choice("attack", self.attack, known)
+        types = {field.name: field.type for field in fields(known[self.attack]) if field.name != "policy"}
+        settings = {}
+        for key, value in (self.model_extra or {}).items():
+            if key not in types:
+                raise InputError(_unknown_key(key, f"the attack {self.attack}", [*types, *type(self).model_fields]))
+            try:
+                settings[key] = TypeAdapter(types[key]).validate_python(value)
+            except ValidationError as error:
+                raise InputError(f"{key} of the attack {self.attack}: {error.errors()[0]['msg']}.") from error
+        return replace(known[self.attack], **settings)
+
+
+class BudgetSpec(Spec):
+    nodes: int | None = None
+    edges: int | None = None
+    max_degree: int | None = None
+    features: str = "realistic"
+    directed: bool = False
+    link_targets: bool = True
+
+    def build(self) -> Threat:
+        return Threat(**self.model_dump())
+
+
+def _or_just(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+AnyModel = Annotated[ModelSpec, _or_just("kind")]
+
+
+class Cell(Spec):
+    """One experiment. `judged_on` is None when the attacked model is also the one that is scored."""
+
+    task: str
+    graph: GraphSpec
+    model: ModelSpec
+    attack: AttackSpec
+    budget: BudgetSpec
+    access: str | None
+    judged_on: ModelSpec | None
+    poison: bool
+    seed: int
+    pairs: int | None
+
+
+class Grid(Spec):
+    name: str = "study"
+    task: Literal["audit", "flip"] = "audit"
+    graphs: list[Annotated[GraphSpec, _or_just("source")]] = Field(min_length=1)
+    models: list[AnyModel] = Field([ModelSpec(kind="gcn")], min_length=1)
+    attacks: list[Annotated[AttackSpec, _or_just("attack")]] = Field(min_length=1)
+    budgets: list[BudgetSpec] = Field([BudgetSpec()], min_length=1)
+    access: list[str] = []
+    judged_on: list[AnyModel] = []
+    poison: list[bool] = Field([False], min_length=1)
+    seeds: list[Annotated[int, Field(ge=0)]] = Field([0, 1, 2], min_length=1)
+    pairs: int | None = Field(None, ge=1)
+
+    def cells(self) -> Iterator[Cell]:
+        """In an order that lets neighbours share a graph and a trained model."""
+        axes: dict[str, list[Any]] = {
+            "graph": self.graphs,
+            "model": self.models,
+            "seed": list(dict.fromkeys(self.seeds)),
+            "budget": self.budgets,
+            "attack": self.attacks,
+            "access": [*self.access] or [None],
+            "judged_on": [*self.judged_on] or [None],
+            "poison": self.poison,
+        }
+        if math.prod(map(len, axes.values())) > MOST_CELLS:
+            raise InputError(f"The grid {self.name} has more than the limit of {MOST_CELLS:,} cells.")
+        for values in itertools.product(*axes.values()):
+            yield Cell(task=self.task, pairs=self.pairs, **dict(zip(axes, values, strict=True)))
+
+
+class Study(Spec):
+    grid: list[Grid] = Field(min_length=1)
+
+
+def read_study(path: Path) -> Study:
+    """A file holds one grid's keys, or several `[[grid]]` tables. Graphs' paths start from the file's folder."""
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        why = error.strerror if isinstance(error, OSError) else first_line(error)
+        raise InputError(f"Cannot read {path}: {why}.") from error
+    try:
+        study = Study.model_validate(content if "grid" in content else {"grid": [content]})
+    except ValidationError as error:
+        raise InputError(f"{path}: {_in_words(error)}") from error
+    names = [grid.name for grid in study.grid]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}: each grid needs a `name` of its own.")
+
+    def placed(graph: GraphSpec) -> GraphSpec:
+        is_named = graph.source.lower() in NAMED
+        return graph if is_named else graph.model_copy(update={"source": str(path.parent / graph.source)})
+
+    return Study(grid=[grid.model_copy(update={"graphs": list(map(placed, grid.graphs))}) for grid in study.grid])
+
+
+def _in_words(error: ValidationError) -> str:
+    # A misspelt key also shows as a missing one. The misspelling is the cause.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    *parents, key = (part for part in fault["loc"] if isinstance(part, str))
+    if fault["type"] != "extra_forbidden":
+        return f"{key}: {fault['msg']}."
+    owners: dict[str, type[Spec]] = {"graphs": GraphSpec, "models": ModelSpec, "judged_on": ModelSpec}
+    owner = (owners | {"budgets": BudgetSpec, "grid": Grid}).get(parents[-1] if parents else "", Study)
+    return _unknown_key(key, parents[-1] if parents else "a file of grids", list(owner.model_fields))
+
+
+def _unknown_key(key: str, where: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(key, known, 1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+    return f"Unknown key {key!r} in {where}. {hint}"

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from gatecrash.attacks.flip import FlipProblem
+from gatecrash.attacks.flip.problem import Pairs
+from gatecrash.engine import build_engine
+
+
+@pytest.fixture(scope="session")
+def problem_of():
+    """Makes a white-box problem. Each node is to move `shift` classes on, or to any class if that is None."""
+
+    def make(model, graph, threat, nodes, shift=1):
+        engine = build_engine(model, graph, np.arange(graph.num_nodes))
+        current = engine.clean[nodes].argmax(1).numpy()
+        to = np.full_like(current, -1) if shift is None else (current + shift) % graph.num_classes
+        return FlipProblem("white-box", engine, graph, threat.on(graph), Pairs(nodes, current, to), seed=0)
+
+    return make

@@ -1,0 +1,72 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from support import with_dense_layers
+
+import gatecrash
+from gatecrash import Injection, Threat
+from gatecrash.attacks.flip import GradAtt, LocalSearch
+from gatecrash.engine import Batch
+from gatecrash.engine.rows import take
+
+
+def small_case(seed, kind="gcn"):
+    graph = gatecrash.generate(nodes=40, edges=60, features=24, classes=3, seed=seed)
+    graph = gatecrash.Graph(graph.x.double(), graph.edge_index, graph.y, train=np.arange(0, 40, 2))
+    return graph, gatecrash.train(kind, graph, seed, hidden=8, epochs=40)
+
+
+@pytest.mark.parametrize("fakes", [1, 2])
+def test_gradatt_follows_autograd_through_a_dense_adjacency_matrix(problem_of, fakes):
+    graph, model = small_case(0)
+    problem = problem_of(model, graph, Threat(fakes, 5, features="zero"), np.arange(0, 40, 4))
+    (batch,) = GradAtt()(problem, np.random.default_rng(0))
+    assert batch.num_edges.max() == 5
+    for index, (node, to) in enumerate(zip(problem.pairs.nodes, problem.pairs.to, strict=True)):
+        whole = batch.injection(index, graph)
+        for held in range(fakes, whole.num_edges):
+            attacked = Injection(whole.features, whole.edges[:, :held]).apply(graph)
+            dense, adjacency = with_dense_layers(model, attacked)
+            (by_entry,) = torch.autograd.grad(-dense(attacked.x, None)[node].log_softmax(0)[to], adjacency)
+            expected = (by_entry + by_entry.T)[40:, :40]
+
+            so_far = batch.select(np.array([index]))
+            so_far.partners[:, held:] = -1
+            loss = problem.pairs[index : index + 1].cross_entropy
+            slopes = problem.proposer.link_gradient_apart(so_far, lambda scores, loss=loss: loss(scores).sum())
+            torch.testing.assert_close(slopes[0], expected)
+            expected[adjacency[40:, :40] > 0] = torch.inf
+            fake, partner = whole.edges[:, held]
+            torch.testing.assert_close(expected[fake - 40, partner], expected.min())
+
+
+def optimum(problem, edges):
+    """For each pair: the fewest edges that win, or infinity, and the smallest gap, over every set of links."""
+    nodes, pairs = problem.graph.num_nodes, problem.pairs
+    sets = [
+        (*s, *[-1] * (edges - size)) for size in range(1, edges + 1) for s in itertools.combinations(range(nodes), size)
+    ]
+    partners, zeros = np.array(sets), np.zeros((len(sets), 1), dtype=np.int64)
+    for index in range(len(pairs)):
+        same = pairs[zeros[:, 0] + index]
+        batch = Batch(same.nodes, take(problem.graph.x, zeros[0]) * 0, zeros, 0 * partners, partners)
+        scores = problem.query(batch)
+        yield (
+            batch.num_edges[problem.is_won(same, scores)].astype(float).min(initial=np.inf),
+            float(same.gap(scores).min()),
+        )
+
+
+def test_local_search_finds_the_optimum_for_k_up_to_2(problem_of):
+    hits = []
+    for seed, edges, shift in itertools.product(range(2), (2, 3), (1, None)):
+        graph, model = small_case(seed)
+        problem = problem_of(model, graph, Threat(1, edges, features="zero"), np.arange(40), shift)
+        (batch,) = LocalSearch()(problem, np.random.default_rng(seed))
+        scores = problem.query(batch)
+        found = zip(problem.is_won(problem.pairs, scores), batch.num_edges, problem.pairs.gap(scores), strict=True)
+        for (won, used, gap), (fewest, least) in zip(found, optimum(problem, edges), strict=True):
+            hits.append(won and used == fewest if fewest < np.inf else gap <= least + 1e-9)
+    assert np.mean(hits) >= 0.99
