@@ -1,1 +1,1 @@
-"""Named data sets and generated graphs."""
+"""Readers of graphs, named data sets and generated graphs."""

@@ -1,10 +1,27 @@
-"""Edge lists as benchmarks use them."""
+"""Edge lists as files give them, and as models are given them."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.arrays import Floats, Ints, distinct
+from gatecrash.core.errors import InputError
+from gatecrash.data.wording import count
+
+
+@dataclass(frozen=True)
+class Edges:
+    source: Ints
+    target: Ints
+    weight: Floats | None = None
+    attributes: Floats | None = None
+
+    def take(self, chosen: np.ndarray) -> "Edges":
+        weight = None if self.weight is None else self.weight[chosen]
+        attributes = None if self.attributes is None else self.attributes[chosen]
+        return Edges(self.source[chosen], self.target[chosen], weight, attributes)
 
 
 def both_ways(source: Ints, target: Ints, num_nodes: int) -> Tensor:
@@ -13,3 +30,61 @@ def both_ways(source: Ints, target: Ints, num_nodes: int) -> Tensor:
     source, target = source[apart].astype(np.int64), target[apart].astype(np.int64)
     keys = distinct(np.concatenate([source * num_nodes + target, target * num_nodes + source]))
     return torch.from_numpy(np.stack(np.divmod(keys, num_nodes)))
+
+
+def tidy(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edges:
+    """Sorted edges without self-loops or repeats and, unless directed, each with its reverse."""
+    _check(edges, num_nodes)
+    apart = edges.source != edges.target
+    if not apart.all():
+        notes.append(f"Dropped {count(int((~apart).sum()), 'self-loop')}.")
+        edges = edges.take(apart)
+
+    listed, edges = len(edges.source), _without_repeats(edges, num_nodes)
+    if listed > len(edges.source):
+        which = "" if edges.weight is None and edges.attributes is None else ", keeping the one with the largest values"
+        notes.append(f"Merged {count(listed - len(edges.source), 'repeated edge')}{which}.")
+    if directed:
+        notes.append("Each edge keeps its direction: messages flow from source to target.")
+        return edges
+
+    listed, edges = len(edges.source), _with_reverses(edges, num_nodes)
+    if len(edges.source) > listed:
+        notes.append(f"Added the reverse of {count(len(edges.source) - listed, 'edge')} to make all go both ways.")
+    return edges
+
+
+def _check(edges: Edges, num_nodes: int) -> None:
+    for ends in (edges.source, edges.target):
+        outside = ends[(ends < 0) | (ends >= num_nodes)]
+        if len(outside):
+            raise InputError(f"An edge names node {outside[0]:,}, but the nodes are 0 to {num_nodes - 1:,}.")
+    for what, values in (("weights", edges.weight), ("attributes", edges.attributes)):
+        if values is not None and len(values) != len(edges.source):
+            raise InputError(f"There are {count(len(edges.source), 'edge')}, but {what} for {len(values):,}.")
+        if values is not None and not np.isfinite(values).all():
+            raise InputError(f"The edge {what} hold NaN or an infinite value.")
+
+
+def _without_repeats(edges: Edges, num_nodes: int) -> Edges:
+    keys = edges.source * num_nodes + edges.target
+    values = [
+        *([] if edges.weight is None else [edges.weight]),
+        *([] if edges.attributes is None else edges.attributes.T),
+    ]
+    if not values:
+        return Edges(*np.divmod(distinct(keys), num_nodes))
+    # Choosing by value, not by position, gives the same graph whatever the order of the rows.
+    order = np.lexsort([*(-value for value in reversed(values)), keys])
+    return edges.take(order[np.unique(keys[order], return_index=True)[1]])
+
+
+def _with_reverses(edges: Edges, num_nodes: int) -> Edges:
+    if edges.weight is None and edges.attributes is None:
+        return Edges(*both_ways(edges.source, edges.target, num_nodes).numpy())
+    # A listed edge comes before any mirrored one, so each direction keeps its own values.
+    keys = np.concatenate([edges.source * num_nodes + edges.target, edges.target * num_nodes + edges.source])
+    keys, first = np.unique(keys, return_index=True)
+    values = edges.take(first % max(len(edges.source), 1))
+    source, target = np.divmod(keys, num_nodes)
+    return Edges(source, target, values.weight, values.attributes)

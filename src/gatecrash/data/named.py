@@ -1,61 +1,105 @@
-"""The graphs that can be loaded by name."""
+"""The graphs that can be loaded by name, and `load`, which also takes paths and Python objects."""
 
-import warnings
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from os import PathLike
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from torch_geometric.io import read_planetoid_data
+import networkx as nx
+import scipy.sparse
+from torch_geometric.data import Data
 
-from gatecrash.core.errors import require_choice
+from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph, Origin, as_graph
 from gatecrash.data import sources
+from gatecrash.data.assembly import assemble
 from gatecrash.data.download import Source, locate
-from gatecrash.data.edges import both_ways
 from gatecrash.data.generated import generate
-from gatecrash.data.splits import stratified_split
+from gatecrash.data.layouts.arrays import adjacency_edges
+from gatecrash.data.layouts.networks import from_networkx
+from gatecrash.data.paths import read_path
+from gatecrash.data.reading import Options
+from gatecrash.data.splits import with_split
 
 
-def _planetoid(name: str, source: Source) -> Graph:
-    folder = locate(source)
-    with warnings.catch_warnings():
-        # The files were pickled by old releases of NumPy and SciPy, which both remark on it.
-        warnings.simplefilter("ignore")
-        return as_graph(read_planetoid_data(str(folder), name))
+def _published(source: Source, entry: str = "") -> Graph:
+    graph = read_path(locate(source) / entry, Options())
+    if source.is_verified:
+        return graph
+    return replace(graph, notes=(*graph.notes, "No checksum is known for these files, so they were not verified."))
 
 
 def _polblogs() -> Graph:
-    with np.load(locate(sources.POLBLOGS) / "polblogs.npz") as file:
-        labels, pointers, target = file["labels"], file["adj_indptr"], file["adj_indices"]
-    source = np.repeat(np.arange(len(labels)), np.diff(pointers))
-    return Graph(
-        torch.eye(len(labels)),
-        both_ways(source, target, len(labels)),
-        torch.from_numpy(labels),
-        *stratified_split(labels, train=0.1, val=0.1),
-    )
+    """Unweighted and split 10% / 10% / 80%, as papers on attacks use it."""
+    graph = _published(sources.POLBLOGS, "polblogs.npz")
+    notes = (*graph.notes, "The file weights a link by how often it was made. The weights were left out.")
+    return with_split(replace(graph, edge_weight=None, notes=notes), train=0.1, val=0.1)
 
 
 NAMED: dict[str, Callable[[], Graph]] = {
-    "cora": lambda: _planetoid("cora", sources.CORA),
-    "citeseer": lambda: _planetoid("citeseer", sources.CITESEER),
+    "cora": lambda: _published(sources.CORA, "ind.cora.graph"),
+    "citeseer": lambda: _published(sources.CITESEER, "ind.citeseer.graph"),
+    "pubmed": lambda: _published(sources.PUBMED, "ind.pubmed.graph"),
     "polblogs": _polblogs,
+    "flickr": lambda: _published(sources.FLICKR),
+    "ogbn-products": lambda: _published(sources.OGBN_PRODUCTS, "products.zip"),
     "demo": generate,
 }
 
 
 def load(
-    source: str | PathLike[str],
+    source: str | os.PathLike[str] | Any,
     *,
     id: str | None = None,
     label: str | None = None,
     ignore: Sequence[str] = (),
     directed: bool = False,
+    features: Any = None,
+    labels: Any = None,
 ) -> Graph:
-    """Load `cora`, `citeseer`, `polblogs`, or the generated graph `demo`, with both directions of each edge."""
-    name = str(source)
-    known = name.lower() if name.lower() in NAMED else name
-    require_choice("graph", known, NAMED)
-    return replace(NAMED[known](), name=known, origin=Origin(known))
+    """Load a named graph, a file, a folder, a NetworkX graph, a SciPy adjacency matrix or a PyG `Data`.
+
+    `id`, `label` and `ignore` name columns of a node table, or attributes of nodes; `label=""` says that there are no
+    classes. Edges go both ways unless `directed`, but a `Data` stays as it is. `features` and `labels` give the rows
+    and classes of a matrix's nodes. The graph's `notes` say what was done to the input.
+    """
+    options = Options(id, label, (ignore,) if isinstance(ignore, str) else tuple(ignore or ()), directed)
+    if scipy.sparse.issparse(source):
+        options.refuse_columns("a matrix")
+        num_nodes, edges = adjacency_edges(source)
+        return with_split(assemble(num_nodes, edges, features, labels, directed=directed, notes=()))
+    if features is not None or labels is not None:
+        raise InputError("features and labels go with a SciPy matrix. Elsewhere, name the column of classes by label.")
+    if isinstance(source, nx.Graph):
+        return with_split(from_networkx(source, options))
+    if isinstance(source, Data | Graph):
+        options.refuse_columns(f"a {type(source).__name__}")
+        return with_split(as_graph(source))
+    if isinstance(source, str) and source.lower() in NAMED:
+        return _load_named(source.lower(), options)
+    if isinstance(source, str | os.PathLike):
+        return _load_path(os.fspath(source), options)
+    raise InputError(
+        f"Cannot load a {type(source).__name__}. Give a name, a path, a NetworkX graph, a SciPy matrix or a PyG Data."
+    )
+
+
+def _load_named(name: str, options: Options) -> Graph:
+    if options != Options():
+        raise InputError(
+            f"The named graph {name} takes no --id, --label, --ignore or --directed. For your own, give ./{name}."
+        )
+    graph = NAMED[name]()
+    shadowed = (
+        [f"This is the named graph. For the {name} in this folder, give ./{name}."] if Path(name).exists() else []
+    )
+    return replace(graph, name=name, origin=Origin(name), notes=(*graph.notes, *shadowed))
+
+
+def _load_path(text: str, options: Options) -> Graph:
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if not text or not os.path.exists(path):
+        raise InputError(f"Unknown graph {text!r}. Give a file or a folder that exists, or one of: {', '.join(NAMED)}.")
+    name = f"./{path.name}" if path.name.lower() in NAMED else path.name
+    return replace(with_split(read_path(path, options)), name=name, origin=Origin(str(path), **vars(options)))

@@ -1,4 +1,4 @@
-"""Where the named graphs' files come from, with their SHA-256 checksums."""
+"""Where the named graphs' files come from, with their SHA-256 checksums where those are known."""
 
 from gatecrash.data.download import Source
 
@@ -39,3 +39,24 @@ POLBLOGS = Source(
     "",
     {"polblogs.npz": "cd0983c2b1caa3bbe2703a4e316f97bb1dccd33f98800d3d8e4bbe51cc86941b"},
 )
+
+PUBMED = Source(
+    PLANETOID_URL,
+    "planetoid",
+    dict.fromkeys(f"ind.pubmed.{part}" for part in ("allx", "ally", "graph", "test.index", "tx", "ty", "y")),
+)
+
+_FLICKR_FILES = {
+    "adj_full.npz": "1crmsTbd1-2sEXsGwa2IKnIB7Zd3TmUsy",
+    "feats.npy": "1join-XdvX3anJU_MLVtick7MgeAQiWIZ",
+    "class_map.json": "1uxIkbtg5drHTsKt-PAsZZ4_yJmgFmle9",
+    "role.json": "1htXCtuktuCW8TR8KiKfrFDAxUgekQoV7",
+}
+FLICKR = Source(
+    "https://drive.usercontent.google.com/download",
+    "flickr",
+    dict.fromkeys(_FLICKR_FILES),
+    {name: f"?id={file}&confirm=t" for name, file in _FLICKR_FILES.items()},
+)
+
+OGBN_PRODUCTS = Source("http://snap.stanford.edu/ogb/data/nodeproppred/", "ogb", {"products.zip": None})

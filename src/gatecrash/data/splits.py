@@ -1,12 +1,18 @@
 """Seeded splits for graphs that come without one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import UNLABELLED, Graph
 from gatecrash.core.seeds import stream
+from gatecrash.data.wording import count
+
+Split = tuple[Ints, Ints, Ints]
 
 
-def stratified_split(labels: Ints, train: float, val: float, seed: int = 0) -> tuple[Ints, Ints, Ints]:
+def stratified_split(labels: Ints, train: float, val: float, seed: int = 0) -> Split:
     """Train, validation and test nodes, with each class shared out in the same proportions."""
     rng = stream(seed, "split")
     part = np.full(len(labels), -1)
@@ -15,3 +21,25 @@ def stratified_split(labels: Ints, train: float, val: float, seed: int = 0) -> t
         ends = np.cumsum([max(round(share * len(members)), 1) for share in (train, val)])
         part[members] = np.searchsorted(ends, np.arange(len(members)), side="right")
     return np.flatnonzero(part == 0), np.flatnonzero(part == 1), np.flatnonzero(part == 2)
+
+
+def with_split(graph: Graph, train: float = 0.4, val: float = 0.2) -> Graph:
+    """The graph with its own split if it has one, and otherwise with a seeded one.
+
+    The default leaves enough training nodes that a rare class can be learnt.
+    """
+    parts = [graph.train, graph.val, graph.test]
+    if any(map(len, parts)):
+        shared = int((np.bincount(np.concatenate(parts)) > 1).sum())
+        overlap = [f"The split puts {count(shared, 'node')} in more than one part."] if shared else []
+        return replace(graph, notes=(*graph.notes, *overlap))
+    labels = graph.y.numpy()
+    if (labels == UNLABELLED).all():
+        note = "No node has a label, so all are test nodes."
+        return replace(graph, test=np.arange(graph.num_nodes), notes=(*graph.notes, note))
+    made = stratified_split(labels, train, val)
+    note = (
+        f"No split was given, so a seeded, stratified one was made of the labelled nodes: {train:.0%} train, "
+        f"{val:.0%} val, {1 - train - val:.0%} test."
+    )
+    return replace(graph, train=made[0], val=made[1], test=made[2], notes=(*graph.notes, note))

@@ -1,9 +1,11 @@
 """A graph in figures."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from gatecrash.core.arrays import distinct
 from gatecrash.core.graph import SPLITS, Graph
 
 
@@ -24,12 +26,18 @@ class GraphSummary:
     unlabelled: int
     splits: dict[str, int]
     fingerprint: str
+    repeated_edges: int
+    edge_weights: bool
+    edge_attributes: int
+    columns: list[dict[str, Any]]
+    notes: list[str]
 
 
 def summarise(graph: Graph) -> GraphSummary:
     nodes, labels = np.arange(graph.num_nodes), graph.y.numpy()
     degree = np.maximum(graph.incoming.degree(nodes), graph.outgoing.degree(nodes))
     sizes = np.bincount(labels[labels >= 0], minlength=graph.num_classes)
+    source, target = graph.edge_index.numpy()
     return GraphSummary(
         name=graph.name,
         nodes=graph.num_nodes,
@@ -46,4 +54,9 @@ def summarise(graph: Graph) -> GraphSummary:
         unlabelled=int((labels < 0).sum()),
         splits={split: len(getattr(graph, split)) for split in SPLITS},
         fingerprint=graph.fingerprint,
+        repeated_edges=len(source) - len(distinct(source * graph.num_nodes + target)),
+        edge_weights=graph.edge_weight is not None,
+        edge_attributes=0 if graph.edge_attr is None else graph.edge_attr.shape[1:].numel(),
+        columns=[asdict(column) for column in graph.columns],
+        notes=list(graph.notes),
     )

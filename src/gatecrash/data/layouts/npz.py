@@ -1,0 +1,124 @@
+"""A whole graph in one `.npz` file, under any of the sets of keys that the field uses."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gatecrash.core.arrays import node_numbers
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import SPLITS, Graph
+from gatecrash.data.assembly import assemble
+from gatecrash.data.edges import Edges
+from gatecrash.data.layouts.arrays import adjacency_edges, edge_pairs, open_npz, read_sparse
+from gatecrash.data.splits import Split
+from gatecrash.data.wording import listing
+
+
+class _Entries:
+    """Finds entries under any of their names, and remembers which were read."""
+
+    def __init__(self, file: Mapping[str, np.ndarray]) -> None:
+        self.file = file
+        self.unread = dict.fromkeys(file)
+
+    def dense(self, *names: str) -> np.ndarray | None:
+        for name in filter(self.unread.__contains__, names):
+            del self.unread[name]
+            try:
+                return self.file[name]
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                raise InputError(
+                    f"The entry {name!r} is pickled, which is not safe to read. Save plain arrays."
+                ) from error
+        return None
+
+    def sparse(self, *prefixes: str) -> Any:
+        for prefix in prefixes:
+            if f"{prefix}shape" in self.unread and f"{prefix}data" in self.unread:
+                for part in ("data", "indices", "indptr", "shape", "format", "row", "col", "coords", "_is_array"):
+                    self.unread.pop(prefix + part, None)
+                return read_sparse(self.file, prefix)
+        return None
+
+    def matrix(self, prefixes: tuple[str, ...], names: tuple[str, ...]) -> Any:
+        sparse = self.sparse(*prefixes)
+        return self.dense(*names) if sparse is None else sparse
+
+
+def read_npz(path: Path, directed: bool) -> Graph:
+    with open_npz(path) as file:
+        entries, notes = _Entries(file), list[str]()
+        features = entries.matrix(
+            ("attr_", "attr_matrix.", "features_"), ("attr_matrix", "node_features", "features", "node_feat", "x")
+        )
+        labels = entries.dense("labels", "node_labels", "node_label", "label", "y", "target")
+        if labels is None and (marks := entries.sparse("labels_")) is not None:
+            labels = marks.toarray()
+        num_nodes, edges = _edges(entries, features, labels, path.name)
+        split = _split(entries, num_nodes, notes)
+        node_ids, class_names = _names(entries, "node_names"), _names(entries, "class_names")
+        if node_ids and not len(set(node_ids)) == len(node_ids) == num_nodes:
+            notes.append("'node_names' does not name each node once, so nodes go by their numbers.")
+            node_ids = ()
+        if entries.unread:
+            notes.append(f"Not read: {listing(entries.unread)}.")
+        return assemble(
+            num_nodes,
+            edges,
+            features,
+            labels,
+            directed=directed,
+            notes=notes,
+            split=split,
+            node_ids=node_ids or None,
+            class_names=class_names,
+        )
+
+
+def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: str) -> tuple[int, Edges]:
+    adjacency = entries.matrix(("adj_", "adj_matrix.", ""), ("adj", "adj_matrix"))
+    if adjacency is not None:
+        return adjacency_edges(adjacency)
+    pairs = entries.dense("edges", "edge_index")
+    if pairs is None:
+        raise InputError(f"{name} has no edges under edges, edge_index or adj_*. It has {listing(entries.file)}.")
+    source, target = edge_pairs(pairs, f"The edges of {name}", along_rows="edges" not in entries.file)
+    weight, attributes = entries.dense("edge_weight"), entries.dense("edge_attr")
+    sizes = [rows.shape[0] for rows in (features, labels) if rows is not None]
+    return sizes[0] if sizes else int(pairs.max()) + 1, Edges(
+        source,
+        target,
+        None if weight is None else weight.astype(np.float32).reshape(-1),
+        None if attributes is None else attributes.astype(np.float32).reshape(len(attributes), -1),
+    )
+
+
+def _split(entries: _Entries, num_nodes: int, notes: list[str]) -> Split:
+    parts, stored = [], 1
+    for part in SPLITS:
+        nodes = entries.dense(f"{part}_masks", f"{part}_mask")
+        if nodes is None:
+            nodes = entries.dense(f"idx_{part}", f"{part}_idx", f"index_{part}")
+        elif nodes.ndim == 2:
+            masks = nodes if nodes.shape[1] == num_nodes else nodes.T
+            nodes, stored = masks[0] != 0, len(masks)
+        else:
+            nodes = nodes != 0
+        parts.append(node_numbers([] if nodes is None else nodes, num_nodes, f"The {part} split"))
+    if stored > 1:
+        notes.append(f"The file holds {stored} splits, and the first is used.")
+    return parts[0], parts[1], parts[2]
+
+
+def _names(entries: _Entries, key: str) -> tuple[str, ...]:
+    try:
+        names = entries.dense(key)
+    except InputError:
+        # Pickled names are not needed, and are reported with the other unread entries.
+        entries.unread[key] = None
+        return ()
+    return () if names is None else tuple(name.strip() for name in names.astype(str).tolist())

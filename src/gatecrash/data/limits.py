@@ -1,0 +1,58 @@
+"""Sizes past which a file is refused, before memory is spent on it."""
+
+import gzip
+import zipfile
+from pathlib import Path
+
+from gatecrash.core.errors import InputError
+
+MAX_NODES = 100_000_000
+MAX_FEATURE_VALUES = 1_000_000_000
+MAX_FEATURES = 1_000_000
+MAX_COLUMNS = 20_000
+MAX_CLASSES = 1_000
+MAX_FEATURELESS_NODES = 20_000
+
+MEGABYTE = 2**20
+MAX_LINE_BYTES = 2 * MEGABYTE
+MAX_PARSED_BYTES = 1024 * MEGABYTE
+MAX_EXPANDED_BYTES = 16 * 1024 * MEGABYTE
+# Sparse features written out in full shrink about a hundredfold, and a run of one byte a thousandfold.
+MAX_EXPANSION = 300
+HARMLESS_BYTES = 256 * MEGABYTE
+
+
+def require_at_most(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise InputError(f"Too many {what}: {size:,}, and the limit is {limit:,}.")
+
+
+def check_feature_shape(rows: int, width: int) -> None:
+    require_at_most(int(width), MAX_FEATURES, "features")
+    require_at_most(int(rows) * int(width), MAX_FEATURE_VALUES, f"feature values ({rows:,} rows of {width:,})")
+
+
+def check_parsed_size(path: Path) -> None:
+    """For formats that become Python objects, many times the size of the file."""
+    require_at_most(path.stat().st_size, MAX_PARSED_BYTES, f"bytes in {path.name}")
+
+
+def check_zip(path: Path) -> None:
+    """The declared sizes are enough, because no more than that is ever unpacked."""
+    with zipfile.ZipFile(path) as archive:
+        _check_expansion(path, sum(member.file_size for member in archive.infolist()))
+
+
+def check_gzip(path: Path) -> None:
+    with gzip.open(path) as file:
+        while file.read(16 * MEGABYTE):
+            _check_expansion(path, file.tell())
+
+
+def _check_expansion(path: Path, size: int) -> None:
+    limit = min(max(MAX_EXPANSION * path.stat().st_size, HARMLESS_BYTES), MAX_EXPANDED_BYTES)
+    if size > limit:
+        raise InputError(
+            f"{path.name} expands to more than {limit // MEGABYTE:,} MB, the limit for an archive of its size. "
+            "If you trust it, unpack it first."
+        )

@@ -1,0 +1,47 @@
+"""What every reader shares: the user's options, and one-line errors for damaged files."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatecrash.core.errors import InputError, first_line
+from gatecrash.data.wording import listing
+
+
+@dataclass(frozen=True)
+class Options:
+    id: str | None = None
+    label: str | None = None
+    ignore: tuple[str, ...] = ()
+    directed: bool = False
+
+    def refuse_columns(self, what: str) -> None:
+        if self.id is not None or self.label is not None or self.ignore:
+            raise InputError(f"--id, --label and --ignore name columns of a node table, and {what} has none.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Parsers meet a damaged file with errors of every kind, and each means the same to the user."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it again as UTF-8.") from error
+    except KeyError as error:
+        raise InputError(f"Cannot read {path.name}: an entry is missing ({first_line(error)}).") from error
+    except Exception as error:
+        raise InputError(f"Cannot read {path.name}: {first_line(error)}.") from error
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, without the files that macOS and spreadsheets leave behind."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$", "__MACOSX")))
+
+
+def unread_files(folder: Path, read: Iterable[Path]) -> list[str]:
+    """A note on the rest of the folder, if there is a rest."""
+    rest = sorted(path.name for path in set(visible_entries(folder)) - set(read))
+    return [f"Not read: {listing(rest)}."] if rest else []

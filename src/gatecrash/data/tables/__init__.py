@@ -1,0 +1,1 @@
+"""Graphs from a node table and an edge table."""

@@ -1,0 +1,121 @@
+"""A table of text. A column keeps each distinct cell once, so it is parsed once."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
+from gatecrash.data.wording import listing, quote
+
+UNNAMED = "(column {})"
+_DECLARED_TYPE = re.compile(
+    r":(int|long|float|double|bool|boolean|byte|short|char|string|date|datetime|localdatetime)(\[\])?(\(\w+\))?$", re.I
+)
+_NEO4J_ROLE = re.compile(r".*:(id|start_id|end_id|label|type|ignore)(\(.*\))?", re.I)
+
+
+def clean(cell: object) -> str:
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip().strip("\0"))
+
+
+def is_unnamed(header: str) -> bool:
+    return header.startswith(UNNAMED.partition("{")[0])
+
+
+def plain_name(header: str) -> str:
+    """`age` for Neo4j's and Gremlin's `age:int`."""
+    return _DECLARED_TYPE.sub("", header)
+
+
+def key(header: str) -> str:
+    """A header without case or punctuation: `:START_ID(User)` gives `startid`, and `~from` gives `from`."""
+    role = _NEO4J_ROLE.fullmatch(header)
+    return re.sub(r"[\W_]", "", role[1] if role else plain_name(header)).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Row i holds `words[codes[i]]`. The words are distinct and sorted, and an empty cell is the empty word."""
+
+    words: list[str]
+    codes: Ints
+
+    @classmethod
+    def of(cls, cells: Iterable[object]) -> "Cells":
+        seen: dict[object, int] = {}
+        codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), dtype=np.int64)
+        cleaned = [clean(cell) for cell in seen]
+        words = sorted(set(cleaned))
+        position = {word: code for code, word in enumerate(words)}
+        return cls(words, np.array([position[word] for word in cleaned], dtype=np.int64)[codes])
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [word for word in self.words if word]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.words))
+
+    @property
+    def num_filled(self) -> int:
+        return len(self.codes) - (int(self.counts[0]) if "" in self.words[:1] else 0)
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Cells([self.words[code] for code in used], codes)
+
+    def positions_in(self, position: dict[str, int]) -> Ints:
+        """For each row, where its word lies, or -1."""
+        return np.array([position.get(word, -1) for word in self.words], dtype=np.int64)[self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are fetched when asked for, so that only one is in memory as text."""
+
+    name: str
+    headers: list[str]
+    fetch: Callable[[int], Cells]
+    separator: str = ""
+
+    @classmethod
+    def of(cls, name: str, columns: dict[str, list[str | None]]) -> "Table":
+        cells = list(columns.values())
+        return cls(name, list(columns), lambda column: Cells.of(cells[column]))
+
+    def place(self, column: int) -> str:
+        return f"Column {quote(self.headers[column])} of {self.name}"
+
+    def names(self, columns: Iterable[int]) -> str:
+        return listing(self.headers[column] for column in columns)
+
+    def called(self, keys: Iterable[str]) -> list[int]:
+        wanted = set(keys)
+        return [column for column, header in enumerate(self.headers) if key(header) in wanted]
+
+    def matches(self, name: str) -> list[int]:
+        """The columns that the user means: by their exact name or, failing that, a looser one."""
+        spellings: list[Callable[[str], str]] = [str, str.casefold, lambda word: word.split(":")[0].casefold(), key]
+        for spelling in spellings:
+            wanted = spelling(clean(name))
+            found = [column for column, header in enumerate(self.headers) if wanted and spelling(header) == wanted]
+            if found:
+                return found
+        return []
+
+    def find(self, name: str, option: str) -> int:
+        found = self.matches(name)
+        if not found:
+            raise InputError(f"{option}: {self.name} has no column {quote(name)}. It has {listing(self.headers, 30)}.")
+        if len(found) > 1:
+            raise InputError(f"{option}: {quote(name)} fits several columns of {self.name}: {self.names(found)}.")
+        return found[0]
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(self.name, self.headers, lambda column: self.fetch(column).take(rows), self.separator)

@@ -1,0 +1,150 @@
+"""Columns of a table as a matrix of numbers, in the user's own units and the file's own order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Column
+from gatecrash.data.limits import check_feature_shape
+from gatecrash.data.tables import screening
+from gatecrash.data.tables.cells import Cells, Table, key, plain_name
+from gatecrash.data.tables.labels import near_twins
+from gatecrash.data.tables.numbers import read_lists, read_numbers, refuse_spoilt_numbers
+from gatecrash.data.wording import count, quote
+
+EMPTY_CATEGORY = "(empty)"
+LIST_NAMES = ("feature", "features", "feat", "featureids", "embedding", "vector")
+
+
+@dataclass(frozen=True)
+class Block:
+    """What one column becomes."""
+
+    name: str
+    values: Floats
+    categories: tuple[str, ...] = ()
+
+
+def encode(table: Table, columns: Sequence[int], labels: Ints | None, notes: list[str]) -> list[Block]:
+    """A block for each column that can serve as a feature, and a note on each that cannot."""
+    blocks: list[Block] = []
+    width = 0
+    for column in columns:
+        header, cells = table.headers[column], table.fetch(column)
+        remarks: list[str] = []
+        reason = "it is empty" if not cells.filled else screening.by_name(header) or screening.dates(cells)
+        block = reason or _encode(table, column, cells, labels, remarks)
+        if isinstance(block, str):
+            notes.append(f"{table.place(column)} was left out: {block}.")
+            continue
+        notes.extend(remarks)
+        blocks.append(block)
+        width += block.values.shape[1]
+        check_feature_shape(len(cells.codes), width)
+    return blocks
+
+
+def join(blocks: Sequence[Block]) -> tuple[Floats | None, tuple[Column, ...]]:
+    if not blocks:
+        return None, ()
+    stops = np.cumsum([block.values.shape[1] for block in blocks]).tolist()
+    check_feature_shape(len(blocks[0].values), stops[-1])
+    columns = tuple(
+        Column(block.name, stop - block.values.shape[1], stop, block.categories)
+        for block, stop in zip(blocks, stops, strict=True)
+    )
+    return blocks[0].values if len(blocks) == 1 else np.hstack([block.values for block in blocks]), columns
+
+
+def mark_ids(rows: Ints, ids: np.ndarray, shape_rows: int, place: str, values: Floats | float = 1.0) -> Floats:
+    """A matrix in which each feature id is a column."""
+    wrong = ids[~np.isfinite(ids) | (ids < 0) | (ids != np.round(ids))]
+    if len(wrong):
+        raise InputError(f"{place} must hold feature ids, which are whole numbers from 0, not {wrong[0]:g}.")
+    width = int(ids.max(initial=0)) + 1
+    check_feature_shape(shape_rows, width)
+    matrix = np.zeros((shape_rows, width), dtype=np.float32)
+    matrix[rows, ids.astype(np.int64)] = values
+    return matrix
+
+
+def _encode(table: Table, column: int, cells: Cells, labels: Ints | None, notes: list[str]) -> Block | str:
+    header, place = table.headers[column], table.place(column)
+    name = plain_name(header)
+    # `0,1` is a number with a decimal comma, unless the header promises a list.
+    lists = read_lists(cells) if key(header) in LIST_NAMES or "[]" in header else None
+    numbers = None if lists else read_numbers(cells, place, table.separator, notes)
+    if numbers is not None:
+        return _numbers(name, numbers[cells.codes], labels, place, notes)
+    if lists := lists or read_lists(cells):
+        return Block(name, _lists(cells, lists, place, notes))
+    refuse_spoilt_numbers(cells, place)
+    return _categories(name, cells, labels, place, notes)
+
+
+def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
+    empty = np.isnan(values)
+    if labels is not None:
+        codes = np.unique(values, return_inverse=True)[1]
+        reason = (
+            screening.serial_numbers(values)
+            or screening.copies_label(codes, labels, one_to_one=True)
+            or (empty.any() and screening.copies_label(empty.astype(np.int64), labels, one_to_one=True))
+        )
+        if reason:
+            return reason
+    values = fill_gaps(values, place, notes)
+    if labels is not None and screening.separates_classes(values, labels):
+        notes.append(f"{place} alone tells the classes apart. If it was derived from them, pass it to --ignore.")
+    return Block(name, values.astype(np.float32)[:, None])
+
+
+def fill_gaps(values: Floats, place: str, notes: list[str]) -> Floats:
+    empty = np.isnan(values)
+    if not empty.any():
+        return values
+    # The lower median is a value that occurs, so whole numbers and booleans stay what they are.
+    median = np.quantile(values[~empty], 0.5, method="lower")
+    notes.append(f"{place} has {count(int(empty.sum()), 'empty cell')}, filled with its median, {median:g}.")
+    return np.where(empty, median, values)
+
+
+def _lists(cells: Cells, lists: list[Floats | None], place: str, notes: list[str]) -> Floats:
+    empty = sum(size for items, size in zip(lists, cells.counts.tolist(), strict=True) if items is None)
+    if empty:
+        notes.append(f"{place} has {count(empty, 'empty cell')}, filled with zeros.")
+    filled = {code: items for code, items in enumerate(lists) if items is not None}
+    lengths = sorted({len(items) for items in filled.values()})
+    flat = np.concatenate(list(filled.values()))
+    if not np.isfinite(flat).all():
+        raise InputError(f"{place} holds a list with NaN or an infinite value in it.")
+    if len(lengths) == 1:
+        check_feature_shape(len(cells.codes), lengths[0])
+        matrix = np.zeros((len(lists), lengths[0]), dtype=np.float32)
+        matrix[list(filled)] = flat.reshape(len(filled), -1)
+        return matrix[cells.codes]
+
+    if (flat != flat.round()).any() or flat.min() < 0 or any(len(set(ids)) < len(ids) for ids in filled.values()):
+        raise InputError(
+            f"{place} holds lists of {lengths[0]:,} to {lengths[-1]:,} numbers. They must be equally long."
+        )
+    check_feature_shape(len(cells.codes), int(flat.max()) + 1)
+    notes.append(f"{place} holds lists of different lengths, which were read as feature ids.")
+    rows = np.repeat(list(filled), [len(ids) for ids in filled.values()])
+    return mark_ids(rows, flat, len(lists), place)[cells.codes]
+
+
+def _categories(name: str, cells: Cells, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
+    reason = screening.free_text(cells)
+    if reason or (labels is not None and (reason := screening.copies_label(cells.codes, labels, one_to_one=False))):
+        return reason
+    if empty := len(cells.codes) - cells.num_filled:
+        notes.append(f"{place} has {count(empty, 'empty cell')}, made a category of its own.")
+    if twins := near_twins(cells.filled):
+        notes.append(f"{place} holds both {quote(twins[0])} and {quote(twins[1])}, which were kept apart.")
+    check_feature_shape(len(cells.codes), len(cells.words))
+    one_hot = np.eye(len(cells.words), dtype=np.float32)[cells.codes]
+    return Block(name, one_hot, tuple(word or EMPTY_CATEGORY for word in cells.words))

@@ -1,0 +1,111 @@
+"""Which files of a folder are the node table, the edge table and the features."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph
+from gatecrash.data.reading import Options, unread_files, visible_entries
+from gatecrash.data.tables.cells import Table, is_unnamed
+from gatecrash.data.tables.files import SUFFIXES, read_table, table_suffix
+from gatecrash.data.tables.graph import from_tables
+from gatecrash.data.tables.numbers import is_plain_number
+from gatecrash.data.tables.roles import named_ends
+from gatecrash.data.wording import listing
+
+EDGE_WORDS = {"edge", "edges", "edgelist", "link", "links", "rel", "rels", "relationships", "relations", "cites"}
+NODE_WORDS = {"node", "nodes", "nodelist", "vertex", "vertices", "content"}
+FEATURE_WORDS = {"feature", "features"}
+PROSE_WORDS = {"readme", "license", "licence", "citing"}
+
+
+def table_files(folder: Path) -> list[Path]:
+    files = [path for path in visible_entries(folder) if path.is_file()]
+    return [path for path in files if table_suffix(path) in SUFFIXES and not _words(path) & PROSE_WORDS]
+
+
+def read_tables(folder: Path, options: Options) -> Graph:
+    files = table_files(folder)
+    edge_file = _one(_called(files, EDGE_WORDS) or list(filter(_has_ends, files)), "edge", files)
+    rest = [path for path in files if path != edge_file]
+    long_form = [path for path in _called(rest, FEATURE_WORDS) if len(rest) > 1]
+    rest = [path for path in rest if path not in long_form] or rest
+    node_file = _one(_called(rest, NODE_WORDS) or rest, "node", files)
+    feature_file = _feature_file(folder, [path for path in long_form if path != node_file])
+
+    notes: list[str] = []
+    if table_suffix(node_file) == ".content":
+        nodes = _linqs(read_table(node_file, notes, is_header=lambda _: False))
+        options = replace(options, id=options.id or "id", label="class" if options.label is None else options.label)
+    else:
+        nodes = read_table(node_file, notes)
+    edges = _edge_table(edge_file, nodes, notes)
+    graph = from_tables(nodes, edges, options, notes, feature_file=feature_file)
+    unread = unread_files(folder, filter(None, [node_file, edge_file, feature_file]))
+    return replace(graph, notes=(*graph.notes, *unread))
+
+
+def _words(path: Path) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path.name)}
+
+
+def _called(files: list[Path], words: set[str]) -> list[Path]:
+    return [path for path in files if _words(path) & words]
+
+
+def _has_ends(path: Path) -> bool:
+    return named_ends(read_table(path, []).headers) is not None
+
+
+def _one(found: list[Path], kind: str, files: list[Path]) -> Path:
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"Cannot tell which is the {kind} table: {listing(path.name for path in found)}. "
+            f"Keep one, or put '{kind}s' in the name of only one."
+        )
+    raise InputError(
+        f"There is no {kind} table beside {listing(path.name for path in files)}. "
+        "The folder must hold two tables, such as nodes.csv and edges.csv."
+    )
+
+
+def _feature_file(folder: Path, tables: list[Path]) -> Path | None:
+    """A file with `features` in its name, or JSON whose name the tables' names start with."""
+    entries = visible_entries(folder)
+    found = tables + [
+        path
+        for path in entries
+        if path.suffix.lower() == ".json"
+        and (_words(path) & FEATURE_WORDS or any(other.name.startswith(f"{path.stem}_") for other in entries))
+    ]
+    return _one(found, "feature", entries) if found else None
+
+
+def _linqs(table: Table) -> Table:
+    return replace(table, headers=["id", *(f"word {word}" for word in range(len(table.headers) - 2)), "class"])
+
+
+def _holds_weights(table: Table) -> bool:
+    words = table.fetch(2).filled
+    return all(map(is_unnamed, table.headers)) and bool(words) and all(map(is_plain_number, words))
+
+
+def _edge_table(path: Path, nodes: Table, notes: list[str]) -> Table:
+    def is_header(row: list[str]) -> bool:
+        if named_ends(row):
+            return True
+        if all(map(is_plain_number, row[:2])):
+            return False
+        return not any({*row[:2]} & {*nodes.fetch(column).filled} for column in range(len(nodes.headers)))
+
+    table = read_table(path, notes, is_header=is_header)
+    if table_suffix(path) == ".cites" and len(table.headers) == 2:
+        # LINQS lists the cited paper first.
+        return replace(table, headers=["target", "source"])
+    if len(table.headers) == 3 and _holds_weights(table):
+        notes.append(f"{path.name} has no header, so its columns were taken as source, target and weight.")
+        return replace(table, headers=["source", "target", "weight"])
+    return table

@@ -1,0 +1,115 @@
+"""A graph from a node table and an edge table, whatever the order of their rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph
+from gatecrash.data.assembly import assemble
+from gatecrash.data.reading import Options
+from gatecrash.data.tables import roles
+from gatecrash.data.tables.cells import Cells, Table
+from gatecrash.data.tables.feature_ids import read_feature_file
+from gatecrash.data.tables.features import encode, join
+from gatecrash.data.tables.labels import read_classes, read_split
+from gatecrash.data.tables.links import read_edges
+from gatecrash.data.wording import count, listing, quote
+
+_WHOLE = re.compile(r"-?[0-9]{1,30}")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
+
+
+def from_tables(
+    nodes: Table,
+    edges: Table,
+    options: Options,
+    notes: list[str],
+    *,
+    feature_file: Path | None = None,
+    label_names: Sequence[str] = roles.LABEL_NAMES,
+) -> Graph:
+    if repeated := [name for name, times in Counter(nodes.headers).items() if times > 1]:
+        raise InputError(f"{nodes.name} has more than one column named {listing(repeated)}.")
+    if not len(nodes.fetch(0).codes):
+        raise InputError(f"{nodes.name} has no rows.")
+    if not len(edges.fetch(0).codes):
+        raise InputError(f"There are no edges in {edges.name}.")
+    id_column = roles.find_id(nodes, edges) if options.id is None else nodes.find(options.id, "--id")
+    ids = nodes.fetch(id_column)
+    ends = roles.find_ends(edges, ids, nodes.name)
+    _check_ids(ids, nodes.place(id_column), edges, ends)
+    order = _order(ids)
+    position = {ids.words[code]: node for node, code in enumerate(ids.codes[order])}
+    nodes = nodes.take(order)
+    notes.append(
+        f"Nodes: {count(len(order), 'row')} of {nodes.name}, sorted by their ids in {nodes.names([id_column])}."
+    )
+
+    ignored, ignored_in_edges = _ignored(nodes, edges, options.ignore, notes)
+    label = nodes.find(options.label, "--label") if options.label else None
+    if label == id_column:
+        raise InputError(f"{nodes.place(id_column)} cannot hold both the ids and the classes.")
+    free = [column for column in range(len(nodes.headers)) if column not in (id_column, label, *ignored)]
+    split, split_columns = read_split(nodes, free, notes)
+    free = [column for column in free if column not in split_columns]
+    if options.label is None:
+        label = roles.find_label(nodes, free, label_names)
+
+    labels, class_names = np.full(len(order), -1), tuple[str, ...]()
+    if label is not None:
+        notes.append(f"Classes come from {nodes.names([label])}.")
+        labels, class_names = read_classes(nodes.fetch(label), nodes.place(label), notes)
+    blocks = encode(nodes, [column for column in free if column != label], labels, notes)
+    x, columns = join([*blocks, read_feature_file(feature_file, position, notes)] if feature_file else blocks)
+    if len(columns) > 1:
+        order_of_columns = listing((column.name for column in columns), 5)
+        notes.append(f"Features are in the file's order, which your own model must expect: {order_of_columns}.")
+    return assemble(
+        len(order),
+        read_edges(edges, ends, position, ignored_in_edges, notes),
+        x,
+        labels,
+        directed=options.directed,
+        notes=notes,
+        split=split,
+        node_ids=tuple(position),
+        class_names=class_names,
+        columns=columns,
+    )
+
+
+def _check_ids(ids: Cells, place: str, edges: Table, ends: tuple[int, int]) -> None:
+    if empty := len(ids.codes) - ids.num_filled:
+        raise InputError(f"{place} has no id in {count(empty, 'row')}. Remove any rows of units, totals or remarks.")
+    if len(ids.words) < len(ids.codes):
+        repeated = [word for word, times in zip(ids.words, ids.counts, strict=True) if times > 1]
+        raise InputError(
+            f"{place} repeats {count(len(repeated), 'id')}: {listing(repeated, 3)}. Give each node one row."
+        )
+    for word in filter(_TOTAL.fullmatch, ids.words):
+        if not any(word in edges.fetch(end).words for end in ends):
+            raise InputError(f"{place} holds {quote(word)}, which no edge names. Remove the row of totals.")
+
+
+def _order(ids: Cells) -> Ints:
+    """The rows in order of their ids: as numbers if all are, so that ids 0 to N - 1 are the node numbers."""
+    rows = np.argsort(ids.codes)
+    if all(map(_WHOLE.fullmatch, ids.words)):
+        return rows[sorted(range(len(rows)), key=lambda code: int(ids.words[code]))]
+    return rows
+
+
+def _ignored(nodes: Table, edges: Table, names: Sequence[str], notes: list[str]) -> tuple[list[int], list[int]]:
+    """The columns to ignore in each table. A name that the node table lacks may be the edge table's."""
+    found: dict[Table, list[int]] = {nodes: [], edges: []}
+    for entry in names:
+        for name in [entry] if nodes.matches(entry) or edges.matches(entry) else entry.split(","):
+            table = edges if edges.matches(name) and not nodes.matches(name) else nodes
+            found[table].append(table.find(name, "--ignore"))
+    notes.extend(f"Ignored, as asked: {table.names(found[table])} of {table.name}." for table in found if found[table])
+    return found[nodes], found[edges]

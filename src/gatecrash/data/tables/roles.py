@@ -1,0 +1,107 @@
+"""Which columns hold the ids, the classes and the ends of the edges. Position alone never decides the first two."""
+
+from collections.abc import Sequence
+
+from gatecrash.core.errors import InputError
+from gatecrash.data.limits import MAX_CLASSES
+from gatecrash.data.tables import screening
+from gatecrash.data.tables.cells import Cells, Table, is_unnamed, key
+from gatecrash.data.tables.numbers import is_missing, is_plain_number, read_lists
+from gatecrash.data.wording import listing, quote
+
+ID_NAMES = ("id", "nodeid", "node", "vertex", "vertexid")
+LABEL_NAMES = (
+    *("label", "labels", "class", "y", "target", "nodelabel", "classlabel", "classname"),
+    *("fraud", "isfraud", "spam", "isspam"),
+)
+WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
+END_NAMES = [
+    (source + tail, target + tail)
+    for source, target in [
+        *(("source", "target"), ("source", "destination"), ("src", "dst"), ("src", "dest"), ("src", "tgt")),
+        *(("from", "to"), ("start", "end"), ("sender", "receiver"), ("sender", "recipient"), ("outv", "inv")),
+    ]
+    for tail in ("id", "", "node", "nodeid", "account", "user")
+] + [("id1", "id2"), ("node1", "node2")]
+FEW_CLASSES = 50
+
+
+def named_ends(headers: Sequence[str]) -> tuple[int, int] | None:
+    keys = [key(header) for header in headers]
+    pairs = ((keys.index(source), keys.index(target)) for source, target in END_NAMES if {source, target} <= set(keys))
+    return next(pairs, None)
+
+
+def find_ends(edges: Table, ids: Cells, nodes_name: str) -> tuple[int, int]:
+    if named := named_ends(edges.headers):
+        return named
+    if all(map(is_unnamed, edges.headers)):
+        return 0, 1
+    found = [column for column, cells in _possible_ends(edges).items() if _covers(ids, cells)]
+    if len(edges.headers) == 2:
+        found = [0, 1]
+    if len(found) != 2:
+        raise InputError(
+            f"Cannot tell which two columns of {edges.name} hold the ids of {nodes_name}: "
+            f"{edges.names(found if len(found) > 2 else range(len(edges.headers)))}. Name them source and target."
+        )
+    return found[0], found[1]
+
+
+def find_id(nodes: Table, edges: Table) -> int:
+    """The column that is named like an id, or else the one whose values the edges use."""
+    named = nodes.called(ID_NAMES)
+    ends = list(_possible_ends(edges).values())
+
+    def is_used(column: int) -> bool:
+        cells = nodes.fetch(column)
+        return 2 * len(cells.words) > len(cells.codes) and sum(_covers(cells, end) for end in ends) >= 2
+
+    found = list(filter(is_used, named)) or list(filter(is_used, range(len(nodes.headers)))) or named
+    if len(found) != 1:
+        raise InputError(
+            f"Cannot tell which column of {nodes.name} holds the ids that {edges.name} uses. "
+            f"Pass --id with one of: {nodes.names(found or range(len(nodes.headers)))}."
+        )
+    if any(nodes.headers[found[0]] in end.words for end in ends) and not named:
+        raise InputError(f"{nodes.name} starts with the node {quote(nodes.headers[found[0]])}. Add a header row.")
+    return found[0]
+
+
+def _possible_ends(edges: Table) -> dict[int, Cells]:
+    skipped = edges.called((*WEIGHT_NAMES, "id"))
+    others = [column for column, name in enumerate(edges.headers) if column not in skipped]
+    return {column: edges.fetch(column) for column in named_ends(edges.headers) or others}
+
+
+def _covers(ids: Cells, end: Cells) -> bool:
+    return 2 * len(set(ids.filled).intersection(end.filled)) > len(end.filled)
+
+
+def find_label(nodes: Table, free: Sequence[int], names: Sequence[str]) -> int | None:
+    """The one column that is named like a label, or else the only one that could be it, if it holds words."""
+    named = [column for column in nodes.called(names) if column in free]
+    # Gephi's `Label` is a caption, and Neo4j's `:LABEL` is often the same for every node.
+    found = [column for column in named if _could_be_classes(nodes.fetch(column), MAX_CLASSES, share=0.9)]
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        unnamed = [column for column in free if not screening.by_name(nodes.headers[column])]
+        found = [column for column in unnamed if _could_be_classes(nodes.fetch(column), FEW_CLASSES, share=0.5)]
+        worded = [column for column in found if not all(map(is_plain_number, nodes.fetch(column).filled))]
+        if len(found) == 1 and worded and not named:
+            return found[0]
+        found = worded + [column for column in found + named if column not in worded]
+    if not found:
+        return None
+    raise InputError(
+        f"Cannot tell which column of {nodes.name} holds the classes. Pass --label with one of: "
+        f"{listing(nodes.headers[column] for column in found)}; or --label '' if there are none."
+    )
+
+
+def _could_be_classes(cells: Cells, most: int, share: float) -> bool:
+    if not 2 <= len(cells.filled) <= min(most, max(share * cells.num_filled, 2)):
+        return False
+    fractions = any(is_plain_number(word) and not float(word).is_integer() for word in cells.filled)
+    return not fractions and not all(map(is_missing, cells.words)) and not (screening.dates(cells) or read_lists(cells))

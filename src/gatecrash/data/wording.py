@@ -1,0 +1,19 @@
+"""Pieces of notes and messages. The user's words are quoted, which also escapes control characters."""
+
+from collections.abc import Iterable
+
+LONGEST_QUOTE = 60
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quote(word: str) -> str:
+    return repr(word if len(word) <= LONGEST_QUOTE else word[:LONGEST_QUOTE] + "...")
+
+
+def listing(words: Iterable[str], most: int = 12) -> str:
+    words = list(words)
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(map(quote, words[:most])) + rest
