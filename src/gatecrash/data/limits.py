@@ -14,7 +14,7 @@ MAX_CLASSES = 1_000
 MAX_FEATURELESS_NODES = 20_000
 
 MEGABYTE = 2**20
-MAX_LINE_BYTES = 2 * MEGABYTE
+MAX_LINE_BYTES = 2_000_000
 MAX_PARSED_BYTES = 1024 * MEGABYTE
 MAX_EXPANDED_BYTES = 16 * 1024 * MEGABYTE
 # Sparse features written out in full shrink about a hundredfold, and a run of one byte a thousandfold.
@@ -40,19 +40,20 @@ def check_parsed_size(path: Path) -> None:
 def check_zip(path: Path) -> None:
     """The declared sizes are enough, because no more than that is ever unpacked."""
     with zipfile.ZipFile(path) as archive:
-        _check_expansion(path, sum(member.file_size for member in archive.infolist()))
+        _check_expansion(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
 
 
 def check_gzip(path: Path) -> None:
-    with gzip.open(path) as file:
+    """Gzip declares no size that can be trusted, so what is unpacked is compared with what was read so far."""
+    with path.open("rb") as packed, gzip.open(packed) as file:
         while file.read(16 * MEGABYTE):
-            _check_expansion(path, file.tell())
+            _check_expansion(path, packed.tell(), file.tell())
 
 
-def _check_expansion(path: Path, size: int) -> None:
-    limit = min(max(MAX_EXPANSION * path.stat().st_size, HARMLESS_BYTES), MAX_EXPANDED_BYTES)
+def _check_expansion(path: Path, packed: int, size: int) -> None:
+    limit = min(max(MAX_EXPANSION * packed, HARMLESS_BYTES), MAX_EXPANDED_BYTES)
     if size > limit:
         raise InputError(
-            f"{path.name} expands to more than {limit // MEGABYTE:,} MB, the limit for an archive of its size. "
+            f"{path.name} expands to more than {limit // MEGABYTE:,} MB from {packed:,} bytes, which is past the limit. "
             "If you trust it, unpack it first."
         )

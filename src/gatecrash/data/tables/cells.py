@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -47,8 +49,8 @@ class Cells:
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> "Cells":
-        seen: dict[object, int] = {}
-        codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), dtype=np.int64)
+        seen: dict[object, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, cells), dtype=np.int64)
         cleaned = [clean(cell) for cell in seen]
         words = sorted(set(cleaned))
         position = {word: code for code, word in enumerate(words)}
@@ -77,7 +79,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are fetched when asked for, so that only one is in memory as text."""
+    """Columns are fetched when asked for, so that only a few are in memory as text."""
 
     name: str
     headers: list[str]

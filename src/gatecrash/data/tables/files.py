@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -42,12 +43,20 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
             headers, separator = _load_parquet(database, plain), ""
         else:
             separator, width = _shape(plain, path.name)
-            _load_text(database, plain, separator, width)
+            try:
+                _load_text(database, plain, separator, width)
+            except duckdb.InvalidInputException as error:
+                # The first line gives the place, and the last of that paragraph gives the cause.
+                lines = str(error).partition("\n\nPossible")[0].strip().splitlines()
+                raise InputError(f"Cannot read {path.name}: {lines[0]}. {lines[-1][:200]}") from error
+            _check_line_breaks(database, path.name, separator, width, notes)
             headers = _take_header(database, path.name, width, is_header, notes)
 
+    @lru_cache(maxsize=4)
     def fetch(column: int) -> Cells:
-        cells = database.execute(f"SELECT coalesce(c{column}, '') AS cell FROM cells ORDER BY rowid").fetchnumpy()
-        return Cells.of(cells["cell"])
+        # DuckDB keeps rows in the order of insertion.
+        cells = database.execute(f"SELECT coalesce(c{column}, '') AS cell FROM cells").fetchnumpy()
+        return Cells.of(cells["cell"].tolist())
 
     return Table(path.name, [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)], fetch, separator)
 
@@ -101,6 +110,21 @@ def _load_text(database: duckdb.DuckDBPyConnection, path: Path, separator: str, 
         parallel = false, hive_partitioning = false, compression = 'none')""",
         [glob.escape(str(path)), separator, "\x01"],
     )
+
+
+def _check_line_breaks(
+    database: duckdb.DuckDBPyConnection, name: str, separator: str, width: int, notes: list[str]
+) -> None:
+    """A quote that is never closed makes one cell of the rows after it."""
+    columns = ", ".join(f"c{column}" for column in range(width))
+    rows = database.execute(f"SELECT {columns} FROM cells WHERE contains(concat({columns}), chr(10))").fetchall()
+    broken = [cell for row in rows for cell in row if cell and "\n" in cell]
+    for cell in broken:
+        whole_rows = [line.count(separator) == width - 1 for line in cell.splitlines()[1:]]
+        if sum(whole_rows) >= max(2, len(whole_rows) - 1):
+            raise InputError(f"A quote in {name} is not closed, so one cell holds the rows after it: {quote(cell)}.")
+    if broken:
+        notes.append(f"{name} has {count(len(broken), 'quoted cell')} of several lines, such as {quote(broken[0])}.")
 
 
 def _is_full(cells: Sequence[str | None], left_over: str | None) -> bool:

@@ -11,7 +11,7 @@ from gatecrash.data.tables.cells import Table, is_unnamed
 from gatecrash.data.tables.files import SUFFIXES, read_table, table_suffix
 from gatecrash.data.tables.graph import from_tables
 from gatecrash.data.tables.numbers import is_plain_number
-from gatecrash.data.tables.roles import named_ends
+from gatecrash.data.tables.roles import ID_NAMES, named_ends
 from gatecrash.data.wording import listing
 
 EDGE_WORDS = {"edge", "edges", "edgelist", "link", "links", "rel", "rels", "relationships", "relations", "cites"}
@@ -27,7 +27,7 @@ def table_files(folder: Path) -> list[Path]:
 
 def read_tables(folder: Path, options: Options) -> Graph:
     files = table_files(folder)
-    edge_file = _one(_called(files, EDGE_WORDS) or list(filter(_has_ends, files)), "edge", files)
+    edge_file = _one(_edge_files(files), "edge", files)
     rest = [path for path in files if path != edge_file]
     long_form = [path for path in _called(rest, FEATURE_WORDS) if len(rest) > 1]
     rest = [path for path in rest if path not in long_form] or rest
@@ -54,8 +54,16 @@ def _called(files: list[Path], words: set[str]) -> list[Path]:
     return [path for path in files if _words(path) & words]
 
 
-def _has_ends(path: Path) -> bool:
-    return named_ends(read_table(path, []).headers) is not None
+def _edge_files(files: list[Path]) -> list[Path]:
+    """By name; else by header; else those that are not node tables by name or by a column of ids."""
+    if named := _called(files, EDGE_WORDS):
+        return named
+    others = [path for path in files if path not in _called(files, NODE_WORDS | FEATURE_WORDS)]
+    if len(others) == 1 < len(files):
+        return others
+    tables = {path: read_table(path, []) for path in others}
+    with_ends = [path for path, table in tables.items() if named_ends(table.headers)]
+    return with_ends or [path for path, table in tables.items() if not table.called(ID_NAMES)]
 
 
 def _one(found: list[Path], kind: str, files: list[Path]) -> Path:
@@ -67,7 +75,7 @@ def _one(found: list[Path], kind: str, files: list[Path]) -> Path:
             f"Keep one, or put '{kind}s' in the name of only one."
         )
     raise InputError(
-        f"There is no {kind} table beside {listing(path.name for path in files)}. "
+        f"Found no {kind} table among {listing(path.name for path in files)}. "
         "The folder must hold two tables, such as nodes.csv and edges.csv."
     )
 
