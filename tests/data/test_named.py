@@ -6,9 +6,11 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 from support import needs_real_data
+from torch_geometric.io import read_planetoid_data
 
 import gatecrash
-from gatecrash.data import download
+from gatecrash.core.graph import as_graph
+from gatecrash.data import download, sources
 
 
 @needs_real_data
@@ -82,3 +84,15 @@ def test_the_data_folder_comes_first_and_is_checked_too(served, tmp_path, monkey
     (folder / "graph.bin").write_bytes(b"a pickle from a stranger")
     with pytest.raises(gatecrash.InputError, match="not the published file"):
         download.locate(served)
+
+
+def test_a_file_without_a_checksum_is_fetched_from_its_own_address(served):
+    source = download.Source(served.url, "sub", {"renamed.bin": None}, {"renamed.bin": "graph.bin?confirm=t"})
+    assert (download.locate(source) / "renamed.bin").read_bytes() == b"edges"
+
+
+@needs_real_data
+@pytest.mark.filterwarnings("ignore")
+def test_citeseer_is_the_graph_that_pyg_reads():
+    data = read_planetoid_data(str(download.locate(sources.CITESEER)), "citeseer")
+    assert gatecrash.load("citeseer").fingerprint == as_graph(data).fingerprint
