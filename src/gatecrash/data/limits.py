@@ -54,6 +54,6 @@ def _check_expansion(path: Path, packed: int, size: int) -> None:
     limit = min(max(MAX_EXPANSION * packed, HARMLESS_BYTES), MAX_EXPANDED_BYTES)
     if size > limit:
         raise InputError(
-            f"{path.name} expands to more than {limit // MEGABYTE:,} MB from {packed:,} bytes, which is past the limit. "
+            f"{path.name} expands to more than {limit // MEGABYTE:,} MB from {packed:,} bytes, past the limit. "
             "If you trust it, unpack it first."
         )
