@@ -3,44 +3,115 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from gatecrash.attacks import ATTACKS
-from gatecrash.cli import options, output
-from gatecrash.core.threat import Threat
+from gatecrash.cli import gate_options, options, output, threat_options
+from gatecrash.core.goal import TARGET_SPLITS, Goal
 from gatecrash.data.named import load
-from gatecrash.evaluate.audit import DEFAULT_ATTACKS, AuditPlan
+from gatecrash.evaluate.audit import ACCESSES, DEFAULT_ATTACKS, AuditPlan
 from gatecrash.evaluate.result_files import check_destination
 from gatecrash.report.terminal import audit_summary
+from gatecrash.report.views import REPORT_FILE
+
+OUTPUT_OPTIONS = ("out", "overwrite", "json")
 
 
 def audit(
+    context: Context,
     graph: options.GraphName = "demo",
+    id: options.Id = None,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    directed: options.Directed = False,
     model: options.Model = "gcn",
+    weights: options.Weights = None,
+    threshold: threat_options.Threshold = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="IDS", help="The nodes to attack.", show_default="the test nodes")
+    ] = None,
+    target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
+    target_class: Annotated[str | None, Option(help="Attack only nodes of this class.")] = None,
+    split: Annotated[str | None, Option(help=f"Attack only nodes in one of: {', '.join(TARGET_SPLITS)}.")] = None,
+    to: Annotated[
+        str | None, Option(help="The class that the targets should be taken for.", show_default="any wrong one")
+    ] = None,
+    no_rare_class: Annotated[
+        bool, Option("--no-rare-class", help="On unbalanced classes, skip the attacks aimed at the rare one.")
+    ] = False,
     nodes: Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")] = None,
     edges: Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")] = None,
     max_degree: options.MaxDegree = None,
     features: options.Features = "realistic",
+    fix: threat_options.Fix = None,
+    bound: threat_options.Bound = None,
+    linkable: threat_options.Linkable = None,
+    linkable_file: threat_options.LinkableFile = None,
+    no_target_links: threat_options.NoTargetLinks = False,
     one_way: options.OneWay = False,
-    access: Annotated[list[str] | None, Option(help="white-box or transfer.", show_default="both")] = None,
+    fake_edge: threat_options.FakeEdge = None,
+    access: Annotated[
+        list[str] | None, Option(help=f"Any of: {', '.join(ACCESSES)}.", show_default="white-box, transfer")
+    ] = None,
     attack: Annotated[
         list[str] | None, Option(help=f"Any of: {', '.join(ATTACKS)}.", show_default=", ".join(DEFAULT_ATTACKS))
     ] = None,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, Option(help="A folder for result.json, the injections and the model.")] = None,
+    min_accuracy: gate_options.MinAccuracy = None,
+    min_recall: gate_options.MinRecall = None,
+    out: Annotated[Path | None, Option(help="A folder for report.html, result.json, CSV files and injections.")] = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Find how far one injection of fake nodes can lower a model's accuracy on the test nodes."""
-    threat = Threat(nodes, edges, max_degree, features, directed=one_way)
+    """Find how far one injection of fake nodes can fool a model about its targets."""
+    threat = threat_options.threat_from(
+        nodes,
+        edges,
+        max_degree,
+        features,
+        one_way=one_way,
+        linkable=linkable,
+        linkable_file=linkable_file,
+        no_target_links=no_target_links,
+        fix=fix,
+        bound=bound,
+        fake_edge=fake_edge,
+    )
+    goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
+    recalls = gate_options.recalls_from(min_recall)
     if out is not None:
         check_destination(out, overwrite)
     with output.progress_bars():
-        plan = AuditPlan.of(load(graph), threat, None, options.split_names(access), options.split_names(attack), seed)
-        result = plan.run(options.obtain_model(model, plan.graph, seed))
+        plan = AuditPlan.of(
+            load(graph, id=id, label=label, ignore=ignore or (), directed=directed),
+            threat,
+            goal,
+            options.split_names(access),
+            options.split_names(attack),
+            seed,
+            threshold=threshold,
+            rare_class=not no_rare_class,
+            min_accuracy=min_accuracy,
+            min_recall=recalls,
+        )
+        result = plan.run(options.obtain_model(model, plan.graph, seed, weights), _command(context))
     try:
         output.show_json(result.to_dict()) if json else output.show(audit_summary(result))
     finally:
         # A closed pipe must not cost the user the files.
         if out is not None:
             result.save(out, overwrite=overwrite)
+            output.remark(f"The report is in {out / REPORT_FILE}")
+    gate_options.exit_if_failed(result)
+
+
+def _command(context: Context) -> tuple[str, ...]:
+    """The words that run this audit again, without those that only say where its result goes."""
+    words = ["gatecrash", "audit", context.params["graph"]]
+    for option in context.command.params:
+        given = context.params.get(option.name or "")
+        if option.name in ("graph", *OUTPUT_OPTIONS) or given is None or given == option.default:
+            continue
+        for value in given if isinstance(given, list | tuple) else [given]:
+            words += [option.opts[0]] if value is True else [option.opts[0], str(value)]
+    return tuple(words)

@@ -1,4 +1,4 @@
-"""The entry point. Exit status: 0 done, 2 bad input."""
+"""The entry point. Exit status: 0 done, 1 a gate failed, 2 bad input."""
 
 import sys
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import typer
 
 from gatecrash.cli.audit import audit
 from gatecrash.cli.inspect import inspect
+from gatecrash.cli.output import remark
 from gatecrash.cli.replay import replay
 from gatecrash.cli.train import train
 from gatecrash.core.errors import GatecrashError
@@ -38,5 +39,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)
     except (GatecrashError, typer.TyperException) as error:
-        print(f"Error: {error if isinstance(error, GatecrashError) else error.format_message()}", file=sys.stderr)
+        remark(f"Error: {error if isinstance(error, GatecrashError) else error.format_message()}")
         sys.exit(BAD_INPUT)

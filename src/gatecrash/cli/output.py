@@ -1,12 +1,14 @@
 """Results go to standard output, and progress to standard error."""
 
 import json
+import sys
 from contextlib import AbstractContextManager
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from gatecrash.core.progress import showing
+from gatecrash.report.words import printable
 
 
 def progress_bars() -> AbstractContextManager[None]:
@@ -19,6 +21,11 @@ def progress_bars() -> AbstractContextManager[None]:
 
 def show(content: RenderableType) -> None:
     Console(highlight=False, markup=False).print(content)
+
+
+def remark(text: str) -> None:
+    """One line on standard error."""
+    print(printable(text).replace("\n", "\\n"), file=sys.stderr)
 
 
 def show_json(content: object) -> None:

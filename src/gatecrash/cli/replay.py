@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import options, output
+from gatecrash.cli import gate_options, options, output, threat_options
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Origin
+from gatecrash.data.named import load
 from gatecrash.evaluate import replay as replaying
 from gatecrash.evaluate.result_files import load_result
 from gatecrash.report.terminal import audit_summary
@@ -13,15 +16,43 @@ from gatecrash.report.terminal import audit_summary
 
 def replay(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `audit --out` wrote.")],
-    model: Annotated[
-        str | None, Option(help="Another model: a built-in one to train, or a file.", show_default="the audited one")
+    graph: Annotated[
+        str | None, Option(help="Where the audited graph is now.", show_default="where it was read from")
     ] = None,
+    id: options.Id = None,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    directed: options.Directed = False,
+    model: Annotated[
+        str | None, Option(help="Another model, named as for `audit`.", show_default="the saved one")
+    ] = None,
+    weights: options.Weights = None,
+    threshold: threat_options.Threshold = None,
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
+    min_accuracy: gate_options.MinAccuracy = None,
+    min_recall: gate_options.MinRecall = None,
     json: options.Json = False,
 ) -> None:
     """Check saved injections against their threat again, and score them on the same model or another."""
+    if weights is not None and model is None:
+        raise InputError("--weights needs --model.")
+    recalls = gate_options.recalls_from(min_recall)
     with output.progress_bars():
         saved = load_result(folder)
-        graph = replaying.audited_graph(saved)
-        result = replaying.replay(saved, None if model is None else options.obtain_model(model, graph, seed), graph)
+        if graph is None and saved.setting.graph.origin is None:
+            raise InputError("This audit ran on a graph that was made in Python. Name its files with --graph.")
+        origin = saved.setting.graph.origin or Origin(str(graph))
+        audited = load(
+            graph or origin.source,
+            id=id or origin.id,
+            label=label or origin.label,
+            ignore=ignore or origin.ignore,
+            directed=directed or origin.directed,
+        )
+        replaying.check_same_graph(saved, audited)
+        victim = None if model is None else options.obtain_model(model, audited, seed, weights)
+        result = replaying.replay(
+            saved, victim, audited, threshold=threshold, min_accuracy=min_accuracy, min_recall=recalls
+        )
     output.show_json(result.to_dict()) if json else output.show(audit_summary(result))
+    gate_options.exit_if_failed(result)

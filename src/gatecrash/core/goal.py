@@ -2,42 +2,66 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints, Nodes, node_numbers
+from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph import SPLITS, UNLABELLED, Graph
+from gatecrash.core.selection import Selection, select
+
+TARGET_SPLITS = (*SPLITS, "unlabelled", "all")
 
 
 @dataclass(frozen=True)
 class Goal:
     """The nodes to misclassify and, optionally, the class that they should be taken for.
 
+    The targets are the nodes that meet all of `targets`, `split` and `of_class`. With neither of the first two,
+    they come from the labelled test nodes. A target without a label counts as fooled once its prediction changes.
+
     Args:
-        targets: Node numbers or a mask. By default the labelled test nodes.
+        targets: Node numbers, a mask, or the user's own ids as strings.
         to: A class's number or name. By default any wrong class will do.
+        of_class: The targets' true class, by number or name.
+        split: `train`, `val`, `test`, `unlabelled` or `all`.
     """
 
-    targets: Nodes | None = None
+    targets: Selection | None = None
     to: int | str | None = None
+    of_class: int | str | None = None
+    split: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.split is not None:
+            require_choice("split", self.split, TARGET_SPLITS)
 
     def on(self, graph: Graph) -> "Aim":
         """Fill in the defaults from the graph, and refuse a goal that makes no sense there."""
-        if self.targets is None:
-            targets = graph.labelled(graph.test)
-            if not len(targets):
-                raise InputError(
-                    "There are no targets: the graph has no labelled test nodes. "
-                    "Give it `y` and a `test_mask`, or pass Goal(targets=...)."
-                )
-        else:
-            targets = node_numbers(self.targets, graph.num_nodes, "targets")
-            if not len(targets):
-                raise InputError("There are no targets: the goal names no node.")
-            unlabelled = targets[graph.y.numpy()[targets] < 0]
-            if len(unlabelled):
-                raise InputError(f"Target {unlabelled[0]} has no label, so its accuracy cannot be measured.")
-        return Aim(targets, None if self.to is None else class_number(graph, self.to))
+        targets, labels = self._candidates(graph), graph.y.numpy()
+        if self.of_class is not None:
+            targets = targets[labels[targets] == class_number(graph, self.of_class)]
+        if not len(targets):
+            raise InputError("There are no targets: no node meets the goal's ids, split and class.")
+        to = None if self.to is None else class_number(graph, self.to)
+        if to is not None and self.of_class is not None and to == class_number(graph, self.of_class):
+            raise InputError(
+                f"The targets are of class {graph.class_names[to]!r}, so it is no error to take them for it."
+            )
+        return Aim(targets, to)
+
+    def _candidates(self, graph: Graph) -> Ints:
+        if self.targets is not None:
+            listed = select(graph, self.targets, "targets")
+            return listed if self.split is None else np.intersect1d(listed, _split(graph, self.split))
+        if self.split is not None:
+            return _split(graph, self.split)
+        if not len(graph.test):
+            raise InputError(
+                "There are no targets: the graph has no test nodes. Give it a `test_mask`, or pass Goal(targets=...)."
+            )
+        labelled = graph.labelled(graph.test)
+        return labelled if len(labelled) else graph.test
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +84,9 @@ def class_number(graph: Graph, label: int | str) -> int:
     if label not in range(graph.num_classes):
         raise InputError(f"Unknown class {label}. The graph's classes are 0 to {graph.num_classes - 1}.")
     return int(label)
+
+
+def _split(graph: Graph, name: str) -> Ints:
+    if name in SPLITS:
+        return getattr(graph, name)
+    return np.arange(graph.num_nodes) if name == "all" else np.flatnonzero(graph.y.numpy() == UNLABELLED)

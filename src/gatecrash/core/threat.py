@@ -1,14 +1,18 @@
 """What the attacker may add."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gatecrash.core.arrays import Ints, Nodes, node_numbers
+from gatecrash.core.arrays import Ints
 from gatecrash.core.domains import DOMAINS, Domain
+from gatecrash.core.domains.limits import Bounded, ColumnName, Fixed, Limit, limited, limits_on
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph import Graph
+from gatecrash.core.selection import Selection, select
 
 MOST_DEFAULT_NODES = 500
 MOST_FAKE_VALUES = 2**28
@@ -24,16 +28,24 @@ class Threat:
         edges: New edges in total, each counted once. By default the mean degree, rounded up, per fake node.
         max_degree: Edges that one fake node may have.
         features: `realistic`, `box` or `zero`.
-        linkable: The real nodes that accept a link, as numbers or a mask. By default all.
+        linkable: The real nodes that accept a link, as numbers, a mask or ids. By default all.
         directed: Links go one way only, out of a fake node. By default they go both ways.
+        link_targets: Whether a fake node may link to a target itself.
+        fixed: Columns with one value in every fake node, by name or number: `{"age": 0, "plan": "free"}`.
+        bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
+        fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
     """
 
     nodes: int | None = None
     edges: int | None = None
     max_degree: int | None = None
     features: str = "realistic"
-    linkable: Nodes | None = None
+    linkable: Selection | None = None
     directed: bool = False
+    link_targets: bool = True
+    fixed: Mapping[ColumnName, float | str] | tuple[Fixed, ...] = ()
+    bounds: Mapping[ColumnName, tuple[float | None, float | None]] | tuple[Bounded, ...] = ()
+    fake_edge: float | tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for name in ("nodes", "edges", "max_degree"):
@@ -41,9 +53,19 @@ class Threat:
                 require_count(name, getattr(self, name))
                 object.__setattr__(self, name, int(getattr(self, name)))
         require_choice("feature domain", self.features, DOMAINS)
+        # Pairs in place of mappings keep a threat hashable.
+        object.__setattr__(self, "fixed", _pairs("fixed", self.fixed))
+        object.__setattr__(
+            self, "bounds", tuple((name, _ends(name, ends)) for name, ends in _pairs("bounds", self.bounds))
+        )
+        if self.fake_edge is not None:
+            object.__setattr__(self, "fake_edge", _edge_values(self.fake_edge))
 
-    def on(self, graph: Graph) -> "Budget":
-        """Fill in the defaults from the graph, and refuse a budget that cannot exist there."""
+    def on(self, graph: Graph, targets: Ints | None = None) -> "Budget":
+        """Fill in the defaults from the graph, and refuse a budget that cannot exist there.
+
+        `link_targets=False` needs the targets. Without them here, it takes effect in `Budget.sparing`.
+        """
         nodes = self.nodes or min(max(graph.num_nodes // 100, 1), MOST_DEFAULT_NODES)
         if nodes * graph.num_features > MOST_FAKE_VALUES:
             raise InputError(
@@ -51,11 +73,12 @@ class Threat:
                 f"{MOST_FAKE_VALUES:,} fake values."
             )
         if self.linkable is None:
-            linkable = np.arange(graph.num_nodes)
+            listed = np.arange(graph.num_nodes)
         else:
-            linkable = node_numbers(self.linkable, graph.num_nodes, "linkable")
-            if not len(linkable):
+            listed = select(graph, self.linkable, "linkable")
+            if not len(listed):
                 raise InputError("linkable holds no node, so a fake node could reach nothing.")
+        linkable = listed if self.link_targets or targets is None else _without_targets(listed, targets)
 
         room = self._room(nodes, len(linkable))
         mean_degree = max(math.ceil(2 * graph.num_edges / graph.num_nodes), 1) if self.edges is None else 0
@@ -69,10 +92,12 @@ class Threat:
         if edges > MOST_FAKE_EDGES:
             raise InputError(f"{edges:,} edges are past the limit of {MOST_FAKE_EDGES:,}.")
         threat = replace(
-            self, nodes=nodes, edges=edges, linkable=None if self.linkable is None else tuple(linkable.tolist())
+            self, nodes=nodes, edges=edges, linkable=None if self.linkable is None else tuple(listed.tolist())
         )
         degree = min(self.max_degree or edges, edges)
-        return Budget(threat, nodes, edges, degree, linkable, DOMAINS[self.features](graph), self.directed)
+        limits = limits_on(graph, _pairs("fixed", self.fixed), _pairs("bounds", self.bounds))
+        domain = limited(DOMAINS[self.features](graph), limits)
+        return Budget(threat, nodes, edges, degree, linkable, domain, self.directed, limits)
 
     def _room(self, nodes: int, linkable: int) -> int:
         """The most edges that the fake nodes can have."""
@@ -93,6 +118,11 @@ class Budget:
     linkable: Ints
     domain: Domain
     directed: bool
+    limits: tuple[Limit, ...] = ()
+
+    def sparing(self, targets: Ints) -> "Budget":
+        """The budget against these targets, which are not linkable if the threat says so."""
+        return self if self.threat.link_targets else replace(self, linkable=_without_targets(self.linkable, targets))
 
     @property
     def links_per_fake(self) -> int:
@@ -103,3 +133,35 @@ class Budget:
         """The edges shared evenly among the fake nodes, when each can choose from so many partners."""
         edges = min(self.edges, self.nodes * min(self.max_degree, partners))
         return edges // self.nodes + (np.arange(self.nodes) < edges % self.nodes)
+
+
+def _without_targets(linkable: Ints, targets: Ints) -> Ints:
+    others = np.setdiff1d(linkable, targets, assume_unique=True)
+    if not len(others):
+        raise InputError("Every linkable node is a target, and targets may not be linked.")
+    return others
+
+
+def _pairs(what: str, columns: Any) -> tuple[tuple[ColumnName, Any], ...]:
+    try:
+        pairs = columns.items() if isinstance(columns, Mapping) else columns or ()
+        return tuple((_plain(name), _plain(value)) for name, value in pairs)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must map columns to values, not be {columns!r}.") from error
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _ends(name: ColumnName, ends: object) -> tuple[Any, ...]:
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        raise InputError(f"The bounds of column {name!r} must be (lowest, highest), not {ends!r}.")
+    return tuple(map(_plain, ends))
+
+
+def _edge_values(given: object) -> float | tuple[float, ...]:
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or values.ndim > 1 or not values.size or not np.isfinite(values).all():
+        raise InputError(f"fake_edge must be a finite number or a tuple of them, not {given!r}.")
+    return tuple(map(float, values)) if values.ndim else float(values)

@@ -20,7 +20,15 @@ def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
     injection.check_fits(graph)
     if injection.num_edges:
         _check_edges(injection, graph.num_nodes, budget)
-    for broken, why in budget.domain.violations(injection.features.to(graph.x.dtype)):
+    rows = injection.features.to(graph.x.dtype)
+    for limit in budget.limits:
+        values = rows[:, limit.start : limit.stop]
+        broken = ((values < limit.lowest) | (values > limit.highest)).any(1)
+        if broken.any():
+            raise InvalidInjectionError(
+                f"Fake node {int(broken.nonzero()[0, 0])} breaks the limit on column {limit.name!r}."
+            )
+    for broken, why in budget.domain.violations(rows):
         if broken.any():
             raise InvalidInjectionError(
                 f"Fake node {int(broken.nonzero()[0, 0])} is outside the {budget.threat.features} domain: {why}."

@@ -14,13 +14,15 @@ from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.injection import Injection
 from gatecrash.core.progress import announce, track
 from gatecrash.core.seeds import stream
 from gatecrash.core.threat import Budget, Threat
-from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.conclude import conclude, rare_class_aim
+from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
+from gatecrash.evaluate.judge import Judge, check_threshold
 from gatecrash.evaluate.record import Setting
-from gatecrash.evaluate.result import Result, Run
+from gatecrash.evaluate.result import Result
+from gatecrash.evaluate.run import Run
 
 ACCESSES = (WhiteBox.access, Transfer.access)
 DEFAULT_ATTACKS = ("coverage", "r-nia", "pgd")
@@ -37,6 +39,10 @@ def audit(
     access: str | Sequence[str] | None = None,
     attacks: Attacks | None = None,
     seed: int = 0,
+    threshold: float | None = None,
+    rare_class: bool = True,
+    min_accuracy: float | None = None,
+    min_recall: MinRecall | None = None,
 ) -> Result:
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
 
@@ -48,8 +54,24 @@ def audit(
         access: `white-box`, `transfer` or, by default, both.
         attacks: Names, attack objects, or a mapping from names to objects. By default a fixed strong set.
         seed: The same seed gives the same result.
+        threshold: With two classes, the probability of class 1 above which a node is taken for it.
+        rare_class: On unbalanced classes, also attack to pass the rare class off as the common one.
+        min_accuracy: A gate: `result.passed` is false if any valid injection brought accuracy below it.
+        min_recall: The same for every class's recall or, as a mapping, for some classes'.
     """
-    return AuditPlan.of(as_graph(graph), threat, goal, access, attacks, seed).run(model)
+    plan = AuditPlan.of(
+        as_graph(graph),
+        threat,
+        goal,
+        access,
+        attacks,
+        seed,
+        threshold=threshold,
+        rare_class=rare_class,
+        min_accuracy=min_accuracy,
+        min_recall=min_recall,
+    )
+    return plan.run(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +85,9 @@ class AuditPlan:
     attacks: dict[str, Attack]
     seed: int
     notes: tuple[str, ...]
+    threshold: float | None
+    rare_aim: Aim | None
+    gates: tuple[Gate, ...]
 
     @classmethod
     def of(
@@ -73,6 +98,11 @@ class AuditPlan:
         access: str | Sequence[str] | None,
         attacks: Attacks | None,
         seed: int,
+        *,
+        threshold: float | None = None,
+        rare_class: bool = True,
+        min_accuracy: float | None = None,
+        min_recall: MinRecall | None = None,
     ) -> "AuditPlan":
         require_count("seed", seed, least=0)
         for name, value, kind in (("threat", threat, Threat), ("goal", goal, Goal)):
@@ -82,7 +112,11 @@ class AuditPlan:
         accesses = ACCESSES if access is None else (access,) if isinstance(access, str) else tuple(access)
         for name in accesses or ("",):
             require_choice("access", name, ACCESSES)
-        aim, budget = (goal or Goal()).on(graph), (threat or Threat()).on(graph)
+        check_threshold(threshold, graph)
+        aim = (goal or Goal()).on(graph)
+        budget = (threat or Threat()).on(graph, aim.targets)
+        gates = gates_on(graph, aim, min_accuracy, min_recall)
+        rare_aim = rare_class_aim(graph, aim) if rare_class else None
 
         notes: tuple[str, ...] = ()
         if Transfer.access in accesses and not len(public_labels(graph, aim)):
@@ -90,32 +124,48 @@ class AuditPlan:
             if access is not None:
                 raise InputError(f"Transfer access cannot run: {why}.")
             accesses, notes = (WhiteBox.access,), (f"Transfer access was not run: {why}.",)
-        return cls(graph, budget, aim, tuple(dict.fromkeys(accesses)), named, seed, notes)
+        return cls(graph, budget, aim, tuple(dict.fromkeys(accesses)), named, seed, notes, threshold, rare_aim, gates)
 
-    def run(self, model: nn.Module) -> Result:
-        judge = Judge(model, self.graph, self.budget, self.aim)
-        runs = []
+    def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
+        judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
+        runs: list[Run] = []
         for access in self.accesses:
-            problem = self._problem(access, judge)
-            runs += [self._run(name, problem, judge) for name in track(list(self.attacks), f"{access} attacks")]
-        if max(run.verdict.success for run in runs) < judge.clean.success:
-            # Adding nothing is within every budget, and here it did better than any attack.
-            runs.append(Run("none", self.accesses[0], {}, None, 0.0, judge.clean, Injection.empty(self.graph)))
+            problem = self._problem(access, judge, self.aim)
+            runs += self._runs(problem, judge)
+            if self.rare_aim is not None:
+                rare_problem = self._problem(access, judge, self.rare_aim)
+                # Both attackers know the same labels, so their surrogates need training only once.
+                rare_problem.surrogates = problem.surrogates
+                runs += self._runs(rare_problem, judge)
+        return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, self.notes)
 
-        setting = Setting.of(judge.model, self.graph, self.budget, self.aim, self.seed)
-        return Result(setting, judge.clean, tuple(runs), self.notes, judge.model.builtin)
-
-    def _problem(self, access: str, judge: Judge) -> Problem:
+    def _problem(self, access: str, judge: Judge, aim: Aim) -> Problem:
         if access == WhiteBox.access:
-            return WhiteBox(judge.model, self.graph, self.budget, self.aim, self.seed)
-        return Transfer(self.graph, self.budget, self.aim, self.seed)
+            return WhiteBox(judge.model, judge.white_box_graph, self.budget, aim, self.seed)
+        # Every target's label stays hidden, even when only some of them are aimed at.
+        public = judge.graph.with_labels_of(public_labels(self.graph, self.aim))
+        return Transfer(public, self.budget, aim, self.seed)
+
+    def _runs(self, problem: Problem, judge: Judge) -> list[Run]:
+        return [self._run(name, problem, judge) for name in track(list(self.attacks), f"{problem.access} attacks")]
 
     def _run(self, name: str, problem: Problem, judge: Judge) -> Run:
-        announce(f"Attacking with {name} ({problem.access})")
+        at_rare_class = problem.aim is self.rare_aim
+        purpose = (problem.access, "rare class") if at_rare_class else (problem.access,)
+        announce(f"Attacking with {name} ({', '.join(purpose)})")
         attack, started = self.attacks[name], time.perf_counter()
-        injection = attack(problem, stream(self.seed, "attack", name, problem.access))
+        injection = attack(problem, stream(self.seed, "attack", name, *purpose))
         seconds = round(time.perf_counter() - started, 3)
-        return Run(name, problem.access, settings_of(attack), problem.way, seconds, judge(injection), injection)
+        return Run(
+            name,
+            problem.access,
+            settings_of(attack),
+            problem.way,
+            seconds,
+            judge(injection),
+            injection,
+            at_rare_class=at_rare_class,
+        )
 
 
 def name_attacks(attacks: Attacks, known: Mapping[str, Attack]) -> dict[str, Attack]:

@@ -1,17 +1,20 @@
 """The judge: checks an injection against the threat, then scores it by the victim's own forward pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
 
 import torch
 from torch import Tensor, nn
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph import UNLABELLED, Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
 from gatecrash.engine.base import real_scores
+from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import share
 from gatecrash.models.classifier import as_classifier
 
@@ -23,35 +26,64 @@ class Verdict:
     """What one valid injection did to the targets.
 
     Attributes:
-        accuracy: The share that is classified correctly.
+        accuracy: The share of the labelled targets that is classified correctly. None if there are none.
         success: The share for which the attacker's goal is met, whether or not it was before.
         flipped: The targets for which the goal is met now and was not before, as node numbers.
         reached: How many targets' scores changed at all.
+        changed: How many targets' predictions changed.
+        recall: For each class, the share of its targets that is classified correctly. None if it has none.
+        roc_auc: Of the rare class, or the second of two, against the rest. None if there is no such class.
+        pr_auc: The same class's average precision.
     """
 
-    accuracy: float
+    accuracy: float | None
     success: float
     flipped: tuple[int, ...]
     reached: int
+    changed: int
+    recall: tuple[float | None, ...]
+    roc_auc: float | None
+    pr_auc: float | None
 
 
 class Judge:
-    """It takes no shortcut and trusts no attack: every reported figure comes from here."""
+    """It takes no shortcut and trusts no attack: every reported figure comes from here.
 
-    def __init__(self, model: nn.Module, graph: Graph, budget: Budget, aim: Aim) -> None:
+    `labels` are the targets' true classes or, where there is none, the model's clean predictions.
+    """
+
+    def __init__(
+        self, model: nn.Module, graph: Graph, budget: Budget, aim: Aim, threshold: float | None = None
+    ) -> None:
+        check_threshold(threshold, graph)
+        self.threshold = threshold
+        self.fake_edge = budget.threat.fake_edge
         self.model = as_classifier(model, graph)
         self.graph = graph
-        self.budget = budget
+        self.budget = budget.sparing(aim.targets)
         self.aim = aim
-        self._labels = graph.y[aim.targets]
-        self._clean_scores = self._scores(Injection.empty(graph))
-        self.clean = self._verdict(self._clean_scores)
+        self.clean_scores = self.scores(Injection.empty(graph))
+        # A graph with few labels or none may name fewer classes than the model tells apart.
+        if unnamed := range(graph.num_classes, self.clean_scores.shape[1]):
+            self.graph = replace(graph, class_names=(*graph.class_names, *map(str, unnamed)))
+        self._labelled = graph.y[aim.targets] != UNLABELLED
+        self.labels = torch.where(self._labelled, graph.y[aim.targets], self.clean_scores.argmax(1))
+        self.positive_class = positive_class(self.graph)
+        self.clean = self._verdict(self.clean_scores)
 
     def __call__(self, injection: Injection) -> Verdict:
-        validate(injection, self.graph, self.budget)
-        return self._verdict(self._scores(injection))
+        return self._verdict(self.scores(injection))
 
-    def _scores(self, injection: Injection) -> Tensor:
+    @cached_property
+    def white_box_graph(self) -> Graph:
+        """The graph with `labels` at the targets, where a white-box attack reads the classes to leave."""
+        if self._labelled.all():
+            return self.graph
+        return replace(self.graph, y=self.graph.y.index_copy(0, torch.from_numpy(self.aim.targets), self.labels))
+
+    def scores(self, injection: Injection) -> Tensor:
+        """The targets' logits under an injection, which must be valid."""
+        validate(injection, self.graph, self.budget)
         with torch.no_grad():
             scores = real_scores(self.model, self.graph, injection)[self.aim.targets]
         if scores.isnan().any():
@@ -59,13 +91,28 @@ class Judge:
         return scores
 
     def _verdict(self, scores: Tensor) -> Verdict:
-        predictions, clean = scores.argmax(1), self._clean_scores
-        met = self.aim.met(predictions, self._labels)
-        flipped = met & ~self.aim.met(clean.argmax(1), self._labels)
+        predictions, clean = scores.argmax(1), self.clean_scores
+        met = self.aim.met(predictions, self.labels)
+        flipped = met & ~self.aim.met(clean.argmax(1), self.labels)
         reached = (scores - clean).abs().amax(1) > NOTICEABLE_CHANGE * clean.abs().amax(1)
+        known, truth = self._labelled, self.labels[self._labelled]
+        roc_auc, pr_auc = ranking_areas(scores[known], truth, self.positive_class)
         return Verdict(
-            accuracy=share(predictions == self._labels),
+            accuracy=share(predictions[known] == truth) if len(truth) else None,
             success=share(met),
             flipped=tuple(self.aim.targets[flipped.numpy()].tolist()),
             reached=int((reached | flipped).sum()),
+            changed=int((predictions != clean.argmax(1)).sum()),
+            recall=recalls(predictions[known], truth, self.graph.num_classes),
+            roc_auc=roc_auc,
+            pr_auc=pr_auc,
         )
+
+
+def check_threshold(threshold: object, graph: Graph) -> None:
+    if threshold is None:
+        return
+    if not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
+        raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")
+    if graph.num_classes > 2:
+        raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")

@@ -6,50 +6,61 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gatecrash.core.goal import Aim, Goal
-from gatecrash.core.graph import Graph
-from gatecrash.core.threat import Budget, Threat
-from gatecrash.evaluate.judge import Verdict
-from gatecrash.models.classifier import Classifier
+from gatecrash.core.domains.limits import Bounded, Fixed
+from gatecrash.core.goal import Goal
+from gatecrash.core.graph import Column, Origin
+from gatecrash.core.threat import Threat
+from gatecrash.evaluate.gates import GateOutcome
+from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.metrics.detectability import Detectability
 
 RESULT_FORMAT = 1
 PACKAGES = ("gatecrash", "torch", "torch-geometric", "numpy", "scipy")
 
 # A bare name, so that a result from elsewhere cannot point outside its own folder.
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*\.safetensors$")]
+DetailsName = Annotated[str, Field(pattern=r"^details-[0-9a-f]+\.json$")]
 
 
-class _Record(BaseModel):
+class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class GraphRecord(_Record):
+class GraphRecord(Record):
     name: str
     nodes: int
     edges: int
     features: int
     class_names: tuple[str, ...]
     fingerprint: str
+    columns: tuple[Column, ...] = ()
+    origin: Origin | None = None
+    notes: tuple[str, ...] = ()
 
 
-class ModelRecord(_Record):
+class ModelRecord(Record):
     name: str
     fingerprint: str
+    threshold: float | None = None
 
 
-class ThreatRecord(_Record):
+class ThreatRecord(Record):
     nodes: int
     edges: int
     max_degree: int | None
     features: str
     linkable: tuple[int, ...] | None
     directed: bool
+    link_targets: bool = True
+    fixed: tuple[Fixed, ...] = ()
+    bounds: tuple[Bounded, ...] = ()
+    fake_edge: float | tuple[float, ...] | None = None
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())
 
 
-class GoalRecord(_Record):
+class GoalRecord(Record):
     targets: tuple[int, ...]
     to: int | None
 
@@ -57,8 +68,11 @@ class GoalRecord(_Record):
         return Goal(self.targets, self.to)
 
 
-class Setting(_Record):
-    """The whole protocol of an audit, with every default filled in."""
+class Setting(Record):
+    """The whole protocol of an audit, with every default filled in.
+
+    `positive_class` is the one that ROC-AUC and PR-AUC are about. `command` is the command line, if there was one.
+    """
 
     graph: GraphRecord
     model: ModelRecord
@@ -66,9 +80,12 @@ class Setting(_Record):
     goal: GoalRecord
     seed: int
     versions: dict[str, str]
+    positive_class: int | None = None
+    command: tuple[str, ...] | None = None
 
     @classmethod
-    def of(cls, model: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> "Setting":
+    def of(cls, judge: Judge, seed: int, command: tuple[str, ...] | None = None) -> "Setting":
+        model, graph, budget, aim = judge.model, judge.graph, judge.budget, judge.aim
         return cls(
             graph=GraphRecord(
                 name=graph.name,
@@ -77,37 +94,67 @@ class Setting(_Record):
                 features=graph.num_features,
                 class_names=graph.class_names,
                 fingerprint=graph.fingerprint,
+                columns=graph.columns,
+                origin=graph.origin,
+                notes=graph.notes,
             ),
-            model=ModelRecord(name=model.name, fingerprint=model.fingerprint),
+            model=ModelRecord(name=model.name, fingerprint=model.fingerprint, threshold=judge.threshold),
             threat=ThreatRecord(**vars(budget.threat)),
             goal=GoalRecord(targets=tuple(aim.targets.tolist()), to=aim.to),
             seed=int(seed),
             versions={"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+            positive_class=judge.positive_class,
+            command=command,
         )
 
 
-class RunRecord(_Record):
+class RunRecord(Record):
     attack: str
     access: str
     settings: dict[str, Any]
     engine: str | None
     seconds: float
+    queries: int | None
+    at_rare_class: bool
     verdict: Verdict
     file: FileName
 
 
-class ResultRecord(_Record):
+class CurvePoint(Record):
+    """The worst figures that were reached with at most so many fake nodes and edges."""
+
+    nodes: int
+    edges: int
+    accuracy: float | None
+    success: float
+    recall: tuple[float | None, ...]
+
+
+class Finding(Record):
+    """A closer look at the run that did most for the goal or, with `of_class`, most against the rare class."""
+
+    of_class: int | None
+    run: int
+    curve: tuple[CurvePoint, ...]
+    detectability: Detectability
+
+
+class ResultRecord(Record):
     format: str = "gatecrash-result"
     version: int = RESULT_FORMAT
-    clean_accuracy: float
-    robust_accuracy: float
+    clean_accuracy: float | None
+    robust_accuracy: float | None
+    passed: bool
+    gates: tuple[GateOutcome, ...]
     strongest: int
     notes: tuple[str, ...]
     setting: Setting
     model_file: FileName | None
+    details_file: DetailsName
     clean: Verdict
+    findings: tuple[Finding, ...] = Field(min_length=1)
     runs: tuple[RunRecord, ...] = Field(min_length=1)
 
     @property
     def files(self) -> set[str]:
-        return {run.file for run in self.runs} | ({self.model_file} if self.model_file else set())
+        return {self.details_file, *(run.file for run in self.runs)} | ({self.model_file} if self.model_file else set())

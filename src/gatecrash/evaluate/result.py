@@ -1,6 +1,7 @@
 """What an audit found."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,34 +9,26 @@ from typing import Any
 from torch import nn
 
 from gatecrash.core.injection import Injection
+from gatecrash.evaluate.details import Details
+from gatecrash.evaluate.gates import GateOutcome
 from gatecrash.evaluate.judge import Verdict
-from gatecrash.evaluate.record import Setting
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One attack under one access. `engine` is the way that its outputs and gradients were computed."""
-
-    attack: str
-    access: str
-    settings: dict[str, Any] = field(repr=False)
-    engine: str | None
-    seconds: float
-    verdict: Verdict = field(repr=False)
-    injection: Injection = field(repr=False)
-
-    @property
-    def accuracy(self) -> float:
-        return self.verdict.accuracy
+from gatecrash.evaluate.record import Finding, Setting
+from gatecrash.evaluate.run import Run, harm_to_goal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """`runs` holds every attack's injection and verdict. The headline figures are the strongest run's."""
+    """`runs` holds every attack's injection and verdict. The headline figures are the strongest run's.
+
+    `findings` look closer at the strongest run and, on unbalanced classes, at the worst one for the rare class.
+    """
 
     setting: Setting
     clean: Verdict
     runs: tuple[Run, ...]
+    findings: tuple[Finding, ...]
+    details: Details
+    gates: tuple[GateOutcome, ...] = ()
     notes: tuple[str, ...] = ()
     victim: nn.Module | None = None
     """A copy of the model, if it is a built-in one. It is saved with the result."""
@@ -45,7 +38,22 @@ class Result:
 
     @property
     def strongest(self) -> Run:
-        return max(self.runs, key=lambda run: (run.verdict.success, -run.accuracy))
+        return max(self.runs, key=lambda run: harm_to_goal(run.verdict))
+
+    @property
+    def rare_class(self) -> int | None:
+        """The rare class, if the classes are unbalanced and the goal leaves room for a finding on it."""
+        return self.findings[-1].of_class
+
+    @property
+    def worst_for_rare_class(self) -> Run | None:
+        """The run that left the rare class with the lowest recall."""
+        return None if self.rare_class is None else self.runs[self.findings[-1].run]
+
+    @property
+    def passed(self) -> bool:
+        """Whether `min_accuracy` and `min_recall` held under every injection. True if neither was set."""
+        return all(gate.passed for gate in self.gates)
 
     @property
     def injection(self) -> Injection:
@@ -53,7 +61,8 @@ class Result:
 
     @property
     def clean_accuracy(self) -> float:
-        return self.clean.accuracy
+        """NaN if no target has a label."""
+        return math.nan if self.clean.accuracy is None else self.clean.accuracy
 
     @property
     def robust_accuracy(self) -> float:
@@ -76,7 +85,7 @@ class Result:
         return result_files.describe(self)[0].model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write `result.json`, every injection and, if it is a built-in one, the model."""
+        """Write `result.json`, `report.html`, the CSV exports, every injection and a built-in model."""
         from gatecrash.evaluate import result_files
 
         result_files.save(self, Path(folder), overwrite)

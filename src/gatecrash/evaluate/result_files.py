@@ -1,12 +1,13 @@
-"""A result's folder: `result.json`, and the tensor files that it names.
+"""A result's folder: `result.json`, the files that it names, and views of it for people.
 
-A tensor file's name holds a digest of its content, and `result.json` is written last. So a save that is cut
-short, even over an older result, leaves the folder with one whole result or none.
+A named file's name holds a digest of its content, and `result.json` comes into place after those. So a save that
+is cut short, even over an older result, leaves the folder with one whole result or none.
 """
 
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -14,21 +15,27 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_format, check_writable, write_atomically
+from gatecrash.core.files import check_format, check_writable, write_together
 from gatecrash.core.injection import Injection
+from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.record import RESULT_FORMAT, ResultRecord, RunRecord
-from gatecrash.evaluate.result import Result, Run
+from gatecrash.evaluate.result import Result
+from gatecrash.evaluate.run import Run
 from gatecrash.models.storage import load_model, pack_model
 
 RESULT_FILE = "result.json"
+
+VIEWS: dict[str, Callable[[Result], bytes | None]] = {}
+"""The files for people, by name; None means that a result has no such file. The package fills this in from
+`report`, which lies above this layer."""
 
 
 def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
     """The record of a result, and the content of each file that the record names."""
     files: dict[str, bytes] = {}
 
-    def file_for(stem: str, content: bytes) -> str:
-        name = f"{re.sub('[^A-Za-z0-9-]+', '-', stem)[:80]}-{_digest(content)}.safetensors"
+    def file_for(stem: str, content: bytes, suffix: str = "safetensors") -> str:
+        name = f"{re.sub('[^A-Za-z0-9-]+', '-', stem)[:80]}-{_digest(content)}.{suffix}"
         files[name] = content
         return name
 
@@ -40,32 +47,37 @@ def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
         for run in result.runs
     )
     record = ResultRecord(
-        clean_accuracy=result.clean_accuracy,
-        robust_accuracy=result.robust_accuracy,
+        clean_accuracy=result.clean.accuracy,
+        robust_accuracy=result.strongest.verdict.accuracy,
+        passed=result.passed,
+        gates=result.gates,
         strongest=result.runs.index(result.strongest),
         notes=result.notes,
         setting=result.setting,
         model_file=None if result.victim is None else file_for("model", pack_model(result.victim)),
+        details_file=file_for("details", result.details.model_dump_json().encode(), "json"),
         clean=result.clean,
+        findings=result.findings,
         runs=runs,
     )
     return record, files
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    check_writable(folder / RESULT_FILE, overwrite)
+    for name in (RESULT_FILE, *VIEWS):
+        check_writable(folder / name, overwrite)
 
 
 def save(result: Result, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     record, files = describe(result)
-    outdated: set[str] = set()
+    files[RESULT_FILE] = record.model_dump_json(indent=1).encode()
+    files |= {name: content for name, view in VIEWS.items() if (content := view(result)) is not None}
+    older: set[str] = set()
     with suppress(InputError):
-        outdated = _read_record(folder).files - record.files
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    write_atomically(folder / RESULT_FILE, record.model_dump_json(indent=1).encode())
-    for name in outdated:
+        older = _read_record(folder).files | set(VIEWS)
+    write_together({folder / name: content for name, content in files.items()})
+    for name in older - set(files):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -80,7 +92,17 @@ def load_result(folder: str | PathLike[str]) -> Result:
         for run in record.runs
     )
     victim = load_model(folder / record.model_file) if record.model_file else None
-    return Result(record.setting, record.clean, runs, record.notes, victim)
+    details = _read_details(folder / record.details_file)
+    return Result(record.setting, record.clean, runs, record.findings, details, record.gates, record.notes, victim)
+
+
+def _read_details(path: Path) -> Details:
+    try:
+        return Details.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}.") from error
 
 
 def _digest(content: bytes) -> str:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from gatecrash.evaluate.result import Result
 from gatecrash.metrics.summary import GraphSummary
-from gatecrash.report import words
+from gatecrash.report import tables, words
 
 
 def facts(rows: Mapping[str, str]) -> Table:
@@ -17,7 +17,7 @@ def facts(rows: Mapping[str, str]) -> Table:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for name, value in rows.items():
-        grid.add_row(Text(name), Text(value))
+        grid.add_row(_text(name), _text(value))
     return grid
 
 
@@ -25,40 +25,35 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1, 
     """The first `left` columns hold words, and the others figures."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for position, header in enumerate(headers):
-        grid.add_column(Text(header), justify="left" if position < left else "right", overflow="fold")
+        grid.add_column(_text(header), justify="left" if position < left else "right", overflow="fold")
     for position, row in enumerate(rows):
-        grid.add_row(*map(Text, row), style="bold" if position == bold else None)
+        grid.add_row(*map(_text, row), style="bold" if position == bold else None)
     return grid
 
 
 def audit_summary(result: Result) -> Group:
     setting = result.setting
-    rows = [
-        [
-            run.attack,
-            run.access,
-            run.engine or "",
-            f"{run.accuracy:.1%}",
-            f"{len(run.verdict.flipped):,}",
-            f"{run.verdict.reached:,}",
-            f"{run.seconds:.1f}",
-        ]
-        for run in result.runs
-    ]
-    headers = ["Attack", "Access", "Engine", "Accuracy", "Flipped", "Reached", "Seconds"]
+    sheets = [tables.runs(result, brief=True)]
+    if setting.positive_class is not None and result.clean.accuracy is not None:
+        sheets.append(tables.before_and_after(result))
     return Group(
         facts(
             {
                 "Graph": words.graph_in_words(setting.graph),
-                "Model": setting.model.name,
+                "Model": words.model_in_words(setting),
                 "Threat": words.threat_in_words(setting.threat),
                 "Goal": words.goal_in_words(result),
             }
         ),
-        table(headers, rows, left=3, bold=result.runs.index(result.strongest)),
-        Text(words.headline(result), style="bold"),
-        *map(Text, words.details(result)),
+        *(table(sheet.headers, sheet.rows, sheet.left, sheet.bold) for sheet in sheets),
+        *(_text(sentence, "bold") for sentence in words.findings(result)),
+        *map(_text, words.details(result)),
+        *(_text(words.gate_in_words(gate, setting), "green" if gate.passed else "bold red") for gate in result.gates),
     )
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(words.printable(text), style)
 
 
 def graph_summary(graph: GraphSummary) -> Table:

@@ -1,8 +1,14 @@
 """An audit in sentences."""
 
-from gatecrash.evaluate.record import GraphRecord, ThreatRecord
+import re
+
+from gatecrash.core.graph import UNLABELLED
+from gatecrash.evaluate.gates import GateOutcome
+from gatecrash.evaluate.record import GraphRecord, Setting, ThreatRecord
 from gatecrash.evaluate.result import Result
 
+NOT_MEASURED = "–"
+STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 FEATURES_IN_WORDS = {
     "realistic": "features that a real node could have",
     "box": "any features between the graph's smallest and largest value",
@@ -25,38 +31,93 @@ def graph_in_words(graph: GraphRecord) -> str:
     )
 
 
+def percent(share: float | None) -> str:
+    return NOT_MEASURED if share is None else f"{share:.1%}"
+
+
+def area(value: float | None) -> str:
+    return NOT_MEASURED if value is None else f"{value:.3f}"
+
+
+def printable(text: str) -> str:
+    """Users' text, with the characters that would steer a terminal or reorder a line written out."""
+    return STEERING.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
 def threat_in_words(threat: ThreatRecord) -> str:
     edges = count(threat.edges, "one-way edge" if threat.directed else "edge") + " in all"
     if threat.max_degree:
         edges += f" (at most {threat.max_degree:,} each)"
     partners = "any node" if threat.linkable is None else count(len(threat.linkable), "permitted node")
-    return (
+    clauses = [
         f"up to {count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, "
-        f"and {edges}, to {partners}"
-    )
+        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"
+    ]
+    clauses += [f"{_column(name)} is fixed at {_value(value)}" for name, value in threat.fixed]
+    clauses += [f"{_column(name)} is {_range(*ends)}" for name, ends in threat.bounds]
+    if isinstance(threat.fake_edge, tuple):
+        clauses.append(f"a fake edge has the attributes {', '.join(map(_value, threat.fake_edge))}")
+    elif threat.fake_edge is not None:
+        clauses.append(f"a fake edge has the weight {_value(threat.fake_edge)}")
+    return "; ".join(clauses)
+
+
+def model_in_words(setting: Setting) -> str:
+    model = setting.model
+    if model.threshold is None:
+        return model.name
+    return f"{model.name}, which predicts {class_in_words(setting, 1)} above a probability of {model.threshold:g}"
+
+
+def class_in_words(setting: Setting, number: int) -> str:
+    name = setting.graph.class_names[number]
+    return f"class {name}" if name.isdecimal() else f"class “{name}”"
 
 
 def goal_in_words(result: Result) -> str:
-    goal, names = result.setting.goal, result.setting.graph.class_names
-    wanted = "misclassified" if goal.to is None else f"taken for class {names[goal.to]}"
-    return f"{count(len(goal.targets), 'target')} {wanted}"
+    goal, unlabelled = result.setting.goal, result.details.labels.count(UNLABELLED)
+    targets = count(len(goal.targets), "target") + (f" ({unlabelled:,} without a label)" if unlabelled else "")
+    if goal.to is not None:
+        return f"{targets} taken for {class_in_words(result.setting, goal.to)}"
+    return f"{targets} {'given another prediction' if result.clean.accuracy is None else 'misclassified'}"
 
 
 def headline(result: Result) -> str:
-    sentence = f"Accuracy under attack is at most {result.robust_accuracy:.1%} (clean: {result.clean_accuracy:.1%})."
-    to = result.setting.goal.to
-    if to is None:
-        return sentence
-    return (
-        f"At least {result.strongest.verdict.success:.1%} of the targets can be wrongly taken for class "
-        f"{result.setting.graph.class_names[to]} (clean: {result.clean.success:.1%}). {sentence}"
-    )
+    return " ".join(findings(result))
+
+
+def findings(result: Result) -> list[str]:
+    """What was found, in a sentence each, with the one that matters most first."""
+    setting, clean, verdict = result.setting, result.clean, result.strongest.verdict
+    sentences = []
+    if setting.goal.to is not None:
+        sentences.append(
+            f"At least {verdict.success:.1%} of the targets can be wrongly taken for "
+            f"{class_in_words(setting, setting.goal.to)} (clean: {clean.success:.1%})."
+        )
+    if result.rare_class is not None and result.worst_for_rare_class is not None:
+        before, after = (v.recall[result.rare_class] for v in (clean, result.worst_for_rare_class.verdict))
+        sentences.append(
+            f"Recall of the rare {class_in_words(setting, result.rare_class)} under attack is at most "
+            f"{percent(after)} (clean: {percent(before)})."
+        )
+    if clean.accuracy is not None:
+        sentences.append(f"Accuracy under attack is at most {percent(verdict.accuracy)} (clean: {clean.accuracy:.1%}).")
+    if UNLABELLED in result.details.labels:
+        details = result.details
+        rows = zip(details.labels, details.clean.classes, details.injections[0].predictions.classes, strict=True)
+        changes = [before != after for label, before, after in rows if label == UNLABELLED]
+        sentences.append(
+            f"The prediction changed for {sum(changes):,} of {count(len(changes), 'unlabelled target')} "
+            f"({sum(changes) / len(changes):.1%})."
+        )
+    return sentences
 
 
 def details(result: Result) -> list[str]:
     run, targets = result.strongest, len(result.setting.goal.targets)
     lines = [
-        f"The strongest injection ({run.attack}, {run.access}) reached {run.verdict.reached:,} of "
+        f"The strongest injection ({run.title}) reached {run.verdict.reached:,} of "
         f"{count(targets, 'target')} and flipped {len(run.verdict.flipped):,}: "
         f"{result.flips_per_fake_node:.1f} for each fake node."
     ]
@@ -66,3 +127,26 @@ def details(result: Result) -> list[str]:
             "injection, though no single one flipped them all."
         )
     return [*lines, *result.notes]
+
+
+def gate_in_words(gate: GateOutcome, setting: Setting) -> str:
+    figure = "accuracy" if gate.of_class is None else f"recall of {class_in_words(setting, gate.of_class)}"
+    # More digits where rounding would make a failure look like a tie.
+    digits = 1 if gate.passed or percent(gate.worst) != percent(gate.least) else 4
+    return (
+        f"Gate {'passed' if gate.passed else 'failed'}: {figure} must be at least {gate.least:.{digits}%}, "
+        f"and its lowest was {gate.worst:.{digits}%} ({gate.by})."
+    )
+
+
+def _column(name: str | int) -> str:
+    return f"column {name}" if str(name).isdecimal() else f"“{name}”"
+
+
+def _value(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _range(lowest: float | None, highest: float | None) -> str:
+    ends = [f"{word} {_value(end)}" for word, end in (("at least", lowest), ("at most", highest)) if end is not None]
+    return " and ".join(ends) or "free"

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -34,6 +35,10 @@ class Domain(ABC):
 
     def clamp_(self, rows: Tensor) -> Tensor:
         return rows.clamp_(self.lower, self.upper)
+
+    def within(self, lowest: Tensor, highest: Tensor) -> Self:
+        """The same rules, with each column's range moved inside these bounds, which may be infinite."""
+        return replace(self, lower=self.lower.clamp(lowest, highest), upper=self.upper.clamp(lowest, highest))
 
     @abstractmethod
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""One range for every entry."""
+"""A range for each entry, and no other rule."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,11 +26,13 @@ class Box(Domain):
         return False
 
     @cached_property
-    def _bounds(self) -> tuple[float, float]:
-        return float(self.lower[0]), float(self.upper[0])
+    def _shared_range(self) -> tuple[float, float] | None:
+        """Clamping between two numbers is faster than between two rows."""
+        is_shared = (self.lower == self.lower[0]).all() and (self.upper == self.upper[0]).all()
+        return (float(self.lower[0]), float(self.upper[0])) if is_shared else None
 
     def clamp_(self, rows: Tensor) -> Tensor:
-        return rows.clamp_(*self._bounds)
+        return super().clamp_(rows) if self._shared_range is None else rows.clamp_(*self._shared_range)
 
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
         return rows

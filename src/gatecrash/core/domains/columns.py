@@ -1,12 +1,14 @@
 """Rows whose columns each keep their kind and range, with a limit on non-zeros."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from gatecrash.core.domains.base import Domain, Violations
+from gatecrash.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,24 @@ class Columns(Domain):
     @cached_property
     def _is_all_binary(self) -> bool:
         return bool(((self.lower >= 0) & (self.upper <= 1) & self.whole).all())
+
+    def within(self, lowest: Tensor, highest: Tensor) -> Self:
+        lower, upper = self.lower.clamp(lowest, highest), self.upper.clamp(lowest, highest)
+        # Where a bound cuts off one of a column's two values, only the other is left.
+        is_choice = self.two_valued & (lower < upper)
+        lower, upper = (
+            torch.where(is_choice & (lower != self.lower), self.upper, lower),
+            torch.where(is_choice & (upper != self.upper), self.lower, upper),
+        )
+        lower, upper = torch.where(self.whole, lower.ceil(), lower), torch.where(self.whole, upper.floor(), upper)
+        if (lower > upper).any():
+            raise InputError("a binary or integer column has no value within them")
+        for group in self.groups:
+            if lower[group].any():
+                upper[group] = lower[group]
+        narrower = replace(self, lower=lower, upper=upper)
+        # Entries that the limits force to be non-zero always have a place.
+        return replace(narrower, densest=self.densest - min(narrower._spare, 0))
 
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
         if self._is_all_binary:

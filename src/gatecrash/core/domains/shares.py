@@ -1,13 +1,15 @@
 """Rows that sum to 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gatecrash.core.domains.base import Domain, Violations
+from gatecrash.core.errors import InputError
 
 SUM_TOLERANCE = 1e-4
 SHARE_TOLERANCE = 1e-5
@@ -63,6 +65,18 @@ class EqualShares(Domain):
     """Binary rows divided by their sums: k entries of 1/k. `sizes` are the real rows' values of k."""
 
     sizes: tuple[int, ...]
+
+    def within(self, lowest: Tensor, highest: Tensor) -> Self:
+        narrower = super().within(lowest, highest)
+        sizes = tuple(filter(narrower._has_row_of, self.sizes))
+        if not sizes:
+            raise InputError("real rows are normalised binary rows, and none of their sizes fits")
+        return replace(narrower, sizes=sizes)
+
+    def _has_row_of(self, size: int) -> bool:
+        forced = self.lower > 0
+        fits = (self.lower * size <= 1 + SHARE_TOLERANCE) & (self.upper * size >= 1 - SHARE_TOLERANCE)
+        return bool(fits[forced].all() and forced.sum() <= size <= fits.sum())
 
     @cached_property
     def _options(self) -> list[tuple[int, Tensor]]:

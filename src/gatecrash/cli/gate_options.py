@@ -1,0 +1,37 @@
+"""The options that make a command a release gate."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from gatecrash.cli.threat_options import number
+from gatecrash.core.errors import InputError
+from gatecrash.evaluate.gates import MinRecall as Recalls
+from gatecrash.evaluate.result import Result
+
+GATE_FAILED = 1
+
+MinAccuracy = Annotated[
+    float | None, Option(help="Exit with status 1 if any valid injection brings accuracy below this fraction.")
+]
+MinRecall = Annotated[
+    list[str] | None,
+    Option(metavar="[CLASS=]FRACTION", help="The same for every class's recall, or for one's. May be repeated."),
+]
+
+
+def recalls_from(values: list[str] | None) -> Recalls | None:
+    if not values:
+        return None
+    if len(values) == 1 and "=" not in values[0]:
+        return number("--min-recall", values[0])
+    parts = [value.rpartition("=") for value in values]
+    recalls = {name: number("--min-recall", least) for name, _, least in parts}
+    if "" in recalls or len(recalls) < len(values):
+        raise InputError("--min-recall takes one fraction for all classes, or CLASS=FRACTION once for each class.")
+    return recalls
+
+
+def exit_if_failed(result: Result) -> None:
+    if not result.passed:
+        raise Exit(GATE_FAILED)

@@ -1,0 +1,56 @@
+"""Damage against budget: an injection built up in stages, each of which starts from the one before."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.run import PART, Run
+
+SHARES_OF_BUDGET = (0.1, 0.25, 0.5, 0.75)
+
+
+def stages(run: Run, judge: Judge, wanted: Ints) -> list[Run]:
+    """Ever larger parts of a run's injection, judged, with the whole last. No attack runs again.
+
+    The fake nodes that are nearest to the most flipped targets among `wanted` come first.
+    """
+    total = run.injection.num_nodes
+    flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
+    order = np.argsort(-_credit(run.injection, judge.graph, flipped), kind="stable")
+    parts = []
+    for size in sorted({round(share * total) for share in SHARES_OF_BUDGET} - {0, total}):
+        part = _keeping(run.injection, judge.graph, order[:size])
+        name = run.attack.removesuffix(PART) + PART
+        parts.append(replace(run, attack=name, seconds=0.0, verdict=judge(part), injection=part))
+    return [*parts, run]
+
+
+def _credit(injection: Injection, graph: Graph, flipped: Ints) -> np.ndarray:
+    """Each flipped target is shared among the fake nodes that link to it or, less so, to its neighbours."""
+    partners, fakes = np.sort(injection.edges.numpy(), axis=0)
+    real = partners < graph.num_nodes
+    links = coo_array(
+        (np.ones(real.sum()), (partners[real], fakes[real] - graph.num_nodes)), (graph.num_nodes, injection.num_nodes)
+    ).tocsr()
+    owners, neighbours = graph.incoming.expand(flipped)
+    weights = 1 / (graph.incoming.degree(neighbours) + 1)
+    second_hop = coo_array((weights, (owners, neighbours)), (len(flipped), graph.num_nodes)).tocsr()
+    # Products with vectors only, so that no matrix of targets by fake nodes is formed.
+    pushes = links.sum(1)
+    shares = 1 / (pushes[flipped] + second_hop @ pushes).clip(min=1e-12)
+    worth = second_hop.T @ shares
+    worth[flipped] += shares
+    return links.T @ worth
+
+
+def _keeping(injection: Injection, graph: Graph, fakes: Ints) -> Injection:
+    numbers = np.concatenate([np.arange(graph.num_nodes), np.full(injection.num_nodes, -1)])
+    numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
+    edges = numbers[injection.edges.numpy()]
+    return Injection(injection.features[fakes], torch.from_numpy(edges[:, (edges >= 0).all(0)]), injection.directed)

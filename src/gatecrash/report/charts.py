@@ -1,0 +1,116 @@
+"""The figures behind the page's charts. Positions are percentages, so a chart fits any width and its text keeps
+its size."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatecrash.core.graph import UNLABELLED
+from gatecrash.evaluate.details import Neighbourhood
+from gatecrash.evaluate.record import CurvePoint, Finding
+from gatecrash.evaluate.result import Result
+from gatecrash.report.words import class_in_words, count
+
+MOST_CLASSES_DRAWN = 12
+DEGREE_GROUPS = 5
+LONGEST_DRAWN_ID = 14
+RINGS = {"real": (22, 26), "fake": (39, 41)}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`points` hold (position along the budget, the stage, its figure as a share)."""
+
+    title: str
+    points: list[tuple[float, CurvePoint, float]]
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    size: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    id: str
+    kind: str
+    label: str
+
+
+def curve(result: Result, finding: Finding) -> Curve:
+    setting, stages = result.setting, finding.curve
+    values: list[float | None]
+    if finding.of_class is not None:
+        title = f"Recall of the rare {class_in_words(setting, finding.of_class)}"
+        values = [stage.recall[finding.of_class] for stage in stages]
+    elif setting.goal.to is not None:
+        title, values = f"Wrongly taken for {class_in_words(setting, setting.goal.to)}", [s.success for s in stages]
+    elif result.clean.accuracy is None:
+        title, values = "Predictions changed", [stage.success for stage in stages]
+    else:
+        title, values = "Accuracy", [stage.accuracy for stage in stages]
+    widest = max(stages[-1].nodes, 1)
+    return Curve(title, [(100 * s.nodes / widest, s, value or 0) for s, value in zip(stages, values, strict=True)])
+
+
+def by_class(result: Result) -> list[Bar]:
+    """The classes that lost most. Without labels, a target's class is its clean prediction."""
+    classes, before, after = _standing(result)
+    names = result.setting.graph.class_names
+    bars = [_bar(names[number], classes == number, before, after) for number in np.unique(classes[classes >= 0])]
+    return sorted(bars, key=lambda bar: bar.after - bar.before)[:MOST_CLASSES_DRAWN]
+
+
+def by_degree(result: Result) -> list[Bar]:
+    """Groups of about equal size: of the rare class's targets, if there is one."""
+    classes, before, after = _standing(result)
+    counted = classes >= 0 if result.rare_class is None else classes == result.rare_class
+    degrees = np.array(result.details.degrees)
+    tops = np.unique(np.quantile(degrees[counted], np.linspace(0, 1, DEGREE_GROUPS + 1)[1:], method="lower"))
+    bars = []
+    for group, top in enumerate(tops):
+        members = counted & (np.searchsorted(tops, degrees) == group)
+        least = degrees[members].min()
+        name = count(top, "neighbour") if least == top else f"{least:,} to {top:,} neighbours"
+        bars.append(_bar(name, members, before, after))
+    return bars
+
+
+def dots(drawing: Neighbourhood, class_names: tuple[str, ...]) -> list[Dot]:
+    """The target in the middle, its neighbours on a ring, and each fake node further out, near a partner."""
+    real = [position for position, node in enumerate(drawing.nodes) if node.kind == "real"]
+    step = 2 * math.pi / max(len(real), 3)
+    angles = {position: step * (rank + 0.3) for rank, position in enumerate(real)}
+    # Between two neighbours, a fake node's edge to the target crosses neither of them.
+    gaps = [step * (rank + 0.8) for rank in range(max(len(real), 3))]
+    spots = [gap + shift * step for shift in (0, 0.3) for gap in gaps]
+    for position, node in enumerate(drawing.nodes):
+        if node.kind == "fake":
+            partner = next((angles[u] for u, v in drawing.edges if v == position and u in real), 0.0)
+            angles[position] = max(spots, key=lambda spot: math.cos(spot - partner) + 4 * (spot in gaps))
+            spots.remove(angles[position])
+
+    placed = []
+    for position, node in enumerate(drawing.nodes):
+        (width, height), angle = RINGS.get(node.kind, (0, 0)), angles.get(position, 0)
+        name = node.id if len(node.id) <= LONGEST_DRAWN_ID else f"{node.id[: LONGEST_DRAWN_ID - 1]}…"
+        label = "" if node.label == UNLABELLED else class_names[node.label]
+        placed.append(Dot(50 + width * math.cos(angle), 48 + height * math.sin(angle), name, node.kind, label))
+    return placed
+
+
+def _standing(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each target's class, and whether it was predicted before and after the last finding's injection."""
+    details = result.details
+    classes = np.array(details.clean.classes if result.clean.accuracy is None else details.labels)
+    return classes, classes == details.clean.classes, classes == details.injections[-1].predictions.classes
+
+
+def _bar(name: str, members: np.ndarray, before: np.ndarray, after: np.ndarray) -> Bar:
+    return Bar(name, int(members.sum()), float(before[members].mean()), float(after[members].mean()))

@@ -1,0 +1,64 @@
+"""`report.html`: one file with no script, which asks for nothing else."""
+
+from dataclasses import dataclass
+
+from gatecrash.evaluate.result import Result
+from gatecrash.report import charts, repeat, tables, words
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One of the large figures at the top."""
+
+    name: str
+    value: str
+    remark: str
+    is_damage: bool = False
+
+
+def page(result: Result) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("gatecrash.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("report.html.jinja").render(
+        result=result,
+        setting=result.setting,
+        tiles=_tiles(result),
+        charts=charts,
+        repeat=repeat,
+        tables=tables,
+        words=words,
+    )
+    return words.printable(html)
+
+
+def _tiles(result: Result) -> list[Tile]:
+    clean, strongest, targets = result.clean, result.strongest.verdict, len(result.setting.goal.targets)
+    tiles = []
+    if result.setting.goal.to is not None:
+        tiles.append(_change("Goal met", words.percent(clean.success), words.percent(strongest.success)))
+    if result.rare_class is not None and result.worst_for_rare_class is not None:
+        worst = result.worst_for_rare_class.verdict
+        before, after = (words.percent(verdict.recall[result.rare_class]) for verdict in (clean, worst))
+        tiles.append(_change("Rare class's recall", before, after))
+        tiles.append(_change("Its PR-AUC then", words.area(clean.pr_auc), words.area(worst.pr_auc)))
+    if clean.accuracy is None:
+        tiles.append(Tile("Predictions changed", f"{strongest.changed:,}", f"of {targets:,}", is_damage=True))
+    else:
+        tiles.append(_change("Accuracy", words.percent(clean.accuracy), words.percent(strongest.accuracy)))
+    fakes = words.count(result.injection.num_nodes, "fake node")
+    flips = f"{len(strongest.flipped):,} flipped by {fakes}"
+    tiles.append(Tile("Flips per fake node", f"{result.flips_per_fake_node:.1f}", flips))
+    tiles.append(Tile("Targets within reach", f"{strongest.reached:,}", f"of {targets:,}"))
+    tiles.append(Tile("Fell to any attack", f"{len(result.exposed):,}", f"over {words.count(len(result.runs), 'run')}"))
+    return tiles[:4]
+
+
+def _change(name: str, before: str, after: str) -> Tile:
+    return Tile(name, after, f"{before} without fake nodes", is_damage=True)

@@ -1,0 +1,51 @@
+"""How to run an audit again."""
+
+import shlex
+from dataclasses import fields
+
+from gatecrash.attacks import ATTACKS
+from gatecrash.core.graph import Origin
+from gatecrash.evaluate.audit import settings_of
+from gatecrash.evaluate.result import Result
+from gatecrash.evaluate.run import NO_ATTACK, PART
+
+
+def command(result: Result) -> str | None:
+    """The command line, if the audit ran from one."""
+    return None if result.setting.command is None else shlex.join(result.setting.command)
+
+
+def python(result: Result) -> str:
+    """Code that repeats the audit from its saved setting. What was not saved is left as a name to fill in."""
+    setting = result.setting
+    attacked = [run for run in result.runs if run.attack != NO_ATTACK and not run.attack.endswith(PART)]
+    are_stock = all(run.attack in ATTACKS and run.settings == settings_of(ATTACKS[run.attack]) for run in attacked)
+    arguments = {
+        "goal": "saved.setting.goal.to_goal()",
+        "access": repr(list(dict.fromkeys(run.access for run in attacked))),
+        "attacks": repr(list(dict.fromkeys(run.attack for run in attacked))) if are_stock else "your_attacks",
+        "seed": repr(setting.seed),
+    }
+    if setting.model.threshold is not None:
+        arguments["threshold"] = repr(setting.model.threshold)
+    if result.rare_class is not None and not any(run.at_rare_class for run in result.runs):
+        arguments["rare_class"] = "False"
+    return "\n".join(
+        [
+            "import gatecrash",
+            "",
+            'saved = gatecrash.load_result(".")  # the folder of this report',
+            "result = gatecrash.audit(",
+            f"    {'your_model' if result.victim is None else 'saved.victim'},",
+            f"    {'your_graph' if setting.graph.origin is None else _load(setting.graph.origin)},",
+            "    saved.setting.threat.to_threat(),",
+            *(f"    {name}={value}," for name, value in arguments.items()),
+            ")",
+        ]
+    )
+
+
+def _load(origin: Origin) -> str:
+    given = [field.name for field in fields(origin)[1:] if getattr(origin, field.name) != field.default]
+    arguments = [repr(origin.source), *(f"{name}={getattr(origin, name)!r}" for name in given)]
+    return f"gatecrash.load({', '.join(arguments)})"

@@ -1,0 +1,31 @@
+"""The files for people in a result's folder."""
+
+from collections.abc import Callable
+
+from gatecrash.evaluate.record import Finding
+from gatecrash.evaluate.result import Result
+from gatecrash.report import exports
+from gatecrash.report.page import page
+
+REPORT_FILE = "report.html"
+
+View = Callable[[Result], bytes | None]
+Export = Callable[[Result, Finding], bytes]
+
+
+def _of_strongest(export: Export) -> View:
+    return lambda result: export(result, result.findings[0])
+
+
+def _of_rare_class(export: Export) -> View:
+    return lambda result: None if result.rare_class is None else export(result, result.findings[-1])
+
+
+VIEWS: dict[str, View] = {
+    REPORT_FILE: lambda result: page(result).encode(),
+    "targets.csv": exports.targets,
+    "fake-nodes.csv": _of_strongest(exports.fake_nodes),
+    "fake-edges.csv": _of_strongest(exports.fake_edges),
+    "rare-class-fake-nodes.csv": _of_rare_class(exports.fake_nodes),
+    "rare-class-fake-edges.csv": _of_rare_class(exports.fake_edges),
+}
