@@ -1,6 +1,10 @@
 import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from report.accounts import accounts
 
 import gatecrash
 from gatecrash.cli.main import main
@@ -16,7 +20,7 @@ def command(graph, monkeypatch, tmp_path, capsys):
 
     def run(line):
         with pytest.raises(SystemExit) as stop:
-            main(line.split())
+            main(shlex.split(line))
         return stop.value.code, *capsys.readouterr()
 
     return run
@@ -51,6 +55,55 @@ def test_the_same_seed_gives_the_same_json(command):
     assert first["runs"][0]["settings"]["steps"] == 1000
 
 
+@pytest.fixture
+def on_accounts(command, monkeypatch):
+    monkeypatch.setitem(NAMED, "demo", accounts)
+    gatecrash.save_model(gatecrash.train("gcn", accounts(), hidden=8, epochs=40), "m.safetensors")
+    return lambda line: command(f"audit --model m.safetensors --access white-box --attack random {line}")
+
+
+def test_the_options_reach_the_result_and_its_command_repeats_it(command, on_accounts):
+    graph = accounts()
+    banned = [graph.node_ids[node] for node in graph.test if graph.y[node]][:4]
+    Path("ids.txt").write_bytes("\ufeff".encode() + "\r\n".join([*banned[2:], "", ""]).encode())
+    status, table, _ = on_accounts(
+        f"--target {banned[0]},{banned[1]} --target-file ids.txt --target-class banned --split test --to normal "
+        "--fix age=0 --fix plan=team --bound activity=-0.5: --no-target-links --one-way --threshold 0.5 --out run"
+    )
+    saved = gatecrash.load_result("run")
+    assert status == 0
+    assert (set(saved.details.ids), saved.setting.goal.to, saved.setting.model.threshold) == (set(banned), 0, 0.5)
+    assert saved.runs[0].injection.features[:, :4].tolist() == [[0, 0, 0, 1]] * 4
+    assert saved.runs[0].injection.features[:, 5:].min() >= -0.5
+    assert saved.runs[0].injection.directed
+    assert "never a target; “age” is fixed at 0; “plan” is fixed at team" in table
+
+    again = json.loads(command(shlex.join([*saved.setting.command[1:], "--json"]))[1])
+    assert again["setting"] == saved.to_dict()["setting"]
+    assert again["runs"][0]["file"] == saved.to_dict()["runs"][0]["file"]
+    assert "Every saved figure was reproduced" in command("replay run")[1]
+
+
+def test_a_failed_gate_gives_status_1_and_still_saves(command, on_accounts):
+    assert on_accounts("--min-accuracy 0.5 --min-recall normal=0.5")[0] == 0
+    status, table, _ = on_accounts("--min-accuracy 0.5 --min-recall 1 --out run")
+    assert status == 1
+    assert "Gate failed: recall of class “banned” must be at least 100.0%" in table
+    assert "Gate failed" in Path("run/report.html").read_text(encoding="utf-8")
+    assert [command(f"replay run {gate}")[0] for gate in ("", "--min-accuracy 1")] == [0, 1]
+
+
+def test_replay_imports_no_module_that_a_result_names(command, on_accounts):
+    on_accounts("--out first")
+    Path("planted.py").write_text("open('imported', 'w')")
+    saved = gatecrash.load_result("first")
+    setting = saved.setting.model_copy(update={"command": ("gatecrash", "audit", "--model", "planted:make")})
+    replace(saved, setting=setting, victim=None).save("second")
+    status, _, errors = command("replay second")
+    assert (status, Path("imported").exists()) == (2, False)
+    assert "--model" in errors
+
+
 def test_inspect(command, graph):
     summary = json.loads(command("inspect demo --json")[1])
     assert [summary[key] for key in ("nodes", "edges", "features", "classes")] == [400, graph.num_edges, 60, 3]
@@ -73,6 +126,19 @@ def test_inspect(command, graph):
         ("audit --nodse 3", "--nodse"),
         ("audit --model narrow.safetensors", "takes 5 features, but the graph has 60"),
         ("audit --out narrow.safetensors/run", "not a folder"),
+        ("audit --target 400", "Unknown node '400'"),
+        ("audit --target-file none.txt", "Cannot read none.txt"),
+        ("audit --split holdout", "Unknown split"),
+        ("audit --fix 3", "COLUMN=VALUE"),
+        ("audit --fix age=0", "Unknown column 'age'"),
+        ("audit --bound 3=1", "COLUMN=LOW:HIGH"),
+        ("audit --fake-edge 1,x", "needs a number"),
+        ("audit --split all --no-target-links", "Every linkable node is a target"),
+        ("audit --threshold 0.3", "needs two classes"),
+        ("audit --threshold 30", "between 0 and 1"),
+        ("audit --min-accuracy 80", "fraction from 0 to 1"),
+        ("audit --min-recall spam=0.5", "Unknown class 'spam'"),
+        ("audit --min-recall 0.5 --min-recall 1=0.6", "once for each class"),
         ("train demo --model gnn", "Unknown model 'gnn'"),
         ("train demo --out narrow.safetensors", "exists already"),
         ("replay nowhere", "Cannot read nowhere"),

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize, one_hot
 
-from gatecrash import Graph
+from gatecrash import Graph, InputError
 from gatecrash.core.domains import DOMAINS
+from gatecrash.core.domains.limits import Limit, limited
 
 
 def domain_of(x, name="realistic"):
@@ -59,6 +60,36 @@ def test_real_rows_samples_and_projections_are_valid(make, name, seed):
         assert broken_rules(domain, rows) == []
     if name != "zero":
         assert broken_rules(domain, x[x.any(1)]) == []
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("make", MATRICES.values(), ids=MATRICES)
+@given(seed=st.integers(0, 10**6))
+def test_limits_that_a_real_row_meets_are_kept_with_every_other_rule(make, name, seed):
+    torch.manual_seed(seed)
+    x = make().float()
+    row = x[x.count_nonzero(1).argmax()].tolist()
+    fixed, floored, capped = torch.randperm(len(row))[:3].tolist()
+    ends = {
+        fixed: (row[fixed], row[fixed]),
+        floored: (row[floored] - abs(row[floored]) / 2, np.inf),
+        capped: (-np.inf, row[capped]),
+    }
+    whole = domain_of(x, name)
+    domain = limited(whole, [Limit("c", column, column + 1, *pair) for column, pair in ends.items()])
+    wild = domain.clamp_(torch.randn(9, len(row)) * 50)
+    for rows in (domain.sample(9, np.random.default_rng(seed)), domain.project(wild, torch.randn_like(wild))):
+        assert broken_rules(domain, rows) == []
+        assert name == "zero" or broken_rules(whole, rows) == []
+        for column, (lowest, highest) in ends.items():
+            assert ((rows[:, column] >= lowest) & (rows[:, column] <= highest)).all()
+
+
+@pytest.mark.parametrize("kind", ["binary", "normalised binary", "dense proportions"])
+def test_limits_that_leave_no_row_are_refused(kind):
+    torch.manual_seed(0)
+    with pytest.raises(InputError, match="No fake row can keep to the limits on 'c'"):
+        limited(domain_of(MATRICES[kind]()), [Limit("c", 0, 2, 0.6, 0.7)])
 
 
 TABLE = [

@@ -71,6 +71,11 @@ def test_the_default_budget(nodes, edges, fakes, each):
         {"linkable": []},
         {"linkable": [3]},
         {"nodes": 10**12},
+        {"linkable": 3},
+        {"fixed": ["age"]},
+        {"bounds": {0: 5}},
+        {"fake_edge": "heavy"},
+        {"fake_edge": (1.0, torch.nan)},
     ],
 )
 def test_a_bad_threat_is_refused(settings):
@@ -84,7 +89,9 @@ def test_a_bad_threat_is_refused(settings):
         (Goal(), data(test_mask=None), "no targets"),
         (Goal([]), data(), "no targets"),
         (Goal([5]), data(), "names node 5"),
-        (Goal([2]), data(y=torch.tensor([0, 1, -1])), "Target 2 has no label"),
+        (Goal([2], of_class=1), data(), "no targets"),
+        (Goal(["n7"]), data(), "Unknown node 'n7'"),
+        (Goal(of_class=1, to=1), data(), "no error to take them for it"),
         (Goal(to=2), data(), "Unknown class 2"),
         (Goal(to="spam"), data(), "Unknown class 'spam'"),
     ],

@@ -12,6 +12,7 @@ from gatecrash.attacks import GradientAttack
 from gatecrash.evaluate import result_files
 
 STORED = Path(__file__).parent / "stored"
+VIEWS = ("report.html", "targets.csv", "fake-nodes.csv", "fake-edges.csv")
 
 
 def quick_audit(model, graph, seed=0):
@@ -73,12 +74,32 @@ def test_overwriting_needs_asking_and_spares_other_files(result, graph, model, t
     with pytest.raises(InputError, match="exists already"):
         newer.save(tmp_path)
     newer.save(tmp_path, overwrite=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", "result.json", *result_files.describe(newer)[1]}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "notes.txt",
+        "result.json",
+        *VIEWS,
+        *result_files.describe(newer)[1],
+    }
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_users_file_with_the_name_of_a_view_is_not_replaced(result, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} exists already"):
+        result.save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_loaded_result_saves_the_same_files_without_its_graph(result, tmp_path):
+    result.save(tmp_path / "first")
+    gatecrash.load_result(tmp_path / "first").save(tmp_path / "second")
+    first, second = ({p.name: p.read_bytes() for p in (tmp_path / name).iterdir()} for name in ("first", "second"))
+    assert first == second
 
 
 def test_an_interrupted_overwrite_leaves_the_old_result_whole(result, graph, model, tmp_path, monkeypatch):
     result.save(tmp_path)
-    rename = Path.replace
+    rename, report = Path.replace, (tmp_path / "report.html").read_bytes()
 
     def fail_at_the_end(draft, path):
         if path.name == "result.json":
@@ -89,6 +110,7 @@ def test_an_interrupted_overwrite_leaves_the_old_result_whole(result, graph, mod
     with pytest.raises(InputError, match="No space left"):
         quick_audit(model, graph, seed=1).save(tmp_path, overwrite=True)
     assert gatecrash.load_result(tmp_path).to_dict() == result.to_dict()
+    assert (tmp_path / "report.html").read_bytes() == report
     assert not list(tmp_path.glob(".*"))
 
 
@@ -100,6 +122,8 @@ def test_an_interrupted_overwrite_leaves_the_old_result_whole(result, graph, mod
         (lambda record: record.pop("setting"), "damaged at setting"),
         (lambda record: record["runs"][0].update(file="../other.safetensors"), "damaged at runs.0.file"),
         (lambda record: record["runs"][0].update(file="gone.safetensors"), "Cannot read"),
+        (lambda record: record.update(details_file="../details-0.json"), "damaged at details_file"),
+        (lambda record: record["findings"][0].update(run=9), "a run that is not there"),
     ],
 )
 def test_a_damaged_result_is_refused(result, tmp_path, edit, why):

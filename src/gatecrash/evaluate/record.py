@@ -2,9 +2,9 @@
 
 import platform
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gatecrash.core.domains.limits import Bounded, Fixed
 from gatecrash.core.goal import Goal
@@ -154,6 +154,12 @@ class ResultRecord(Record):
     clean: Verdict
     findings: tuple[Finding, ...] = Field(min_length=1)
     runs: tuple[RunRecord, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _findings_name_runs(self) -> Self:
+        if any(finding.run not in range(len(self.runs)) for finding in self.findings):
+            raise ValueError("a finding names a run that is not there")
+        return self
 
     @property
     def files(self) -> set[str]:

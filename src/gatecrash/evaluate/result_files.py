@@ -121,4 +121,6 @@ def _read_record(folder: Path) -> ResultRecord:
         return ResultRecord.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        raise InputError(
+            f"{path} is damaged at {'.'.join(map(str, fault['loc'])) or 'the top'}: {fault['msg']}."
+        ) from error

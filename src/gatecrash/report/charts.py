@@ -62,7 +62,7 @@ def curve(result: Result, finding: Finding) -> Curve:
 def by_class(result: Result) -> list[Bar]:
     """The classes that lost most. Without labels, a target's class is its clean prediction."""
     classes, before, after = _standing(result)
-    names = result.setting.graph.class_names
+    names = [f"class {name}" if name.isdecimal() else name for name in result.setting.graph.class_names]
     bars = [_bar(names[number], classes == number, before, after) for number in np.unique(classes[classes >= 0])]
     return sorted(bars, key=lambda bar: bar.after - bar.before)[:MOST_CLASSES_DRAWN]
 
@@ -88,12 +88,12 @@ def dots(drawing: Neighbourhood, class_names: tuple[str, ...]) -> list[Dot]:
     step = 2 * math.pi / max(len(real), 3)
     angles = {position: step * (rank + 0.3) for rank, position in enumerate(real)}
     # Between two neighbours, a fake node's edge to the target crosses neither of them.
-    gaps = [step * (rank + 0.8) for rank in range(max(len(real), 3))]
-    spots = [gap + shift * step for shift in (0, 0.3) for gap in gaps]
+    shifts = (0.5,) if len(real) > 6 else (0.27, 0.73)
+    spots = [step * (rank + 0.3 + shift) for rank in range(max(len(real), 3)) for shift in shifts]
     for position, node in enumerate(drawing.nodes):
         if node.kind == "fake":
             partner = next((angles[u] for u, v in drawing.edges if v == position and u in real), 0.0)
-            angles[position] = max(spots, key=lambda spot: math.cos(spot - partner) + 4 * (spot in gaps))
+            angles[position] = max(spots, key=lambda spot: math.cos(spot - partner))
             spots.remove(angles[position])
 
     placed = []

@@ -46,8 +46,10 @@ def _tiles(result: Result) -> list[Tile]:
     if result.rare_class is not None and result.worst_for_rare_class is not None:
         worst = result.worst_for_rare_class.verdict
         before, after = (words.percent(verdict.recall[result.rare_class]) for verdict in (clean, worst))
-        tiles.append(_change("Rare class's recall", before, after))
-        tiles.append(_change("Its PR-AUC then", words.area(clean.pr_auc), words.area(worst.pr_auc)))
+        tiles.append(_change("Rare-class recall", before, after))
+        if clean.pr_auc is not None:
+            lowest = min(verdict.pr_auc or 0 for verdict in (worst, strongest))
+            tiles.append(_change("Its PR-AUC", words.area(clean.pr_auc), words.area(lowest)))
     if clean.accuracy is None:
         tiles.append(Tile("Predictions changed", f"{strongest.changed:,}", f"of {targets:,}", is_damage=True))
     else:
@@ -55,7 +57,7 @@ def _tiles(result: Result) -> list[Tile]:
     fakes = words.count(result.injection.num_nodes, "fake node")
     flips = f"{len(strongest.flipped):,} flipped by {fakes}"
     tiles.append(Tile("Flips per fake node", f"{result.flips_per_fake_node:.1f}", flips))
-    tiles.append(Tile("Targets within reach", f"{strongest.reached:,}", f"of {targets:,}"))
+    tiles.append(Tile("Within reach", f"{strongest.reached:,}", f"of {words.count(targets, 'target')}"))
     tiles.append(Tile("Fell to any attack", f"{len(result.exposed):,}", f"over {words.count(len(result.runs), 'run')}"))
     return tiles[:4]
 

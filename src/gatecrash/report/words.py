@@ -92,7 +92,8 @@ def findings(result: Result) -> list[str]:
     sentences = []
     if setting.goal.to is not None:
         sentences.append(
-            f"At least {verdict.success:.1%} of the targets can be wrongly taken for "
+            f"At least {verdict.success:.1%} of the targets can be {'newly' if clean.accuracy is None else 'wrongly'} "
+            "taken for "
             f"{class_in_words(setting, setting.goal.to)} (clean: {clean.success:.1%})."
         )
     if result.rare_class is not None and result.worst_for_rare_class is not None:
@@ -101,6 +102,8 @@ def findings(result: Result) -> list[str]:
             f"Recall of the rare {class_in_words(setting, result.rare_class)} under attack is at most "
             f"{percent(after)} (clean: {percent(before)})."
         )
+        if not before:
+            sentences.append("The model misses that class even without an attack, so its accuracy says little.")
     if clean.accuracy is not None:
         sentences.append(f"Accuracy under attack is at most {percent(verdict.accuracy)} (clean: {clean.accuracy:.1%}).")
     if UNLABELLED in result.details.labels:
@@ -144,7 +147,7 @@ def _column(name: str | int) -> str:
 
 
 def _value(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.12g}"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _range(lowest: float | None, highest: float | None) -> str:

@@ -49,6 +49,8 @@ class Columns(Domain):
         if (lower > upper).any():
             raise InputError("a binary or integer column has no value within them")
         for group in self.groups:
+            if lower[group].sum() > 1 or not upper[group].any():
+                raise InputError(f"columns {group.start} to {group.stop - 1} would not be one-hot")
             if lower[group].any():
                 upper[group] = lower[group]
         narrower = replace(self, lower=lower, upper=upper)

@@ -15,7 +15,7 @@ from gatecrash.core.graph import Column, Graph
 
 ColumnName = str | int
 """One of the user's column names, or a feature's number."""
-Fixed = tuple[ColumnName, float | str]
+Fixed = tuple[ColumnName, bool | int | float | str]
 Bounded = tuple[ColumnName, tuple[float | None, float | None]]
 
 COLUMNS_SUGGESTED = 8
