@@ -6,6 +6,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash import Goal, Injection, InputError, Threat, generate
 from gatecrash.core.graph import as_graph
+from gatecrash.evaluate.record import ThreatRecord
 
 
 def data(**changes):
@@ -81,6 +82,12 @@ def test_the_default_budget(nodes, edges, fakes, each):
 def test_a_bad_threat_is_refused(settings):
     with pytest.raises(InputError):
         Threat(**settings).on(as_graph(data()))
+
+
+@pytest.mark.parametrize(("given", "kept"), [(2, 2.0), ([1, 0.5], (1.0, 0.5))])
+def test_a_fake_edge_survives_its_record(given, kept):
+    record = ThreatRecord(**vars(Threat(1, 1, fake_edge=given)))
+    assert ThreatRecord.model_validate_json(record.model_dump_json()).to_threat().fake_edge == kept
 
 
 @pytest.mark.parametrize(
