@@ -6,6 +6,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash import Goal, Injection, InputError, Threat, generate
 from gatecrash.core.graph import as_graph
+from gatecrash.evaluate.record import ThreatRecord
 
 
 def data(**changes):
@@ -71,11 +72,22 @@ def test_the_default_budget(nodes, edges, fakes, each):
         {"linkable": []},
         {"linkable": [3]},
         {"nodes": 10**12},
+        {"linkable": 3},
+        {"fixed": ["age"]},
+        {"bounds": {0: 5}},
+        {"fake_edge": "heavy"},
+        {"fake_edge": (1.0, torch.nan)},
     ],
 )
 def test_a_bad_threat_is_refused(settings):
     with pytest.raises(InputError):
         Threat(**settings).on(as_graph(data()))
+
+
+@pytest.mark.parametrize(("given", "kept"), [(2, 2.0), ([1, 0.5], (1.0, 0.5))])
+def test_a_fake_edge_survives_its_record(given, kept):
+    record = ThreatRecord(**vars(Threat(1, 1, fake_edge=given)))
+    assert ThreatRecord.model_validate_json(record.model_dump_json()).to_threat().fake_edge == kept
 
 
 @pytest.mark.parametrize(
@@ -84,7 +96,9 @@ def test_a_bad_threat_is_refused(settings):
         (Goal(), data(test_mask=None), "no targets"),
         (Goal([]), data(), "no targets"),
         (Goal([5]), data(), "names node 5"),
-        (Goal([2]), data(y=torch.tensor([0, 1, -1])), "Target 2 has no label"),
+        (Goal([2], of_class=1), data(), "no targets"),
+        (Goal(["n7"]), data(), "Unknown node 'n7'"),
+        (Goal(of_class=1, to=1), data(), "no error to take them for it"),
         (Goal(to=2), data(), "Unknown class 2"),
         (Goal(to="spam"), data(), "Unknown class 'spam'"),
     ],
