@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Ints, distinct, fingerprint, node_numbers
@@ -14,6 +14,7 @@ from gatecrash.core.errors import InputError
 
 UNLABELLED = -1
 SPLITS = ("train", "val", "test")
+EDGE_FIELDS = ("edge_weight", "edge_attr")
 
 
 def _no_nodes() -> Ints:
@@ -68,6 +69,8 @@ class Graph:
     def __post_init__(self) -> None:
         _check_features(self.x)
         _check_edges(self.edge_index, self.num_nodes)
+        for name, values in self.edge_values.items():
+            _check_edge_values(name, values, self.edge_index.shape[1])
         if self.y.shape != (self.num_nodes,):
             raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
         for split in SPLITS:
@@ -97,6 +100,11 @@ class Graph:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def edge_values(self) -> dict[str, Tensor]:
+        """`edge_weight` and `edge_attr`, as far as the graph has them."""
+        return {name: getattr(self, name) for name in EDGE_FIELDS if getattr(self, name) is not None}
 
     @cached_property
     def num_edges(self) -> int:
@@ -130,8 +138,8 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the features, edges and labels."""
-        return fingerprint([self.x, self.edge_index, self.y])
+        """A digest of the features, edges, labels and edge values."""
+        return fingerprint([self.x, self.edge_index, self.y, *self.edge_values.values()])
 
     @property
     def _links(self) -> tuple[Ints, Ints]:
@@ -156,6 +164,7 @@ class Graph:
     def to_data(self) -> Data:
         """The graph as a PyG `Data`, with `train_mask`, `val_mask` and `test_mask`."""
         data = Data(x=self.x.clone(), edge_index=self.edge_index.clone(), y=self.y.clone())
+        data.update({name: values.clone() for name, values in self.edge_values.items()})
         for split in SPLITS:
             data[f"{split}_mask"] = torch.zeros(self.num_nodes, dtype=torch.bool)
             data[f"{split}_mask"][getattr(self, split)] = True
@@ -166,6 +175,11 @@ def as_graph(graph: "Graph | Data") -> Graph:
     """A `Graph` over the same values: nothing is symmetrised or normalised."""
     if isinstance(graph, Graph):
         return graph
+    if isinstance(graph, HeteroData):
+        raise InputError(
+            "HeteroData cannot be audited: a threat does not say which types its fake nodes and edges have. "
+            "Audit a model of one node type, such as one trained on data.to_homogeneous()."
+        )
     if not isinstance(graph, Data):
         raise InputError(f"Expected a gatecrash Graph or a PyG Data, not {type(graph).__name__}.")
     for key in ("x", "edge_index"):
@@ -177,7 +191,9 @@ def as_graph(graph: "Graph | Data") -> Graph:
     if graph.edge_index.is_floating_point():
         raise InputError(f"edge_index must hold whole numbers, not {graph.edge_index.dtype}.")
     train, val, test = (_split(graph, f"{split}_mask", len(x)) for split in SPLITS)
-    return Graph(x, graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x)), train, val, test)
+    edge_index, y = graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x))
+    weight, attr = (torch.as_tensor(graph[key]).detach().cpu() if key in graph else None for key in EDGE_FIELDS)
+    return Graph(x, edge_index, y, train, val, test, edge_weight=weight, edge_attr=attr)
 
 
 def _split(data: Data, key: str, num_nodes: int) -> Ints:
@@ -207,6 +223,13 @@ def _check_features(x: Tensor) -> None:
         node, column = (~x.isfinite()).nonzero()[0].tolist()
         value = "NaN" if x[node, column].isnan() else "an infinite value"
         raise InputError(f"The features hold {value} at node {node}, column {column}.")
+
+
+def _check_edge_values(name: str, values: Tensor, count: int) -> None:
+    if values.shape[:1] != (count,):
+        raise InputError(f"{name} must have one entry for each of {count:,} edges, not shape {tuple(values.shape)}.")
+    if not values.isfinite().all():
+        raise InputError(f"{name} holds NaN or an infinite value.")
 
 
 def _check_edges(edge_index: Tensor, num_nodes: int) -> None:

@@ -1,10 +1,11 @@
 """The fake nodes and their edges."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from gatecrash.core.graph import UNLABELLED, Graph, as_graph
 
 INJECTION_FORMAT = 1
 GraphLike = TypeVar("GraphLike", Graph, Data)
+FakeEdge = float | tuple[float, ...] | None
+"""A fake edge's weight, its attributes, or the weight and then the attributes. None takes typical real ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,37 +100,78 @@ class Injection:
         refuse_edges(edges, (edges < graph.num_nodes).all(0), "joins two real nodes")
         refuse_edges(edges, edges[0] == edges[1], "is a self-loop")
 
-    def apply(self, graph: GraphLike) -> GraphLike:
-        """A copy of the graph with the fake nodes last. They are unlabelled and in no split."""
+    def apply(self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:
+        """A copy of the graph with the fake nodes and edges last. The nodes are unlabelled and in no split."""
         clean: Graph = as_graph(graph)
         self.check_fits(clean)
         x = torch.cat([clean.x, self.features.to(clean.x.dtype)])
         edge_index = torch.cat([clean.edge_index, self.edge_index], dim=1)
+        edge_values: dict[str, Any] = {
+            name: extended(clean.edge_values[name], row, self.edge_index.shape[1])
+            for name, row in fake_edge_values(clean, fake_edge).items()
+        }
         if not isinstance(graph, Graph):
-            return self._extend(graph, x, edge_index)
+            return self._extend(graph, {"x": x, "edge_index": edge_index, **edge_values})
         ids = None if clean.node_ids is None else clean.node_ids + tuple(f"fake-{i}" for i in range(self.num_nodes))
         y = torch.cat([graph.y, graph.y.new_full((self.num_nodes,), UNLABELLED)])
-        return replace(graph, x=x, edge_index=edge_index, y=y, node_ids=ids)
+        return replace(graph, x=x, edge_index=edge_index, y=y, node_ids=ids, **edge_values)
 
-    def _extend(self, data: Data, x: Tensor, edge_index: Tensor) -> Data:
+    def _extend(self, data: Data, ready: dict[str, Tensor]) -> Data:
         attacked = copy.copy(data)
         for key, value in data:
-            if key in ("x", "edge_index") or not isinstance(value, Tensor) or not value.dim():
+            if key in ready or not isinstance(value, Tensor) or not value.dim():
                 continue
             # Going by length alone is ambiguous when a graph has as many edges as nodes.
             if key.startswith("edge_") and len(value) == data.num_edges > 0:
-                typical = value.mode(0).values if value.dtype == torch.bool else value.median(0).values
-                added = typical.expand(self.edge_index.shape[1], *value.shape[1:])
+                added = _typical(value).expand(self.edge_index.shape[1], *value.shape[1:])
             elif len(value) == data.num_nodes:
                 fill = UNLABELLED if key == "y" and value.dtype.is_signed else 0
                 added = value.new_full((self.num_nodes, *value.shape[1:]), fill)
             else:
                 continue
             attacked[key] = torch.cat([value, added])
-        attacked.x, attacked.edge_index = x.to(data.x.device), edge_index.to(data.edge_index.device)
+        attacked.update({key: value.to(data.x.device) for key, value in ready.items()})
         if "num_nodes" in data:
-            attacked.num_nodes = len(x)
+            attacked.num_nodes = len(ready["x"])
         return attacked
+
+
+def fake_edge_values(graph: Graph, fake_edge: FakeEdge) -> dict[str, Tensor]:
+    """One fake edge's entry in each of the graph's `edge_values`. What is not stated is typical."""
+    rows = {name: _typical(values) for name, values in graph.edge_values.items()}
+    if fake_edge is None:
+        return rows
+    if not rows:
+        raise InputError("fake_edge was given, but the graph's edges have neither weights nor attributes.")
+    try:
+        stated = torch.tensor(fake_edge, dtype=torch.float64).flatten()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"fake_edge must be a number or a tuple of numbers, not {fake_edge!r}.") from error
+    if not stated.isfinite().all():
+        raise InputError("fake_edge holds NaN or an infinite value.")
+    for names in (*([name] for name in rows), list(rows)):
+        sizes = [rows[name].numel() for name in names]
+        if sum(sizes) == len(stated):
+            for name, part in zip(names, stated.split(sizes), strict=True):
+                if not rows[name].is_floating_point() and not part.equal(part.round()):
+                    raise InputError(f"fake_edge holds a fraction, but {name} holds whole numbers.")
+                rows[name] = part.view_as(rows[name]).to(rows[name].dtype)
+            return rows
+    widths = " and ".join(f"{row.numel()} in {name}" for name, row in rows.items())
+    raise InputError(f"fake_edge holds {len(stated)} values, but a real edge has {widths}.")
+
+
+def extended(values: Tensor, row: Tensor, count: int) -> Tensor:
+    return torch.cat([values, row.expand(count, *row.shape)])
+
+
+def _typical(values: Tensor) -> Tensor:
+    """The real entry nearest to the medians. The medians themselves may be no real entry, as in a one-hot row."""
+    if not len(values):
+        return values.new_ones(values.shape[1:])
+    flat = values.reshape(len(values), math.prod(values.shape[1:])).double()
+    to_median, to_mean = ((flat - centre).abs().sum(1) for centre in (flat.median(0).values, flat.mean(0)))
+    return values[to_mean.masked_fill(to_median > to_median.min(), torch.inf).argmin()]
 
 
 def refuse_edges(edges: np.ndarray, wrong: np.ndarray | np.bool_, why: str) -> None:
