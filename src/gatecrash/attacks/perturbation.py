@@ -5,7 +5,8 @@ from torch.nn.functional import cross_entropy
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
-from gatecrash.models.classifier import Classifier, private_copy
+from gatecrash.models.classifier import Classifier
+from gatecrash.models.copies import private_copy
 
 
 def perturbed(model: Classifier, graph: Graph, nodes: Ints, radius: float) -> Classifier:

@@ -85,11 +85,9 @@ class WhiteBox(Problem):
 
     def __init__(self, victim: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
         super().__init__(graph, budget, aim, seed)
+        if not victim.has_gradient:
+            raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
         self._engine = build_engine(victim, graph, aim.targets)
-        probe = self.injection(graph.rows(aim.targets[:1]), np.zeros(1, dtype=np.int64), aim.targets[:1])
-        with torch.enable_grad():
-            if not self._engine.wire(probe)(probe.features.requires_grad_().clone()).requires_grad:
-                raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer access.")
 
     def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
         return [self._engine]

@@ -11,6 +11,7 @@ from torch_geometric.nn import GATConv
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
+from gatecrash.models.balance import class_weights
 from gatecrash.models.builtin import Architecture, BuiltinModel
 from gatecrash.models.training import Recipe, fit
 
@@ -42,7 +43,10 @@ class Surrogates:
     def label_beliefs(self) -> Tensor:
         """Class probabilities for every node, from a model that learns from all the known labels."""
         with torch.no_grad():
-            return self._fit("gcn", self._known, "labeller")(self._graph.x, self._graph.edge_index).softmax(1)
+            scores = self._fit("gcn", self._known, "labeller")(self._graph.x, self._graph.edge_index)
+        weights = class_weights(self._graph.y[self._known], self._graph.num_classes)
+        # Class weights taught the model that all classes are equally common. Beliefs need the real shares.
+        return (scores if weights is None else scores - weights.log()).softmax(1)
 
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
         architecture = Architecture(kind, self._graph.num_features, self._graph.num_classes)

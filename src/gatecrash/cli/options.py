@@ -11,6 +11,7 @@ from gatecrash.core.graph import Graph
 from gatecrash.core.progress import announce
 from gatecrash.data.named import NAMED
 from gatecrash.models.builtin import LAYERS
+from gatecrash.models.factory import from_factory, names_factory
 from gatecrash.models.storage import load_model
 from gatecrash.models.training import train
 
@@ -20,7 +21,10 @@ Label = Annotated[str | None, Option(help="The node table's column of classes.")
 Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. May be repeated.")]
 Directed = Annotated[bool, Option("--directed", help="Keep each edge in the direction that the file gives.")]
 Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
-Model = Annotated[str, Option(help=f"A built-in model to train ({', '.join(LAYERS)}), or a saved model's file.")]
+Model = Annotated[
+    str,
+    Option(help=f"A built-in model to train ({', '.join(LAYERS)}), a saved model's file, or package.module:factory."),
+]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out already.")]
@@ -30,11 +34,18 @@ OneWay = Annotated[bool, Option("--one-way", help="Links lead out of fake nodes 
 
 
 def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
+    if names_factory(name):
+        return from_factory(name, graph, seed, weights)
+    if weights is not None:
+        raise InputError(f"--weights goes with --model package.module:factory, not with {name!r}.")
     if name in LAYERS:
         announce(f"Training {name} on {graph.name}")
         return train(name, graph, seed)
     if not Path(name).is_file():
-        raise InputError(f"Unknown model {name!r}. Give a saved model's file, or one of: {', '.join(LAYERS)}.")
+        raise InputError(
+            f"Unknown model {name!r}. Give a saved model's file, package.module:factory, "
+            f"or one of: {', '.join(LAYERS)}."
+        )
     return load_model(name)
 
 

@@ -23,6 +23,10 @@ def train(
     hidden: Annotated[int, Option(help="Hidden units.")] = Architecture.hidden,
     layers: Annotated[int, Option(help="Message-passing layers.")] = Architecture.layers,
     epochs: Annotated[int, Option(help="The best one on the validation nodes is kept.")] = training.Recipe.epochs,
+    id: options.Id = None,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    directed: options.Directed = False,
     seed: options.Seed = 0,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.safetensors"),
     overwrite: options.Overwrite = False,
@@ -31,7 +35,7 @@ def train(
     """Train a built-in model and save it."""
     check_writable(out, overwrite)
     with output.progress_bars():
-        data = load(graph)
+        data = load(graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed)
         trained = training.train(model, data, seed, hidden=hidden, layers=layers, epochs=epochs)
     save_model(trained, out, overwrite=overwrite)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, linear
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
@@ -40,6 +41,7 @@ class Architecture:
     hidden: int = 64
     layers: int = 2
     dropout: float = 0.5
+    standardised: bool = False
 
     def __post_init__(self) -> None:
         require_choice("model", self.kind, LAYERS)
@@ -52,7 +54,10 @@ class Architecture:
 
 
 class BuiltinModel(nn.Module):
-    """Layers of one kind with ReLU and dropout between them. Returns logits."""
+    """Layers of one kind with ReLU and dropout between them. Takes features in the user's units; returns logits."""
+
+    centre: Tensor
+    scale: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -62,8 +67,15 @@ class BuiltinModel(nn.Module):
             LAYERS[architecture.kind](widths[i], widths[i + 1], i == architecture.layers - 1)
             for i in range(architecture.layers)
         )
+        if architecture.standardised:
+            self.register_buffer("centre", torch.zeros(architecture.features))
+            self.register_buffer("scale", torch.ones(architecture.features))
+
+    def standardise(self, x: Tensor) -> Tensor:
+        return (x - self.centre).div_(self.scale) if self.architecture.standardised else x
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        x = self.standardise(x)
         for depth, conv in enumerate(self.convs):
             x = conv(dropout(x.relu() if depth else x, self.architecture.dropout, self.training), edge_index)
         return x

@@ -1,0 +1,57 @@
+"""Steers single PyTorch calls inside a model's own `forward`, without editing the model."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+DROPOUTS = {"dropout", "dropout1d", "dropout2d", "alpha_dropout", "feature_alpha_dropout"}
+SAMPLERS = {"rand", "randn", "randint", "randperm", "bernoulli", "normal", "uniform", "multinomial", "gumbel_softmax"}
+SQUASHES = {"softmax", "log_softmax", "sigmoid", "log_sigmoid", "special_expit"}
+
+
+class Interception(TorchFunctionMode):
+    """Skips dropout, and keeps the name of the last softmax or sigmoid, and the `logits` that it was given.
+
+    With a `draw`, each sampler starts from a seed of its own. Fake nodes come last, so the real ones then get
+    the same noise with and without an injection, and noise alone flips nothing.
+    """
+
+    def __init__(self, draw: int | None = None) -> None:
+        super().__init__()
+        self.logits: Tensor | None = None
+        self.squash = ""
+        self._draw = draw
+        self._samples = 0
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "").rstrip("_").removesuffix("_like")
+        if name in DROPOUTS or name in SQUASHES:
+            given = args[0] if args else kwargs["input"]
+            if name in DROPOUTS:
+                return given
+            self.squash, self.logits = name, given.clone()
+        elif name in SAMPLERS and self._draw is not None:
+            self._samples += 1
+            torch.default_generator.manual_seed(self._draw * 2**16 + self._samples)
+        return func(*args, **kwargs)
+
+
+@contextmanager
+def globally_seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of PyTorch, NumPy and Python, and give their states back after."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            np.random.seed(seed)
+            random.seed(seed)
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

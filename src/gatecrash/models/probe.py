@@ -1,0 +1,185 @@
+"""Finds out how to run a user's model, and refuses one that cannot be audited."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+
+from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import FakeEdge, Injection
+from gatecrash.core.seeds import stream
+from gatecrash.models.calling import possible_calls
+from gatecrash.models.interception import Interception, globally_seeded
+from gatecrash.models.readouts import Readout, explains, from_logits, from_probabilities, looks_like_probabilities
+from gatecrash.models.runner import Runner
+
+DRAWS = 8
+TRIAL_LINKS = 16
+FAR_OUT = 100.0
+PER_NODE_TABLE = (
+    "The model keeps a table of embeddings with a row for each node ({}), so a new node has no row in it. "
+    "Only a model that computes from features and edges can be audited."
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    runner: Runner
+    readout: Readout = from_logits
+    has_gradient: bool = True
+    notes: tuple[str, ...] = ()
+
+
+def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> Findings:
+    with globally_seeded(0), torch.no_grad():
+        runner, output = _first_run(model, graph, dtype, fake_edge)
+        runner, output, randomness = _steadied(model, graph, runner, output)
+        runner, readout, form = _read(model, graph, runner, output)
+        clean = readout(_run(model, graph, runner))
+        if not clean.isfinite().all():
+            raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
+        trial = _trial_injection(graph)
+        _check_takes_new_nodes(model, graph, runner, trial)
+        has_gradient = _has_gradient(model, graph, runner, readout, trial)
+    gradient = [] if has_gradient else ["The model gives no gradient, so it cannot be attacked with white-box access."]
+    return Findings(runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient))
+
+
+def check_width(width: int, graph: Graph) -> None:
+    if max(width, 2) != max(graph.num_classes, 2):
+        raise InputError(f"The model gives {width:,} scores for a node, but the graph has {graph.num_classes} classes.")
+
+
+def _run(model: nn.Module, graph: Graph, runner: Runner) -> Tensor:
+    return runner(model, graph.x.clone(), graph.edge_index.clone())
+
+
+def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> tuple[Runner, Tensor]:
+    errors = []
+    for call in possible_calls(model, graph, fake_edge):
+        runner = Runner(call, dtype)
+        try:
+            output = _run(model, graph, runner)
+        except Exception as error:
+            errors.append(error)
+        else:
+            _check_output(output, graph)
+            return runner, output
+    raise InputError(
+        f"The model failed on this graph, whose nodes have {graph.num_features:,} features: {first_line(errors[0])}."
+    ) from errors[0]
+
+
+def _check_output(output: object, graph: Graph) -> None:
+    if not isinstance(output, Tensor) or output.dim() not in (1, 2) or len(output) != graph.num_nodes:
+        given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise InputError(f"The model must return one row for each of {graph.num_nodes:,} nodes, not {given}.")
+    if not output.is_floating_point():
+        raise InputError(f"The model must return a score for each class, not {output.dtype} values.")
+    check_width(output[0].numel(), graph)
+
+
+def _agree(first: Tensor, second: Tensor) -> bool:
+    size = float(first.nan_to_num(0, 0, 0).abs().mean())
+    return torch.allclose(first, second, atol=1e-5 * size, equal_nan=True)
+
+
+def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
+    if _agree(output, _run(model, graph, runner)):
+        return runner, output, []
+    remedies = {
+        "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
+        f"The mean of {DRAWS} fixed draws, without dropout, was audited": replace(runner, draws=DRAWS),
+    }
+    for remedy, steady in remedies.items():
+        output = _run(model, graph, steady)
+        if _agree(output, _run(model, graph, steady)):
+            return steady, output, [f"The model is random in evaluation mode. {remedy}."]
+    raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
+
+
+def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Readout, list[str]]:
+    is_single = output[0].numel() == 1
+    as_logits = runner, from_logits, ["The model's one output was read as the logit of class 1."] * is_single
+    if not (is_single or output.min() >= 0 or _may_be_log_of_softmax(output)):
+        return as_logits
+    note = "The model returns probabilities. They were turned into logits, so that saturation hides no weakness."
+    with Interception() as seen:
+        once = _run(model, graph, Runner(runner.call, runner.dtype))
+    is_exact_already = seen.squash == "log_softmax" and not is_single and output.min() < 0
+    if explains(seen.logits, once) and not is_exact_already:
+        return replace(runner, unsquashes=True), from_logits, [note] * bool(output.min() >= 0)
+    if not looks_like_probabilities(output) or (is_single and _leaves_unit_range(model, graph, runner)):
+        return as_logits
+    return runner, from_probabilities, ["The model's outputs were read as probabilities."]
+
+
+def _may_be_log_of_softmax(output: Tensor) -> bool:
+    """`softmax(z).log()` reaches minus infinity where `log_softmax` would not."""
+    return looks_like_probabilities(output.exp())
+
+
+def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
+    """A logit may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
+    with suppress(Exception):
+        far = torch.cat([runner(model, graph.x * factor, graph.edge_index) for factor in (FAR_OUT, -FAR_OUT)])
+        return bool(((far < 0) | (far > 1)).any())
+    return False
+
+
+def _trial_injection(graph: Graph) -> Injection:
+    rng = stream(0, "model probe")
+    partners = torch.from_numpy(rng.permutation(graph.num_nodes)[:TRIAL_LINKS])
+    fakes = graph.num_nodes + torch.arange(len(partners))
+    return Injection(graph.rows(rng.integers(graph.num_nodes, size=len(partners))), torch.stack([fakes, partners]))
+
+
+def _run_with(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, features: Tensor) -> Tensor:
+    return runner(model, torch.cat([graph.x, features]), torch.cat([graph.edge_index, trial.edge_index], dim=1))
+
+
+def _check_takes_new_nodes(model: nn.Module, graph: Graph, runner: Runner, trial: Injection) -> None:
+    nodes, looked_up = torch.arange(graph.num_nodes + trial.num_nodes), []
+    tables = {module: name for name, module in model.named_modules() if type(module) is nn.Embedding}
+
+    def watch(table: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if inputs and inputs[0].flatten().long().equal(nodes):
+            looked_up.append(tables[table])
+
+    hooks = [table.register_forward_pre_hook(watch) for table in tables]
+    try:
+        output = _run_with(model, graph, runner, trial, trial.features)
+        if len(output) != len(nodes):
+            raise ValueError(f"it returns {len(output):,} rows for {len(nodes):,} nodes")
+    except Exception as error:
+        per_node = [name for name, weight in model.named_parameters() if weight.shape[:1] == (graph.num_nodes,)]
+        if per_node:
+            raise InputError(PER_NODE_TABLE.format(per_node[0])) from error
+        raise InputError(f"The model fails once a node is added to the graph: {first_line(error)}.") from error
+    for hook in hooks:
+        hook.remove()
+    if looked_up:
+        raise InputError(PER_NODE_TABLE.format(looked_up[0]))
+    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()):
+        _check_reads_edges(model, graph, runner, trial, output)
+
+
+def _check_reads_edges(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, output: Tensor) -> None:
+    """A model that passes messages over a stored copy of the clean edges would look immune."""
+    x, scrambled = torch.cat([graph.x, trial.features]), torch.cat([graph.edge_index, trial.edge_index], dim=1)
+    scrambled[0] = (scrambled[0] + 1) % len(x)
+    if (output != output[0]).any() and runner(model, x, scrambled).equal(output):
+        raise InputError("The model ignores the edges that it is given. Does it keep its own copy of the graph?")
+
+
+def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Readout, trial: Injection) -> bool:
+    features = trial.features.clone().requires_grad_()
+    # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
+    with suppress(RuntimeError, TypeError), torch.enable_grad():
+        scores = readout(_run_with(model, graph, runner, trial, features))
+        (gradient,) = torch.autograd.grad((scores * torch.randn_like(scores)).sum(), features)
+        return bool(gradient.nan_to_num().any())
+    return False
