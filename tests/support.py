@@ -2,13 +2,26 @@
 
 import copy
 import os
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import (
+    APPNP,
+    GAT,
+    GIN,
+    GATConv,
+    GATv2Conv,
+    GCNConv,
+    GINConv,
+    GraphConv,
+    MessagePassing,
+    SAGEConv,
+    SGConv,
+)
 
 from gatecrash import Graph, Injection
 from gatecrash.models.builtin import Architecture, BuiltinModel
@@ -31,6 +44,13 @@ def awkward_graph(seed, nodes=60):
     return Graph(x, torch.from_numpy(edges), torch.arange(nodes) % CLASSES)
 
 
+def weighted(graph, seed=0):
+    """With edge weights on both sides of 1, and two attributes for each edge."""
+    values = torch.from_numpy(np.random.default_rng(seed).uniform(0.1, 2, (graph.edge_index.shape[1], 3)))
+    values = values.to(graph.x.dtype)
+    return replace(graph, edge_weight=values[:, 0], edge_attr=values[:, 1:])
+
+
 def random_injection(graph, seed, fakes, edges, directed=False):
     """Links to real nodes and between fake ones. Some fake nodes may stay unlinked."""
     rng = np.random.default_rng(seed)
@@ -51,6 +71,15 @@ class Chain(nn.Module):
         for layer in self.layers[:-1]:
             x = layer(x, edge_index).tanh_()
         return self.layers[-1](x=x, edge_index=edge_index)
+
+
+class Weighted(Chain):
+    """Its layers are given a function of the edge weights."""
+
+    def forward(self, x, edge_index, edge_weight):
+        for layer in self.layers:
+            x = layer(x.tanh(), edge_index, edge_weight.sqrt())
+        return x
 
 
 class UserStyle(nn.Module):
@@ -100,6 +129,30 @@ def builtin(kind, layers=2):
     return BuiltinModel(Architecture(kind, FEATURES, CLASSES, hidden=16, layers=layers))
 
 
+# Between them, these hold every layer that has a stand-in and is not in a built-in model.
+OTHER_LAYERS = {
+    "GIN and GATv2": lambda: Chain(
+        GINConv(nn.Sequential(nn.Linear(FEATURES, 5), nn.ReLU(inplace=True), nn.Linear(5, 4)), train_eps=True),
+        GATv2Conv(4, 2, heads=2),
+        GATv2Conv(4, CLASSES, share_weights=True),
+    ),
+    "SG, GraphConv and APPNP": lambda: Chain(SGConv(FEATURES, 5, K=2), GraphConv(5, CLASSES), APPNP(K=2, alpha=0.2)),
+}
+PYG_MODELS = {
+    "PyG's GIN": lambda: GIN(FEATURES, 8, 2, CLASSES, norm="batch_norm"),
+    "PyG's GATv2": lambda: GAT(FEATURES, 8, 2, CLASSES, heads=2, v2=True, residual=True),
+}
+
+
+def weighted_layers():
+    return Weighted(
+        GCNConv(FEATURES, 5, improved=True),
+        GraphConv(5, 4, aggr="mean"),
+        SGConv(4, CLASSES, add_self_loops=False),
+        APPNP(K=1, alpha=0.3),
+    )
+
+
 def randomised(make, seed):
     """A float64 model in evaluation mode, with random weights, biases and batch statistics."""
     torch.manual_seed(seed)
@@ -119,18 +172,35 @@ def with_dense_layers(model, graph):
 
     def forward(layer, x, edge_index):
         looped = adjacency * (1 - torch.eye(size)) + torch.eye(size)
+        scale = looped.sum(1) ** -0.5
+        normalised = scale[:, None] * looped * scale
         if isinstance(layer, GCNConv):
-            scale = looped.sum(1) ** -0.5
-            return scale[:, None] * looped * scale @ layer.lin(x) + layer.bias
+            return normalised @ layer.lin(x) + layer.bias
+        if isinstance(layer, SGConv):
+            return layer.lin(normalised.matrix_power(layer.K) @ x)
+        if isinstance(layer, APPNP):
+            state = x
+            for _ in range(layer.K):
+                state = (1 - layer.alpha) * normalised @ state + layer.alpha * x
+            return state
+        if isinstance(layer, GINConv):
+            return layer.nn(adjacency @ x + (1 + layer.eps) * x)
+        if isinstance(layer, GraphConv):
+            return layer.lin_rel(adjacency @ x) + layer.lin_root(x)
         if isinstance(layer, SAGEConv):
             return layer.lin_l(adjacency @ x / adjacency.sum(1, keepdim=True).clamp(min=1)) + layer.lin_r(x)
-        h = layer.lin(x).view(size, layer.heads, -1)
-        scores = (h * layer.att_dst).sum(2)[:, None] + (h * layer.att_src).sum(2)
-        terms = looped[..., None] * nn.functional.leaky_relu(scores, layer.negative_slope).exp()
+        leaky = partial(nn.functional.leaky_relu, negative_slope=layer.negative_slope)
+        if isinstance(layer, GATv2Conv):
+            h, own = (lin(x).view(size, layer.heads, -1) for lin in (layer.lin_l, layer.lin_r))
+            scores = (leaky(own[:, None] + h) * layer.att).sum(3)
+        else:
+            h = layer.lin(x).view(size, layer.heads, -1)
+            scores = leaky((h * layer.att_dst).sum(2)[:, None] + (h * layer.att_src).sum(2))
+        terms = looped[..., None] * scores.exp()
         return torch.einsum("ijh,jhc->ihc", terms / terms.sum(1, keepdim=True), h).flatten(1) + layer.bias
 
     dense = copy.deepcopy(model)
     for layer in dense.modules():
-        if isinstance(layer, GCNConv | SAGEConv | GATConv):
+        if isinstance(layer, MessagePassing):
             layer.forward = partial(forward, layer)
     return dense, adjacency

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     CLASSES,
     FEATURES,
+    OTHER_LAYERS,
+    PYG_MODELS,
     Branches,
     Chain,
     Pooling,
@@ -16,12 +18,15 @@ from support import (
     builtin,
     random_injection,
     randomised,
+    weighted,
+    weighted_layers,
 )
 from torch import nn
 from torch_geometric.nn import APPNP, GAT, GCN, ChebConv, GATConv, GCNConv, GraphSAGE, SAGEConv, TAGConv
 
 from gatecrash import InputError
 from gatecrash.engine import build_engine
+from gatecrash.models.classifier import as_classifier
 
 F, C = FEATURES, CLASSES
 
@@ -66,6 +71,8 @@ INCREMENTAL = {
     "PyG's GCN": lambda: GCN(F, 8, 2, C, jk="cat", norm="batch_norm"),
     "PyG's GraphSAGE": lambda: GraphSAGE(F, 8, 2, C),
     "PyG's GAT": lambda: GAT(F, 8, 2, C, heads=2),
+    **OTHER_LAYERS,
+    **PYG_MODELS,
 }
 SUBGRAPH = {
     "max": lambda: Chain(SAGEConv(F, 5, aggr="max"), GCNConv(5, C)),
@@ -102,6 +109,32 @@ def test_outputs_and_gradients_equal_the_real_ones(make, way, seed, fakes, edges
     torch.testing.assert_close(wired.scores(injection.features), expected)
     torch.testing.assert_close(engine.scores(injection), expected)
     torch.testing.assert_close(gradient, expected_gradient[graph.num_nodes :])
+
+
+@pytest.mark.parametrize(
+    ("make", "field", "way"),
+    [
+        (weighted_layers, "edge_weight", "incremental"),
+        (lambda: GCN(F, 8, 2, C), "edge_weight", "incremental"),
+        (lambda: GAT(F, 8, 2, C, edge_dim=2), "edge_attr", "subgraph"),
+    ],
+)
+@settings(max_examples=6)
+@given(seed=st.integers(0, 10**6), directed=st.booleans(), fake_edge=st.sampled_from([None, (0.3, 2.0, -1.0)]))
+def test_edge_values_reach_the_model_on_every_way(make, field, way, seed, directed, fake_edge):
+    graph, model, targets = weighted(awkward_graph(seed), seed), randomised(make, seed), np.arange(0, 60, 2)
+    injection = random_injection(graph, seed, 3, 8, directed)
+    attacked = injection.apply(graph, fake_edge)
+    x = attacked.x.requires_grad_()
+    expected = model(x, attacked.edge_index, **{field: getattr(attacked, field)})[targets]
+    (expected_gradient,) = torch.autograd.grad(expected.sin().sum(), x)
+
+    classifier = as_classifier(model, graph, fake_edge)
+    for name in (way, "whole-graph"):
+        wired = build_engine(classifier, graph, targets, name).wire(injection)
+        torch.testing.assert_close(wired.scores(injection.features), expected)
+        _, gradient = wired.gradient(injection.features, lambda scores: scores.sin().sum())
+        torch.testing.assert_close(gradient, expected_gradient[graph.num_nodes :])
 
 
 @pytest.mark.parametrize(

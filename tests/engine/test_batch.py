@@ -5,10 +5,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CLASSES, FEATURES, Pooling, UserStyle, awkward_graph, builtin, randomised
+from support import (
+    CLASSES,
+    FEATURES,
+    OTHER_LAYERS,
+    Pooling,
+    UserStyle,
+    awkward_graph,
+    builtin,
+    randomised,
+    weighted,
+    weighted_layers,
+)
 
 from gatecrash.engine import Batch, build_engine, incremental
 from gatecrash.engine.base import real_scores
+from gatecrash.models.classifier import as_classifier
 
 LOCAL = {
     "gcn": lambda: builtin("gcn"),
@@ -17,6 +29,8 @@ LOCAL = {
     "one layer": lambda: builtin("gcn", layers=1),
     "three layers": lambda: builtin("gcn", layers=3),
     "user style": UserStyle,
+    "weighted": weighted_layers,
+    **OTHER_LAYERS,
 }
 batches = given(seed=st.integers(0, 10**6), size=st.integers(1, 5), fakes=st.integers(1, 3), directed=st.booleans())
 
@@ -35,7 +49,8 @@ def random_batch(graph, seed, size, fakes, directed):
 @pytest.mark.parametrize("make", [*LOCAL.values(), Pooling], ids=[*LOCAL, "not local"])
 @batches
 def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fakes, directed):
-    graph, model = awkward_graph(seed), randomised(make, seed)
+    graph = weighted(awkward_graph(seed))
+    model = as_classifier(randomised(make, seed), graph)
     batch = random_batch(graph, seed, size, fakes, directed)
     features = batch.features.requires_grad_()
     expected = torch.stack(
@@ -54,7 +69,7 @@ def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fake
 @pytest.mark.parametrize("make", LOCAL.values(), ids=LOCAL)
 @batches
 def test_link_gradients_equal_those_of_single_injections(make, seed, size, fakes, directed):
-    graph, model = awkward_graph(seed), randomised(make, seed)
+    graph, model = weighted(awkward_graph(seed)), randomised(make, seed)
     batch, nodes = random_batch(graph, seed, size, fakes, directed), np.arange(graph.num_nodes)
     engine, weights = build_engine(model, graph, nodes), torch.randn(size, CLASSES, dtype=torch.float64)
     table = engine.link_gradient_apart(batch, lambda scores: (scores * weights).sum())

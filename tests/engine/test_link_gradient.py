@@ -5,10 +5,23 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CLASSES, UserStyle, awkward_graph, builtin, random_injection, randomised, with_dense_layers
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from support import (
+    CLASSES,
+    FEATURES,
+    OTHER_LAYERS,
+    UserStyle,
+    Weighted,
+    awkward_graph,
+    builtin,
+    random_injection,
+    randomised,
+    weighted,
+    with_dense_layers,
+)
+from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv
 
 from gatecrash.engine import build_engine
+from gatecrash.models.classifier import as_classifier
 
 MODELS = {
     "gcn": lambda: builtin("gcn"),
@@ -16,6 +29,7 @@ MODELS = {
     "sage": lambda: builtin("sage"),
     "three layers": lambda: builtin("gcn", layers=3),
     "user style": lambda: UserStyle(layers=(GCNConv, GATConv, SAGEConv, GCNConv)),
+    **OTHER_LAYERS,
 }
 
 
@@ -43,3 +57,17 @@ def test_link_gradient_equals_dense_autograd(make, seed, edges, directed):
     possible = torch.from_numpy(fakes[:, None] != partners)
     torch.testing.assert_close(slope(fakes[:, None], partners[None])[possible], expected[possible])
     torch.testing.assert_close(slope(fakes, partners[:3]), expected.diagonal())
+
+
+def test_a_weighted_link_has_the_slope_of_scaling_its_weight():
+    graph = weighted(awkward_graph(0))
+    model = randomised(lambda: Weighted(GCNConv(FEATURES, 5), GraphConv(5, 4), GCNConv(4, CLASSES)), 0)
+    injection = random_injection(graph, 0, 3, 9)
+    attacked, scales = injection.apply(graph, 0.25), torch.ones(9, dtype=torch.float64, requires_grad=True)
+    # The model takes the weights' roots.
+    weights = torch.cat([graph.edge_weight, 0.25 * scales.square().repeat(2)])
+    (expected,) = torch.autograd.grad(model(attacked.x, attacked.edge_index, weights)[:30].sin().sum(), scales)
+
+    engine = build_engine(as_classifier(model, graph, 0.25), graph, np.arange(30))
+    slope = engine.link_gradient(injection, lambda scores: scores.sin().sum())
+    torch.testing.assert_close(slope(*injection.edges.numpy()), expected)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.errors import InputError, first_line, require_choice
+from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
@@ -34,7 +34,7 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
     model = as_classifier(model, graph)
     with torch.no_grad():
         clean = real_scores(model, graph, Injection.empty(graph))[targets]
-        probes = [(probe, _scores_with_fakes(model, graph, probe)[targets]) for probe in _probes(graph, targets)]
+        probes = [(probe, real_scores(model, graph, probe)[targets]) for probe in _probes(graph, targets)]
         for engine in _candidates(model, graph, targets, clean, way, probes[0][0]):
             # The model's code runs on inputs that it was not written for, so any error only means "not this way".
             with suppress(Exception):
@@ -90,13 +90,6 @@ def _probes(graph: Graph, targets: Ints) -> list[Injection]:
         Injection(features[:1], torch.tensor([[first], [quiet]])),
         Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
     ]
-
-
-def _scores_with_fakes(model: Classifier, graph: Graph, probe: Injection) -> Tensor:
-    try:
-        return real_scores(model, graph, probe)
-    except Exception as error:
-        raise InputError(f"The model fails once a node is added to the graph: {first_line(error)}.") from error
 
 
 def _matches(engine: Engine, probe: Injection, expected: Tensor) -> bool:

@@ -94,6 +94,11 @@ class PatchedGraph:
         """Every edge into the rows, as (position in `rows`, sender, is it new)."""
         return self._expand(self._in, rows)
 
+    def new_predecessors(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Every new edge into the rows, as (position in `rows`, sender)."""
+        owner, positions = spans(*self._in.added(rows))
+        return owner, self._in.others[positions]
+
     def edges_between(self, senders: RowSet, receivers: RowSet) -> Edges:
         """As (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""
         cost = self._clean_degree(self._out, senders.rows).sum()

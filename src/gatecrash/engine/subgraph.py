@@ -1,10 +1,13 @@
 """The model's own forward pass on the receptive field of the targets that an injection can reach."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.adjacency import Adjacency
+from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.base import Engine, Wired
@@ -26,13 +29,13 @@ class SubgraphEngine(Engine):
     def wire(self, injection: Injection) -> Wired:
         patched = PatchedGraph.of(self.graph, injection)
         reached, field = self.field(patched)
-        edge_index = _edges_of(field, patched)
+        edge_index, edges = self._edges_of(field, injection)
         real = field.rows[: len(field) - injection.num_nodes]
         x, outside = self.graph.rows(real), self.graph.rows(np.zeros(1, dtype=np.int64))
         positions = field.locate(reached)
 
         def forward(features: Tensor) -> Tensor:
-            return take(self.model(torch.cat([x, features.to(x.dtype), outside]), edge_index), positions)
+            return take(self.model(torch.cat([x, features.to(x.dtype), outside]), edge_index, edges), positions)
 
         return Wired(torch.from_numpy(self._targets.locate(reached)), forward, lambda: self.clean)
 
@@ -46,15 +49,19 @@ class SubgraphEngine(Engine):
             field = patched.upstream(field)
         return reached.rows, RowSet.of(field.rows, patched.fakes.rows)
 
+    def _edges_of(self, field: RowSet, injection: Injection) -> tuple[Tensor, Tensor]:
+        """The edges with an end in the field, and their numbers in the graph.
 
-def _edges_of(field: RowSet, patched: PatchedGraph) -> Tensor:
-    """Edges that leave the field end at one extra row instead, which keeps every degree right."""
-    outside = len(field)
-    receiver, senders, _ = patched.predecessors(field.rows)
-    sender = field.locate(senders)
-    sender[sender < 0] = outside
-    leaver, receivers, _ = patched.successors(field.rows)
-    leaver = leaver[field.locate(receivers) < 0]
-    loops = np.repeat(np.arange(len(field)), patched.self_loops(field.rows))
-    source = np.concatenate([sender, leaver, loops])
-    return torch.from_numpy(np.stack([source, np.concatenate([receiver, np.full_like(leaver, outside), loops])]))
+        Those that leave the field end at one extra row instead, which keeps every degree right.
+        """
+        real, added = field.rows[field.rows < self.graph.num_nodes], injection.edge_index.numpy()
+        numbers = distinct(np.concatenate([side.expand(real)[1] for side in self._edge_numbers]))
+        ends = field.locate(np.concatenate([self.graph.edge_index.numpy()[:, numbers], added], axis=1))
+        numbers = np.concatenate([numbers, np.full(added.shape[1], self.graph.edge_index.shape[1])])
+        return torch.from_numpy(np.where(ends < 0, len(field), ends)), torch.from_numpy(numbers)
+
+    @cached_property
+    def _edge_numbers(self) -> list[Adjacency]:
+        """The edges out of each node, and those into it."""
+        ends = self.graph.edge_index.numpy()
+        return [Adjacency.from_pairs(nodes, np.arange(len(nodes)), self.graph.num_nodes) for nodes in ends]

@@ -1,20 +1,25 @@
 """Layers that take a softmax-weighted mean of their neighbours' messages."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
-from torch_geometric.nn import GATConv
+from torch.nn.functional import leaky_relu, linear, pad
+from torch_geometric.nn import GATConv, GATv2Conv
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.graph import Graph
-from gatecrash.engine.rows import Changes, RowSet, take
+from gatecrash.core.injection import Injection
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import NO_ROWS, Changes, RowSet, take
 from gatecrash.engine.standins.base import EdgeSlope, Hop, StandIn, UnsupportedError
+from gatecrash.engine.standins.weighting import Weighting
 
 LARGEST_LOG_WEIGHT = 30.0
+EDGES_PER_PIECE = 2**17
 
 
 class Pooled(NamedTuple):
@@ -31,34 +36,43 @@ class Parts(NamedTuple):
     residual: Tensor
 
 
-class GATStandIn(StandIn):
+class AttentionStandIn(StandIn):
     """Edges with no live end are pooled once for each wiring, and join each softmax as one more term.
 
-    They are summed afresh, not taken out of a cached sum: one term can hold nearly all of a softmax, and what
-    remained after subtracting it would be rounding error.
+    A row whose real edges are all unchanged takes its pool from a cache. Any other is summed afresh, not taken
+    out of a cached sum: one term can hold nearly all of a softmax, and what remained would be rounding error.
     """
 
-    def __init__(self, layer: GATConv, graph: Graph, x: Tensor) -> None:
-        if layer.lin is None or layer.aggr not in ("add", "sum"):
-            raise UnsupportedError("GATConv with two input widths or another aggregation")
-        self.heads, self.width = layer.heads, layer.out_channels
-        # Attention scores are linear in the input, so one product gives them along with the messages.
-        weight = layer.lin.weight
-        by_head = weight.view(self.heads, self.width, -1)
-        parts = [weight, *(torch.einsum("hcf,hc->hf", by_head, a[0]) for a in (layer.att_src, layer.att_dst))]
+    def __init__(self, layer: GATConv | GATv2Conv, graph: Graph, x: Tensor, maps: list[Tensor]) -> None:
+        if layer.aggr not in ("add", "sum"):
+            raise UnsupportedError(f"{type(layer).__name__} with aggr={layer.aggr}")
+        self.layer, self.heads, self.width = layer, layer.heads, layer.out_channels
+        self._weighting = Weighting(layer.add_self_loops)
         if layer.res is not None:
-            parts.append(layer.res.weight if layer.concat else layer.res.weight.repeat(self.heads, 1))
-        self.weight = torch.cat(parts)
-        super().__init__(layer, graph, x)
+            maps = [*maps, layer.res.weight if layer.concat else layer.res.weight.repeat(self.heads, 1)]
+        self.weight = torch.cat(maps)
+        self.clean = self.project(x)
+
+        clean = PatchedGraph.of(graph, Injection.empty(graph))
+        pieces = np.array_split(np.arange(graph.num_nodes), graph.edge_index.shape[1] // EDGES_PER_PIECE + 1)
+        hops = [Hop(clean, NO_ROWS, RowSet(rows)) for rows in pieces]
+        pools = [self._pool_known(hop, *self._edges_into(hop, np.ones(len(hop.outputs), dtype=bool))) for hop in hops]
+        self._clean_pool = Pooled(*(torch.cat(parts) for parts in zip(*pools, strict=True)))
+
+    @abstractmethod
+    def _parts(self, projected: Tensor) -> Parts: ...
+
+    @abstractmethod
+    def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor: ...
 
     def project(self, x: Tensor) -> Tensor:
         return x @ self.weight.T
 
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
-        receiver, senders = self._edges(hop)
+        cached, receiver, senders = self._edges(hop)
         live_output = hop.live.locate(hop.outputs.rows)
         moves = (hop.live.locate(senders) >= 0) | (live_output >= 0)[receiver]
-        settled = self._pool_known(hop, receiver[~moves], senders[~moves])
+        settled = self._pool_known(hop, receiver[~moves], senders[~moves], cached)
 
         # Each call reads from one table: the live rows, then the other ends of their edges.
         receiver, senders = receiver[moves], senders[moves]
@@ -83,7 +97,8 @@ class GATStandIn(StandIn):
         return aggregate if self.layer.bias is None else aggregate + self.layer.bias
 
     def edge_slope(self, hop: Hop, aggregate: Tensor, gradient: Tensor) -> EdgeSlope:
-        pooled = self._pool_known(hop, *self._edges(hop))
+        cached, *edges = self._edges(hop)
+        pooled = self._pool_known(hop, edges[0], edges[1], cached)
         gradient = gradient.unflatten(1, (self.heads, self.width))
         pull, displaced = (Changes(hop.outputs, gradient), Changes(hop.outputs, (gradient * pooled.mean).sum(2)))
         log_weight = Changes(hop.outputs, pooled.log_weight)
@@ -96,18 +111,37 @@ class GATStandIn(StandIn):
 
         return slope
 
-    def _edges(self, hop: Hop) -> tuple[Ints, Ints]:
-        """Every edge into the outputs, self-loops included, as (position in the outputs, sender)."""
-        rows = hop.outputs.rows
-        receiver, senders, _ = hop.patched.predecessors(rows)
-        loops = np.repeat(np.arange(len(rows)), self.self_weight(hop.patched, rows))
-        return np.concatenate([receiver, loops]), np.concatenate([senders, rows[loops]])
+    def _edges(self, hop: Hop) -> tuple[Pooled, Ints, Ints]:
+        """The cached pools that still hold, and all other edges into the outputs, as `_edges_into` gives them."""
+        patched, rows = hop.patched, hop.outputs.rows
+        changed = hop.live if hop.known is None else RowSet.of(hop.live.rows, hop.known.rows.rows)
+        _, receiver, is_new = patched.edges_between(changed, hop.outputs)
+        is_stale = (changed.locate(rows) >= 0) | (patched.nodes(rows) >= patched.graph.num_nodes)
+        is_stale[receiver[~is_new]] = True
+        cached = Pooled(*(patched.cached(part, rows) for part in self._clean_pool))
+        cached.log_weight[is_stale], cached.mean[is_stale] = -torch.inf, 0
+        return cached, *self._edges_into(hop, is_stale)
 
-    def _pool_known(self, hop: Hop, receiver: Ints, senders: Ints) -> Pooled:
-        sent, received = (self._parts(self.projected(hop, rows)) for rows in (senders, hop.outputs.rows))
-        nothing = Pooled(torch.full_like(received.as_receiver, -torch.inf), torch.zeros_like(received.message))
-        scores = self._score(sent.as_sender, take(received.as_receiver, receiver))
-        return _pool(scores, sent.message, torch.from_numpy(receiver), nothing)
+    def _edges_into(self, hop: Hop, is_stale: Bools) -> tuple[Ints, Ints]:
+        """Stale outputs' edges and self-loops, and the others' new edges, as (position in the outputs, sender)."""
+        rows, stale, fresh = hop.outputs.rows, np.flatnonzero(is_stale), np.flatnonzero(~is_stale)
+        receiver, senders, _ = hop.patched.predecessors(rows[stale])
+        new_receiver, new_senders = hop.patched.new_predecessors(rows[fresh])
+        loops = np.repeat(stale, self._weighting.loops(hop.patched, rows[stale]))
+        return (
+            np.concatenate([stale[receiver], fresh[new_receiver], loops]),
+            np.concatenate([senders, new_senders, rows[loops]]),
+        )
+
+    def _pool_known(self, hop: Hop, receiver: Ints, senders: Ints, earlier: Pooled | None = None) -> Pooled:
+        distinct = RowSet.of(senders)
+        sent, received = (self._parts(self.projected(hop, rows.rows)) for rows in (distinct, hop.outputs))
+        if earlier is None:
+            mean = torch.zeros_like(received.message)
+            earlier = Pooled(mean.new_full(mean.shape[:2], -torch.inf), mean)
+        sender = distinct.locate(senders)
+        scores = self._score(take(sent.as_sender, sender), take(received.as_receiver, receiver))
+        return _pool(scores, take(sent.message, sender), torch.from_numpy(receiver), earlier)
 
     def _residual_adder(self, hop: Hop, live_output: Ints) -> Callable[[Tensor, Tensor], Tensor]:
         if self.layer.res is None:
@@ -117,6 +151,16 @@ class GATStandIn(StandIn):
         owners, own = is_live.nonzero()[:, 0], live_output[live_output >= 0]
         return lambda mean, residual: (mean + fixed).index_add(0, owners, take(residual, own))
 
+
+class GATStandIn(AttentionStandIn):
+    def __init__(self, layer: GATConv, graph: Graph, x: Tensor) -> None:
+        if layer.lin is None:
+            raise UnsupportedError("GATConv with two input widths")
+        # Attention scores are linear in the input, so one product gives them along with the messages.
+        by_head = layer.lin.weight.view(layer.heads, layer.out_channels, -1)
+        scores = [torch.einsum("hcf,hc->hf", by_head, a[0]) for a in (layer.att_src, layer.att_dst)]
+        super().__init__(layer, graph, x, [layer.lin.weight, *scores])
+
     def _parts(self, projected: Tensor) -> Parts:
         sizes = [self.heads * self.width, self.heads, self.heads]
         message, *others = projected.split([*sizes, projected.shape[-1] - sum(sizes)], dim=-1)
@@ -124,6 +168,36 @@ class GATStandIn(StandIn):
 
     def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
         return leaky_relu(as_sender + as_receiver, self.layer.negative_slope)
+
+
+class GATv2StandIn(AttentionStandIn):
+    def __init__(self, layer: GATv2Conv, graph: Graph, x: Tensor) -> None:
+        self._biases = None if layer.lin_l.bias is None else torch.cat([layer.lin_l.bias, layer.lin_r.bias])
+        super().__init__(layer, graph, x, [layer.lin_l.weight, layer.lin_r.weight])
+
+    def project(self, x: Tensor) -> Tensor:
+        biases = None if self._biases is None else pad(self._biases, (0, len(self.weight) - len(self._biases)))
+        return linear(x, self.weight, biases)
+
+    def _parts(self, projected: Tensor) -> Parts:
+        size = self.heads * self.width
+        *ends, residual = projected.split([size, size, projected.shape[-1] - 2 * size], dim=-1)
+        message, as_receiver = (end.unflatten(-1, (self.heads, self.width)) for end in ends)
+        return Parts(message, message, as_receiver, residual)
+
+    def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
+        mixed = leaky_relu(as_sender + as_receiver, self.layer.negative_slope, inplace=True)
+        return torch.einsum("...hc,hc->...h", mixed, self.layer.att[0])
+
+
+def gat(layer: GATConv, graph: Graph, x: Tensor, edge_attr: Tensor | None = None) -> list[StandIn]:
+    if edge_attr is not None and layer.lin_edge is not None:
+        raise UnsupportedError("attention that reads edge attributes")
+    return [GATStandIn(layer, graph, x)]
+
+
+def gat_v2(layer: GATv2Conv, graph: Graph, x: Tensor) -> list[StandIn]:
+    return [GATv2StandIn(layer, graph, x)]
 
 
 def _pool(scores: Tensor, messages: Tensor, receiver: Tensor, earlier: Pooled) -> Pooled:

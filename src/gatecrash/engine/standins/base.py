@@ -4,12 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph import Graph
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet
 
@@ -36,14 +33,13 @@ class Hop:
 
 
 class StandIn(ABC):
-    """One call of a layer, split in three: `finish(aggregate(project(x)))`. Only the middle mixes rows."""
+    """One hop of a layer, split in three: `finish(aggregate(project(x)))`. Only the middle mixes rows."""
 
     reads_sender_degree = False
     """Whether a new edge at a node changes the messages that it sends along its old ones."""
 
-    def __init__(self, layer: MessagePassing, graph: Graph, x: Tensor) -> None:
-        self.layer = layer
-        self.clean = self.project(x)
+    clean: Tensor
+    """Every real row's projection on the clean graph."""
 
     @abstractmethod
     def project(self, x: Tensor) -> Tensor:
@@ -67,7 +63,3 @@ class StandIn(ABC):
         """The projections of rows that are not live."""
         clean = hop.patched.cached(self.clean, rows)
         return clean if hop.known is None else hop.known.over(clean, rows)
-
-    def self_weight(self, patched: PatchedGraph, rows: Ints) -> Ints:
-        """How many messages each row sends to itself."""
-        return np.ones_like(rows) if getattr(self.layer, "add_self_loops", False) else patched.self_loops(rows)
