@@ -8,6 +8,7 @@ import pytest
 
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, Coverage, GradientAttack
+from gatecrash.attacks.coverage import forecast
 from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
@@ -116,3 +117,10 @@ def test_coverage_is_the_strongest(arena, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
     accuracy = {name: judge(run(name, problem)).accuracy for name in ("coverage", "r-nia", "pgd")}
     assert accuracy["coverage"] < min(accuracy["r-nia"], accuracy["pgd"]) - 0.03
+
+
+def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, monkeypatch):
+    problem, judge = arena("white-box", Threat(nodes=20, edges=200))
+    strict = run("coverage", problem)
+    monkeypatch.setattr(forecast, "STRICT_UP_TO_PAIRS", 0)
+    assert judge(run("coverage", problem)).accuracy < judge(strict).accuracy + 0.03

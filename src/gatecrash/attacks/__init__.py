@@ -1,11 +1,17 @@
 """The attacks, by name."""
 
+from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.gradient import GradientAttack
 from gatecrash.attacks.problem import Attack, Problem
+from gatecrash.attacks.query import QueryAttack
+from gatecrash.attacks.query_problem import Query
 from gatecrash.attacks.random import Random
+from gatecrash.core.injection import Injection
 
 _SIGN_FAMILY = {
     "pgd": GradientAttack(),
@@ -24,4 +30,16 @@ ATTACKS: dict[str, Attack] = {
     "random": Random(),
 }
 
-__all__ = ["ATTACKS", "Attack", "Coverage", "GradientAttack", "Problem", "Random"]
+QUERY_ATTACKS: dict[str, Callable[[Query, np.random.Generator], Injection]] = {"query": QueryAttack()}
+
+__all__ = [
+    "ATTACKS",
+    "QUERY_ATTACKS",
+    "Attack",
+    "Coverage",
+    "GradientAttack",
+    "Problem",
+    "Query",
+    "QueryAttack",
+    "Random",
+]

@@ -19,6 +19,7 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.classifier import Classifier
 
 
@@ -70,10 +71,13 @@ class Problem(ABC):
     def surrogates(self) -> Surrogates:
         return Surrogates(self.graph, self._seed)
 
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        return self.surrogates.train(kind)
+
     def _surrogate_engine(self, kind: str, attention: float = 1.0) -> Engine:
         key = kind, attention if kind == "gat" else 1.0
         if key not in self._surrogate_engines:
-            model = with_scaled_attention(self.surrogates.train(kind), attention)
+            model = with_scaled_attention(self._surrogate(kind), attention)
             self._surrogate_engines[key] = build_engine(model, self.graph, self.aim.targets)
         return self._surrogate_engines[key]
 

@@ -33,6 +33,10 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
         require_choice("engine way", way, WAYS)
     model = as_classifier(model, graph)
     with torch.no_grad():
+        if model.builtin is not None and way in (None, IncrementalEngine.way):
+            # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
+            opened = OpenedModel(model, graph)
+            return IncrementalEngine(model, graph, targets, opened.clean[targets], opened, same_rows=False)
         clean = real_scores(model, graph, Injection.empty(graph))[targets]
         probes = [(probe, real_scores(model, graph, probe)[targets]) for probe in _probes(graph, targets)]
         for engine in _candidates(model, graph, targets, clean, way, probes[0][0]):

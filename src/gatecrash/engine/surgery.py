@@ -33,7 +33,8 @@ class OpenedModel:
         layers = [module for module in self._model.modules() if isinstance(module, MessagePassing)]
         hooks = [layer.register_forward_pre_hook(self._record, with_kwargs=True) for layer in layers]
         with torch.no_grad():
-            self._model(torch.cat([graph.x, graph.x[:lone]]), self._edge_index.clone())
+            scores = self._model(torch.cat([graph.x, graph.x[:lone]]), self._edge_index.clone())
+        self.clean: Tensor = scores[: graph.num_nodes]
         for layer, hook in zip(layers, hooks, strict=True):
             hook.remove()
             layer.forward = self._next_call

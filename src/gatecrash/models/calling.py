@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +45,7 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     unused = tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
     plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
     if isinstance(model, torch.jit.ScriptModule):
-        arguments = model.forward.schema.arguments[1:]
+        arguments = cast(Any, model.forward).schema.arguments[1:]
         is_required = {argument.name: not argument.has_default_value() for argument in arguments}
     else:
         parameters = inspect.signature(model.forward).parameters.values()

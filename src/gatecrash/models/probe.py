@@ -143,7 +143,9 @@ def _run_with(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, 
 
 def _check_takes_new_nodes(model: nn.Module, graph: Graph, runner: Runner, trial: Injection) -> None:
     nodes, looked_up = torch.arange(graph.num_nodes + trial.num_nodes), []
-    tables = {module: name for name, module in model.named_modules() if type(module) is nn.Embedding}
+    tables: dict[nn.Module, str] = {
+        module: name for name, module in model.named_modules() if type(module) is nn.Embedding
+    }
 
     def watch(table: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         if inputs and inputs[0].flatten().long().equal(nodes):

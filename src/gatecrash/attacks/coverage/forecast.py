@@ -5,8 +5,12 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.coverage.reach import Reach
-from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.arrays import Bools, Ints, distinct, stable_order
 from gatecrash.engine.rows import take
+
+STRICT_UP_TO_PAIRS = 100_000
+NOTICEABLE_PUSH = 1.0
+MOST_STALE_GAIN = 0.5
 
 
 class Forecast:
@@ -59,6 +63,24 @@ class Forecast:
         rank, pairs = self._reach.by_anchor.expand(anchors)
         _, first, target = np.unique(self._reach.target[pairs], return_index=True, return_inverse=True)
         return np.bincount(rank, weights=rank[first][target] < rank, minlength=len(anchors)) == 0
+
+    def compatible(self, anchors: Ints, classes: Ints) -> Bools:
+        """Which of these new edges can be added together.
+
+        On a large, dense graph nearly all anchors share a target. There it is enough that most of an edge's gain
+        lies at targets that the earlier edges hardly push.
+        """
+        if len(self._pushes) <= STRICT_UP_TO_PAIRS:
+            return self.independent(anchors)
+        rank, pairs = self._reach.by_anchor.expand(anchors)
+        order = stable_order(self._reach.target[pairs])
+        rank, pairs = rank[order], pairs[order]
+        targets, pushes = self._reach.target[pairs], self._pushes.numpy()[pairs, :, classes[rank]].mean(1, dtype=float)
+        before = pushes.cumsum() - pushes
+        is_stale = before - before[np.searchsorted(targets, targets)] > NOTICEABLE_PUSH
+        gains = np.abs(self._pair_gains.numpy()[pairs, classes[rank]])
+        stale, total = (np.bincount(rank, values, len(anchors)) for values in (gains * is_stale, gains))
+        return stale <= MOST_STALE_GAIN * total
 
     def _lifts(self, pairs: Ints, classes: Ints) -> Tensor:
         lifts = self._scores.new_zeros(len(pairs), *self._scores.shape[1:])

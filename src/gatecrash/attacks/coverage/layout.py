@@ -44,7 +44,7 @@ def cover(forecast: Forecast, edges: int, room: Ints, copies: Ints, held: tuple[
         anchors = top.indices[top.values > 0].numpy()
         if not len(anchors):
             break
-        anchors = anchors[forecast.independent(anchors)]
+        anchors = anchors[forecast.compatible(anchors, best.numpy()[anchors])]
         classes = best.numpy()[anchors]
         fits = rank_in_group(classes) < room[classes]
         anchors, classes = anchors[fits], classes[fits]

@@ -119,7 +119,8 @@ class AttentionStandIn(StandIn):
         is_stale = (changed.locate(rows) >= 0) | (patched.nodes(rows) >= patched.graph.num_nodes)
         is_stale[receiver[~is_new]] = True
         cached = Pooled(*(patched.cached(part, rows) for part in self._clean_pool))
-        cached.log_weight[is_stale], cached.mean[is_stale] = -torch.inf, 0
+        stale = torch.from_numpy(is_stale)
+        cached.log_weight[stale], cached.mean[stale] = -torch.inf, 0
         return cached, *self._edges_into(hop, is_stale)
 
     def _edges_into(self, hop: Hop, is_stale: Bools) -> tuple[Ints, Ints]:

@@ -1,6 +1,7 @@
 """PyG's layers that are weighted sums, each written as one `LinearStandIn` for each hop."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +40,7 @@ def graph_conv(layer: GraphConv, graph: Graph, x: Tensor, edge_weight: Tensor | 
 def gin(layer: GINConv, graph: Graph, x: Tensor) -> list[StandIn]:
     """The network's first linear map is taken before the sum, which makes the messages narrow."""
     network, first = private_copy(layer.nn), None
-    steps = network.lins if type(network) is MLP else network if type(network) is nn.Sequential else ()
+    steps: Any = network.lins if type(network) is MLP else network if type(network) is nn.Sequential else ()
     if len(steps) and (type(network) is MLP or type(steps[0]) is nn.Linear):
         first, steps[0] = steps[0], nn.Identity()
 

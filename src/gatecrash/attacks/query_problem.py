@@ -1,0 +1,102 @@
+"""Query access: the graph, the public labels, and the victim's outputs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gatecrash.attacks.problem import Problem, public_labels
+from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.goal import Aim
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.seeds import stream
+from gatecrash.core.threat import Budget
+from gatecrash.core.validation import validate
+from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.base import real_scores
+from gatecrash.metrics.margins import typical_margin
+from gatecrash.models.builtin import BuiltinModel
+from gatecrash.models.classifier import Classifier
+from gatecrash.models.imitation import imitate
+
+TYPICAL_LEAD = 3.0
+
+
+class Query(Problem):
+    """Neither the victim's weights or gradients, nor any target's label.
+
+    The victim's logits are given centred and on one scale, whatever its own. `engines` are imitations of it,
+    trained on what it says of the clean graph.
+
+    Args:
+        starts: Transferred injections that were made already.
+        surrogates: Those of the transfer problem with the same targets, which saves training them again.
+    """
+
+    access = "query"
+
+    def __init__(
+        self,
+        victim: Classifier,
+        graph: Graph,
+        budget: Budget,
+        aim: Aim,
+        seed: int,
+        starts: Sequence[Injection] = (),
+        surrogates: Surrogates | None = None,
+    ) -> None:
+        super().__init__(graph.with_labels_of(public_labels(graph, aim)), budget, aim, seed)
+        self.starts = tuple(starts)
+        if surrogates is not None:
+            self.surrogates = surrogates
+        self._imitations: dict[str, BuiltinModel] = {}
+        # The engine only answers sooner what the forward pass would.
+        engine = build_engine(victim, graph, aim.targets)
+        self._answer, self._way = engine.scores, engine.way
+        with torch.no_grad():
+            scores = real_scores(victim, graph, Injection.empty(graph))
+        self.queries = 1
+        self._unit = typical_margin(scores) / TYPICAL_LEAD
+        self._clean = self._rescaled(scores)
+
+    def ask(self, injection: Injection) -> Tensor:
+        """The targets' logits under an injection that keeps to the threat. This is one query."""
+        validate(injection, self.graph, self.budget)
+        self.queries += 1
+        return self._rescaled(self._answer(injection))
+
+    @property
+    def clean(self) -> Tensor:
+        """The targets' logits without an injection."""
+        return self._clean[self.aim.targets]
+
+    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+        return [self._surrogate_engine(kind, attention) for kind in surrogates]
+
+    def labels(self, engine: Engine) -> Tensor:
+        return self.clean.argmax(1)
+
+    def beliefs(self) -> Tensor:
+        return self._beliefs
+
+    @property
+    def way(self) -> str:
+        return self._way
+
+    @cached_property
+    def _beliefs(self) -> Tensor:
+        """The victim's opinion and, if there are labels to learn from, a second one."""
+        own = (2 * self.clean).softmax(1)
+        if not len(self.surrogates.training_nodes):
+            return own
+        return (own + self.surrogates.label_beliefs[self.aim.targets]) / 2
+
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        if kind not in self._imitations:
+            self._imitations[kind] = imitate(kind, self.graph, self._clean, stream(self._seed, "imitation", kind))
+        return self._imitations[kind]
+
+    def _rescaled(self, scores: Tensor) -> Tensor:
+        return ((scores - scores.mean(1, keepdim=True)) / self._unit).to(self.graph.x.dtype)

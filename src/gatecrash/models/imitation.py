@@ -1,0 +1,28 @@
+"""Trains a built-in model to give the logits that another model gave."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from gatecrash.core.graph import Graph
+from gatecrash.core.progress import track
+from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.training import Recipe, untrained
+
+RECIPE = Recipe(epochs=150, learning_rate=0.02, weight_decay=5e-5)
+
+
+def imitate(kind: str, graph: Graph, logits: Tensor, rng: np.random.Generator) -> BuiltinModel:
+    """`logits` has a row for every node, whose mean is zero and whose entries are a few units in size."""
+    model, forward = untrained(Architecture(kind, graph.num_features, logits.shape[1]), graph, rng)
+    optimiser = torch.optim.Adam(model.parameters(), RECIPE.learning_rate, weight_decay=RECIPE.weight_decay, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, RECIPE.epochs)
+    for _ in track(range(RECIPE.epochs), f"Imitating with {kind}"):
+        with torch.enable_grad():
+            scores = forward(model)
+            smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits.to(scores.dtype)).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    return model.eval()
