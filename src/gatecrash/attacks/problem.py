@@ -19,6 +19,7 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.classifier import Classifier
 
 
@@ -70,10 +71,13 @@ class Problem(ABC):
     def surrogates(self) -> Surrogates:
         return Surrogates(self.graph, self._seed)
 
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        return self.surrogates.train(kind)
+
     def _surrogate_engine(self, kind: str, attention: float = 1.0) -> Engine:
         key = kind, attention if kind == "gat" else 1.0
         if key not in self._surrogate_engines:
-            model = with_scaled_attention(self.surrogates.train(kind), attention)
+            model = with_scaled_attention(self._surrogate(kind), attention)
             self._surrogate_engines[key] = build_engine(model, self.graph, self.aim.targets)
         return self._surrogate_engines[key]
 
@@ -85,11 +89,9 @@ class WhiteBox(Problem):
 
     def __init__(self, victim: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
         super().__init__(graph, budget, aim, seed)
+        if not victim.has_gradient:
+            raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
         self._engine = build_engine(victim, graph, aim.targets)
-        probe = self.injection(graph.rows(aim.targets[:1]), np.zeros(1, dtype=np.int64), aim.targets[:1])
-        with torch.enable_grad():
-            if not self._engine.wire(probe)(probe.features.requires_grad_().clone()).requires_grad:
-                raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer access.")
 
     def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
         return [self._engine]
