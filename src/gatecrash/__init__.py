@@ -11,6 +11,11 @@ from gatecrash.data.generated import generate
 from gatecrash.data.named import load
 from gatecrash.evaluate import result_files
 from gatecrash.evaluate.audit import audit
+from gatecrash.evaluate.flip import flip, train_policy
+from gatecrash.evaluate.flip_files import load_flips
+from gatecrash.evaluate.flip_judge import Flip
+from gatecrash.evaluate.flip_result import Flips
+from gatecrash.evaluate.poison import poison
 from gatecrash.evaluate.replay import replay
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import load_result
@@ -24,6 +29,8 @@ result_files.VIEWS.update(views.VIEWS)
 __version__ = version("gatecrash")
 
 __all__ = [
+    "Flip",
+    "Flips",
     "GatecrashError",
     "Goal",
     "Graph",
@@ -33,11 +40,15 @@ __all__ = [
     "Result",
     "Threat",
     "audit",
+    "flip",
     "generate",
     "load",
+    "load_flips",
     "load_model",
     "load_result",
+    "poison",
     "replay",
     "save_model",
     "train",
+    "train_policy",
 ]

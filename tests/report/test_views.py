@@ -13,9 +13,9 @@ from rich.console import Console
 import gatecrash
 from gatecrash.attacks import Coverage, GradientAttack
 from gatecrash.core.graph import Origin
+from gatecrash.core.spreadsheet import csv_bytes
 from gatecrash.data.named import NAMED
 from gatecrash.report import repeat, words
-from gatecrash.report.spreadsheet import csv_bytes
 from gatecrash.report.terminal import audit_summary
 
 HOSTILE = [

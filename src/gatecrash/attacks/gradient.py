@@ -11,12 +11,12 @@ from gatecrash.attacks.losses import LOSSES
 from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import DIRECTIONS, descend, noisy_start
+from gatecrash.attacks.surrogates import SURROGATES
 from gatecrash.attacks.wiring import WIRINGS
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.engine import build_engine
-from gatecrash.models.builtin import LAYERS
 
 COSINE_SHARE_OF_STEPS = 2 / 3
 
@@ -48,7 +48,7 @@ class GradientAttack:
     surrogate: str = "gcn"
 
     def __post_init__(self) -> None:
-        for name, choices in (("loss", LOSSES), ("wiring", WIRINGS), ("step", DIRECTIONS), ("surrogate", LAYERS)):
+        for name, choices in (("loss", LOSSES), ("wiring", WIRINGS), ("step", DIRECTIONS), ("surrogate", SURROGATES)):
             require_choice(name, getattr(self, name), choices)
         require_count("steps", self.steps)
         if not (self.step_size > 0 and self.gamma >= 0 and self.rho >= 0):

@@ -114,7 +114,7 @@ class Transfer(Problem):
     access = "transfer"
 
     def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
-        super().__init__(graph.with_labels_of(public_labels(graph, aim)), budget, aim, seed)
+        super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
 
     def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
         return [self._surrogate_engine(kind, attention) for kind in surrogates]
@@ -130,13 +130,13 @@ class Transfer(Problem):
         return next((engine.way for engine in self._surrogate_engines.values()), None)
 
 
-def public_labels(graph: Graph, aim: Aim) -> Ints:
+def public_labels(graph: Graph, targets: Ints) -> Ints:
     """The nodes whose labels a transfer attacker has. With no training split, all but the test nodes."""
     if len(graph.train):
         known = np.union1d(graph.train, graph.val)
     else:
         known = np.setdiff1d(np.arange(graph.num_nodes), graph.test)
-    return graph.labelled(np.setdiff1d(known, aim.targets))
+    return graph.labelled(np.setdiff1d(known, targets))
 
 
 Attack = Callable[[Problem, np.random.Generator], Injection]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.problem import Problem, public_labels
-from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.attacks.surrogates import SURROGATES, Surrogates
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
@@ -47,7 +47,7 @@ class Query(Problem):
         starts: Sequence[Injection] = (),
         surrogates: Surrogates | None = None,
     ) -> None:
-        super().__init__(graph.with_labels_of(public_labels(graph, aim)), budget, aim, seed)
+        super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
         self.starts = tuple(starts)
         if surrogates is not None:
             self.surrogates = surrogates
@@ -73,7 +73,8 @@ class Query(Problem):
         return self._clean[self.aim.targets]
 
     def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
-        return [self._surrogate_engine(kind, attention) for kind in surrogates]
+        layers = dict.fromkeys(SURROGATES[kind][0] for kind in surrogates)
+        return [self._surrogate_engine(kind, attention) for kind in layers]
 
     def labels(self, engine: Engine) -> Tensor:
         return self.clean.argmax(1)

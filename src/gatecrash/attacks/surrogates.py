@@ -12,14 +12,17 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
 from gatecrash.models.balance import class_weights
-from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.builtin import LAYERS, Architecture, BuiltinModel
 from gatecrash.models.training import Recipe, fit
+
+SURROGATES = {kind: (kind, Recipe()) for kind in LAYERS} | {"gcn-early": ("gcn", Recipe(epochs=15))}
 
 
 class Surrogates:
     """They draw from a seed stream of their own, so none is the victim's twin even under the same seed.
 
-    They keep their last epoch: a model that weight decay has settled transfers better than an early one.
+    They keep their last epoch, when weight decay has settled them. But many victims were stopped early, and then
+    rely on other features: `gcn-early` stands for those.
     """
 
     def __init__(self, graph: Graph, seed: int) -> None:
@@ -49,8 +52,9 @@ class Surrogates:
         return (scores if weights is None else scores - weights.log()).softmax(1)
 
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
-        architecture = Architecture(kind, self._graph.num_features, self._graph.num_classes)
-        return fit(architecture, self._graph, nodes, nodes[:0], Recipe(), stream(self._seed, purpose, kind))
+        layer, recipe = SURROGATES[kind]
+        architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
+        return fit(architecture, self._graph, nodes, nodes[:0], recipe, stream(self._seed, purpose, kind))
 
 
 def with_scaled_attention(model: BuiltinModel, factor: float) -> BuiltinModel:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from gatecrash.attacks import ATTACKS
-from gatecrash.cli import gate_options, options, output, threat_options
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
+from gatecrash.cli import gate_options, options, output, poison_options, threat_options
 from gatecrash.core.goal import TARGET_SPLITS, Goal
 from gatecrash.data.named import load
 from gatecrash.evaluate.audit import ACCESSES, DEFAULT_ATTACKS, AuditPlan
@@ -54,11 +54,14 @@ def audit(
         list[str] | None, Option(help=f"Any of: {', '.join(ACCESSES)}.", show_default="white-box, transfer")
     ] = None,
     attack: Annotated[
-        list[str] | None, Option(help=f"Any of: {', '.join(ATTACKS)}.", show_default=", ".join(DEFAULT_ATTACKS))
+        list[str] | None,
+        Option(help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.", show_default=", ".join(DEFAULT_ATTACKS)),
     ] = None,
     seed: options.Seed = 0,
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
+    poison: poison_options.Poison = False,
+    fit: poison_options.Fit = None,
     out: Annotated[Path | None, Option(help="A folder for report.html, result.json, CSV files and injections.")] = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -79,6 +82,7 @@ def audit(
     )
     goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
     recalls = gate_options.recalls_from(min_recall)
+    retraining = poison_options.retraining_from(poison, fit, model)
     if out is not None:
         check_destination(out, overwrite)
     with output.progress_bars():
@@ -96,7 +100,7 @@ def audit(
         )
         result = plan.run(options.obtain_model(model, plan.graph, seed, weights), _command(context))
     try:
-        output.show_json(result.to_dict()) if json else output.show(audit_summary(result))
+        poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
     finally:
         # A closed pipe must not cost the user the files.
         if out is not None:

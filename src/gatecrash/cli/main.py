@@ -8,16 +8,19 @@ from typing import Annotated
 import typer
 
 from gatecrash.cli.audit import audit
+from gatecrash.cli.flip import flip
 from gatecrash.cli.inspect import inspect
 from gatecrash.cli.output import remark
 from gatecrash.cli.replay import replay
+from gatecrash.cli.reproduce import reproduce
+from gatecrash.cli.study import study
 from gatecrash.cli.train import train
 from gatecrash.core.errors import GatecrashError
 
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit, inspect, train, replay):
+for command in (audit, flip, inspect, train, replay, study, reproduce):
     app.command()(command)
 
 

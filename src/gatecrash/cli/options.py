@@ -15,7 +15,7 @@ from gatecrash.models.factory import from_factory, names_factory
 from gatecrash.models.storage import load_model
 from gatecrash.models.training import train
 
-GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"One of: {', '.join(NAMED)}.")]
+GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"A file, a folder, or one of: {', '.join(NAMED)}.")]
 Id = Annotated[str | None, Option("--id", help="The node table's column of ids.")]
 Label = Annotated[str | None, Option(help="The node table's column of classes.")]
 Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. May be repeated.")]

@@ -5,17 +5,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import gate_options, options, output, threat_options
+from gatecrash.cli import gate_options, options, output, poison_options, threat_options
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Origin
 from gatecrash.data.named import load
 from gatecrash.evaluate import replay as replaying
-from gatecrash.evaluate.result_files import load_result
+from gatecrash.evaluate.result import Result
+from gatecrash.report.flip_summary import flip_summary
 from gatecrash.report.terminal import audit_summary
 
 
 def replay(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `audit --out` wrote.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `audit --out` or `flip --out` wrote.")],
     graph: Annotated[
         str | None, Option(help="Where the audited graph is now.", show_default="where it was read from")
     ] = None,
@@ -31,14 +32,17 @@ def replay(
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
+    poison: poison_options.Poison = False,
+    fit: poison_options.Fit = None,
     json: options.Json = False,
 ) -> None:
     """Check saved injections against their threat again, and score them on the same model or another."""
     if weights is not None and model is None:
         raise InputError("--weights needs --model.")
     recalls = gate_options.recalls_from(min_recall)
+    retraining = poison_options.retraining_from(poison, fit, model)
     with output.progress_bars():
-        saved = load_result(folder)
+        saved = replaying.load_saved(folder)
         if graph is None and saved.setting.graph.origin is None:
             raise InputError("This audit ran on a graph that was made in Python. Name its files with --graph.")
         origin = saved.setting.graph.origin or Origin(str(graph))
@@ -49,10 +53,12 @@ def replay(
             ignore=ignore or origin.ignore,
             directed=directed or origin.directed,
         )
-        replaying.check_same_graph(saved, audited)
+        audited = replaying.graph_of(saved, audited)
         victim = None if model is None else options.obtain_model(model, audited, seed, weights)
         result = replaying.replay(
             saved, victim, audited, threshold=threshold, min_accuracy=min_accuracy, min_recall=recalls
         )
-    output.show_json(result.to_dict()) if json else output.show(audit_summary(result))
-    gate_options.exit_if_failed(result)
+    is_audit = isinstance(result, Result)
+    poison_options.show(result, audit_summary(result) if is_audit else flip_summary(result), audited, retraining, json)
+    if is_audit:
+        gate_options.exit_if_failed(result)

@@ -1,16 +1,18 @@
 """One injection against all the targets, from each of several attacks."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from itertools import compress
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 from torch import nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks import ATTACKS, Attack, Problem
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Problem, Query, QueryAttack
 from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.surrogates import Surrogates
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
@@ -19,15 +21,18 @@ from gatecrash.core.seeds import stream
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.evaluate.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
-from gatecrash.evaluate.judge import Judge, check_threshold
+from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.record import Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import Run
+from gatecrash.models.classifier import check_threshold
 
-ACCESSES = (WhiteBox.access, Transfer.access)
+ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 DEFAULT_ATTACKS = ("coverage", "r-nia", "pgd")
+TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"
 
-Attacks = str | Sequence[str | Attack] | Mapping[str, Attack]
+AnyAttack = Callable[..., Any]
+Attacks = str | Sequence[str | AnyAttack] | Mapping[str, AnyAttack]
 
 
 def audit(
@@ -51,7 +56,8 @@ def audit(
         graph: The graph, exactly as the model is to be given it.
         threat: What the attacker may add. By default `Threat()`.
         goal: The targets, and the class that they should be taken for. By default the test nodes, and any.
-        access: `white-box`, `transfer` or, by default, both.
+        access: Any of `white-box`, `transfer` and `query`. By default the first two or, for a model that gives no
+            gradient, the last two.
         attacks: Names, attack objects, or a mapping from names to objects. By default a fixed strong set.
         seed: The same seed gives the same result.
         threshold: With two classes, the probability of class 1 above which a node is taken for it.
@@ -81,10 +87,9 @@ class AuditPlan:
     graph: Graph
     budget: Budget
     aim: Aim
-    accesses: tuple[str, ...]
-    attacks: dict[str, Attack]
+    accesses: tuple[str, ...] | None
+    attacks: dict[str, AnyAttack] | None
     seed: int
-    notes: tuple[str, ...]
     threshold: float | None
     rare_aim: Aim | None
     gates: tuple[Gate, ...]
@@ -108,9 +113,9 @@ class AuditPlan:
         for name, value, kind in (("threat", threat, Threat), ("goal", goal, Goal)):
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"{name} must be a gatecrash.{kind.__name__}, not {type(value).__name__}.")
-        named = name_attacks(DEFAULT_ATTACKS if attacks is None else attacks, ATTACKS)
-        accesses = ACCESSES if access is None else (access,) if isinstance(access, str) else tuple(access)
-        for name in accesses or ("",):
+        named = None if attacks is None else name_attacks(attacks, {**ATTACKS, **QUERY_ATTACKS})
+        accesses = None if access is None else tuple(dict.fromkeys([access] if isinstance(access, str) else access))
+        for name in () if accesses is None else accesses or ("",):
             require_choice("access", name, ACCESSES)
         check_threshold(threshold, graph)
         aim = (goal or Goal()).on(graph)
@@ -118,58 +123,75 @@ class AuditPlan:
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
 
-        notes: tuple[str, ...] = ()
-        if Transfer.access in accesses and not len(public_labels(graph, aim)):
-            why = "its surrogates need labelled training nodes that are not targets"
-            if access is not None:
-                raise InputError(f"Transfer access cannot run: {why}.")
-            accesses, notes = (WhiteBox.access,), (f"Transfer access was not run: {why}.",)
-        return cls(graph, budget, aim, tuple(dict.fromkeys(accesses)), named, seed, notes, threshold, rare_aim, gates)
+        plan = cls(graph, budget, aim, accesses, named, seed, threshold, rare_aim, gates)
+        if accesses is not None and Transfer.access in accesses and not plan._can_transfer:
+            raise InputError(f"Transfer access cannot run: {TRANSFER_NEEDS}.")
+        if accesses is not None and Query.access not in accesses and plan._names_query_attack:
+            raise InputError("The query attack needs query access.")
+        return plan
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
         judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
+        accesses, notes = (self.accesses, []) if self.accesses else self._default_accesses(judge)
         runs: list[Run] = []
-        for access in self.accesses:
-            problem = self._problem(access, judge, self.aim)
-            runs += self._runs(problem, judge)
-            if self.rare_aim is not None:
-                rare_problem = self._problem(access, judge, self.rare_aim)
-                # Both attackers know the same labels, so their surrogates need training only once.
-                rare_problem.surrogates = problem.surrogates
-                runs += self._runs(rare_problem, judge)
-        return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, self.notes)
+        # Attackers who know the same labels need their surrogates trained only once.
+        surrogates: dict[bool, Surrogates] = {}
+        for access in sorted(accesses, key=ACCESSES.index):
+            for aim in filter(None, (self.aim, self.rare_aim)) if self._attacks_under(access) else ():
+                problem = self._problem(access, judge, aim, runs)
+                problem.surrogates = surrogates.setdefault(access == WhiteBox.access, problem.surrogates)
+                attacks = list(self._attacks_under(access).items())
+                runs += [self._run(*attack, problem, judge) for attack in track(attacks, f"{access} attacks")]
+        return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, [*judge.model.notes, *notes])
 
-    def _problem(self, access: str, judge: Judge, aim: Aim) -> Problem:
+    @property
+    def _can_transfer(self) -> bool:
+        return len(public_labels(self.graph, self.aim.targets)) > 0
+
+    @property
+    def _names_query_attack(self) -> bool:
+        return any(isinstance(attack, QueryAttack) for attack in (self.attacks or {}).values())
+
+    def _default_accesses(self, judge: Judge) -> tuple[tuple[str, ...], list[str]]:
+        has_gradient = judge.model.has_gradient
+        runs = has_gradient, self._can_transfer, self._names_query_attack or not has_gradient
+        notes = [] if self._can_transfer else [f"Transfer access was not run: {TRANSFER_NEEDS}."]
+        return tuple(compress(ACCESSES, runs)), notes
+
+    def _attacks_under(self, access: str) -> dict[str, AnyAttack]:
+        if access == Query.access:
+            chosen = self.attacks or {}
+            return {name: a for name, a in chosen.items() if isinstance(a, QueryAttack)} or chosen or {**QUERY_ATTACKS}
+        chosen = self.attacks or name_attacks(DEFAULT_ATTACKS, ATTACKS)
+        return {name: attack for name, attack in chosen.items() if not isinstance(attack, QueryAttack)}
+
+    def _problem(self, access: str, judge: Judge, aim: Aim, earlier: list[Run]) -> Problem:
         if access == WhiteBox.access:
             return WhiteBox(judge.model, judge.white_box_graph, self.budget, aim, self.seed)
         # Every target's label stays hidden, even when only some of them are aimed at.
-        public = judge.graph.with_labels_of(public_labels(self.graph, self.aim))
-        return Transfer(public, self.budget, aim, self.seed)
+        public = judge.graph.with_labels_of(public_labels(self.graph, self.aim.targets))
+        if access == Transfer.access:
+            return Transfer(public, self.budget, aim, self.seed)
+        same_aim = (run for run in earlier if run.at_rare_class == (aim is self.rare_aim))
+        starts = [run.injection for run in same_aim if run.access == Transfer.access]
+        return Query(judge.model, public, self.budget, aim, self.seed, starts)
 
-    def _runs(self, problem: Problem, judge: Judge) -> list[Run]:
-        return [self._run(name, problem, judge) for name in track(list(self.attacks), f"{problem.access} attacks")]
-
-    def _run(self, name: str, problem: Problem, judge: Judge) -> Run:
+    def _run(self, name: str, attack: AnyAttack, problem: Problem, judge: Judge) -> Run:
         at_rare_class = problem.aim is self.rare_aim
         purpose = (problem.access, "rare class") if at_rare_class else (problem.access,)
         announce(f"Attacking with {name} ({', '.join(purpose)})")
-        attack, started = self.attacks[name], time.perf_counter()
+        if isinstance(problem, Query):
+            problem.queries = 1
+        started = time.perf_counter()
         injection = attack(problem, stream(self.seed, "attack", name, *purpose))
         seconds = round(time.perf_counter() - started, 3)
-        return Run(
-            name,
-            problem.access,
-            settings_of(attack),
-            problem.way,
-            seconds,
-            judge(injection),
-            injection,
-            at_rare_class=at_rare_class,
-        )
+        queries = problem.queries if isinstance(problem, Query) else None
+        verdict, settings = judge(injection), settings_of(attack)
+        return Run(name, problem.access, settings, problem.way, seconds, verdict, injection, queries, at_rare_class)
 
 
-def name_attacks(attacks: Attacks, known: Mapping[str, Attack]) -> dict[str, Attack]:
-    named: dict[str, Attack] = dict(attacks) if isinstance(attacks, Mapping) else {}
+def name_attacks(attacks: Attacks, known: Mapping[str, AnyAttack]) -> dict[str, AnyAttack]:
+    named: dict[str, AnyAttack] = dict(attacks) if isinstance(attacks, Mapping) else {}
     if not isinstance(attacks, Mapping):
         for attack in attacks if isinstance(attacks, Sequence) and not isinstance(attacks, str) else [attacks]:
             if isinstance(attack, str) or not callable(attack):

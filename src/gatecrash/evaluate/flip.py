@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
@@ -207,7 +207,7 @@ def _numbers_in_order(graph: Graph, nodes: Selection | int | str) -> Ints:
 
 def _wanted_classes(graph: Graph, to: Classes, count: int) -> Ints:
     given = to.tolist() if isinstance(to, np.ndarray | torch.Tensor) else to
-    labels = [given] if given is None or isinstance(given, str | Integral | float) else list(given)  # type: ignore[arg-type]
+    labels: list[Any] = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     if len(labels) not in (1, count):
         raise InputError(f"Give one wanted class, or one for each of the {count:,} nodes, not {len(labels):,}.")
     return np.resize([ANY_CLASS if label is None else class_number(graph, label) for label in labels], count)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 
 import torch
 from torch import Tensor, nn
@@ -55,10 +54,7 @@ class Judge:
     def __init__(
         self, model: nn.Module, graph: Graph, budget: Budget, aim: Aim, threshold: float | None = None
     ) -> None:
-        check_threshold(threshold, graph)
-        self.threshold = threshold
-        self.fake_edge = budget.threat.fake_edge
-        self.model = as_classifier(model, graph)
+        self.model = as_classifier(model, graph, budget.threat.fake_edge, threshold)
         self.graph = graph
         self.budget = budget.sparing(aim.targets)
         self.aim = aim
@@ -107,12 +103,3 @@ class Judge:
             roc_auc=roc_auc,
             pr_auc=pr_auc,
         )
-
-
-def check_threshold(threshold: object, graph: Graph) -> None:
-    if threshold is None:
-        return
-    if not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
-        raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")
-    if graph.num_classes > 2:
-        raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")

@@ -60,8 +60,7 @@ def poison(
         fit: `fit(data, seed) -> model`. By default a built-in model is trained as `gatecrash.train` does.
         seeds: One retraining for each.
     """
-    for seed in seeds or [None]:
-        require_count("A seed", seed, least=0)
+    require_count("The number of seeds", len(seeds))
     graph = graph_of(found, graph)
     retrain = _Retraining(found, graph, fit or _fit_like(found.victim))
     if isinstance(found, Flips):

@@ -8,11 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gatecrash.core.domains.limits import Bounded, Fixed
 from gatecrash.core.goal import Goal
-from gatecrash.core.graph import Column, Origin
+from gatecrash.core.graph import Column, Graph, Origin
 from gatecrash.core.threat import Threat
 from gatecrash.evaluate.gates import GateOutcome
 from gatecrash.evaluate.judge import Judge, Verdict
 from gatecrash.metrics.detectability import Detectability
+from gatecrash.models.classifier import Classifier
 
 RESULT_FORMAT = 1
 PACKAGES = ("gatecrash", "torch", "torch-geometric", "numpy", "scipy")
@@ -20,6 +21,10 @@ PACKAGES = ("gatecrash", "torch", "torch-geometric", "numpy", "scipy")
 # A bare name, so that a result from elsewhere cannot point outside its own folder.
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*\.safetensors$")]
 DetailsName = Annotated[str, Field(pattern=r"^details-[0-9a-f]+\.json$")]
+
+
+def package_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
 
 
 class Record(BaseModel):
@@ -37,11 +42,26 @@ class GraphRecord(Record):
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, graph: Graph) -> "GraphRecord":
+        return cls(
+            nodes=graph.num_nodes,
+            edges=graph.num_edges,
+            features=graph.num_features,
+            **{
+                key: getattr(graph, key) for key in ("name", "class_names", "fingerprint", "columns", "origin", "notes")
+            },
+        )
+
 
 class ModelRecord(Record):
     name: str
     fingerprint: str
     threshold: float | None = None
+
+    @classmethod
+    def of(cls, model: Classifier) -> "ModelRecord":
+        return cls(name=model.name, fingerprint=model.fingerprint, threshold=model.threshold)
 
 
 class ThreatRecord(Record):
@@ -87,22 +107,12 @@ class Setting(Record):
     def of(cls, judge: Judge, seed: int, command: tuple[str, ...] | None = None) -> "Setting":
         model, graph, budget, aim = judge.model, judge.graph, judge.budget, judge.aim
         return cls(
-            graph=GraphRecord(
-                name=graph.name,
-                nodes=graph.num_nodes,
-                edges=graph.num_edges,
-                features=graph.num_features,
-                class_names=graph.class_names,
-                fingerprint=graph.fingerprint,
-                columns=graph.columns,
-                origin=graph.origin,
-                notes=graph.notes,
-            ),
-            model=ModelRecord(name=model.name, fingerprint=model.fingerprint, threshold=judge.threshold),
+            graph=GraphRecord.of(graph),
+            model=ModelRecord.of(model),
             threat=ThreatRecord(**vars(budget.threat)),
             goal=GoalRecord(targets=tuple(aim.targets.tolist()), to=aim.to),
             seed=int(seed),
-            versions={"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+            versions=package_versions(),
             positive_class=judge.positive_class,
             command=command,
         )

@@ -1,75 +1,104 @@
 """Judging saved injections again."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from torch import nn
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.progress import track
 from gatecrash.data.named import load
 from gatecrash.evaluate.conclude import conclude
+from gatecrash.evaluate.flip_files import FLIPS_FILE, load_flips
+from gatecrash.evaluate.flip_judge import FlipJudge
+from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.gates import MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge
-from gatecrash.evaluate.record import Setting
+from gatecrash.evaluate.record import ModelRecord, Setting
 from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.result_files import load_result
+from gatecrash.evaluate.result_files import RESULT_FILE, load_result
+from gatecrash.models.classifier import Classifier, as_classifier
+
+OTHER_MODEL = "These injections were made for another model. An attack on this one may well find stronger ones."
 
 
 def replay(
-    saved: Result | str | PathLike[str],
+    saved: Result | Flips | str | PathLike[str],
     model: nn.Module | None = None,
     graph: Graph | Data | None = None,
     *,
     threshold: float | None = None,
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
-) -> Result:
-    """Check a result's injections against its threat, and score them on its own model or on another.
+) -> Any:
+    """Check the injections of an audit or of flips against their threat, and score them on their model or another.
 
     A graph from `gatecrash.load` and a built-in model are found again by themselves. Any other must be passed
-    in: no code that a result names is ever imported. The threshold is the audit's unless one is given.
+    in: no code that a result names is ever imported. The threshold is the saved one unless another is given.
+    Gives a `Result` for an audit, and `Flips` for flips.
     """
-    result = saved if isinstance(saved, Result) else load_result(saved)
-    setting = result.setting
-    graph = audited_graph(result) if graph is None else as_graph(graph)
-    check_same_graph(result, graph)
-    model = result.victim if model is None else model
+    found = saved if isinstance(saved, Result | Flips) else load_saved(saved)
+    graph, model = graph_of(found, graph), found.victim if model is None else model
     if model is None:
         raise InputError(
-            f"The audited {setting.model.name} is not a built-in model, so it was not saved. "
+            f"The attacked {found.setting.model.name} is not a built-in model, so it was not saved. "
             "Pass it in, or name it with --model and --weights."
         )
+    threshold = found.setting.model.threshold if threshold is None else threshold
+    if isinstance(found, Result):
+        return _replay_audit(found, model, graph, threshold, min_accuracy, min_recall)
+    if min_accuracy is not None or min_recall is not None:
+        raise InputError("Gates on accuracy and recall apply to an audit, not to flips.")
+    return _replay_flips(found, model, graph, threshold)
 
+
+def load_saved(folder: str | PathLike[str]) -> Result | Flips:
+    holds_flips = (Path(folder) / FLIPS_FILE).exists() and not (Path(folder) / RESULT_FILE).exists()
+    return load_flips(folder) if holds_flips else load_result(folder)
+
+
+def graph_of(found: Result | Flips, given: Graph | Data | None) -> Graph:
+    """The graph that was attacked: the given one, once checked, or else read again from where it came."""
+    record = found.setting.graph
+    if given is None and record.origin is None:
+        raise InputError("This ran on a graph of your own. Pass it in as graph=..., or name its files with --graph.")
+    graph = load(**asdict(record.origin)) if given is None and record.origin else as_graph(given)
+    if graph.fingerprint != record.fingerprint:
+        raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
     # A Data has none of the names that the threat's limits may use.
-    graph = replace(graph, columns=setting.graph.columns, class_names=setting.graph.class_names)
+    return replace(graph, columns=record.columns, class_names=record.class_names)
+
+
+def _replay_audit(
+    result: Result,
+    model: nn.Module,
+    graph: Graph,
+    threshold: float | None,
+    min_accuracy: float | None,
+    min_recall: MinRecall | None,
+) -> Result:
+    setting = result.setting
     aim = setting.goal.to_goal().on(graph)
     gates = gates_on(graph, aim, min_accuracy, min_recall)
-    budget = setting.threat.to_threat().on(graph, aim.targets)
-    judge = Judge(model, graph, budget, aim, setting.model.threshold if threshold is None else threshold)
-    now = Setting.of(judge, setting.seed)
+    judge = Judge(model, graph, setting.threat.to_threat().on(graph, aim.targets), aim, threshold)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
-    if (now.model.fingerprint, now.model.threshold) != (setting.model.fingerprint, setting.model.threshold):
-        note = "These injections were made for another model. An audit of this one may well find stronger ones."
-    elif _figures(replace(result, runs=tuple(runs))) == _figures(result):
-        note = "Every saved figure was reproduced."
-    else:
-        note = "The figures differ from the saved ones."
-    return conclude(judge, now, runs, gates, [note])
+    now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
+    return conclude(judge, Setting.of(judge, setting.seed), runs, gates, [_note(result, judge.model, now == then)])
 
 
-def audited_graph(result: Result) -> Graph:
-    origin = result.setting.graph.origin
-    if origin is None:
-        raise InputError("This audit ran on a graph of your own. Pass it to gatecrash.replay(..., graph=...).")
-    return load(origin.source, id=origin.id, label=origin.label, ignore=origin.ignore, directed=origin.directed)
+def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threshold: float | None) -> Flips:
+    threat = flips.setting.threat.to_threat()
+    judge = FlipJudge(as_classifier(model, graph, threat.fake_edge, threshold), graph, threat.on(graph))
+    again = [judge(flip.node, flip.before, flip.to, flip.injection) for flip in track(flips, "Judging")]
+    note = _note(flips, judge.model, [flip.after for flip in again] == [flip.after for flip in flips])
+    return Flips.of(judge, again, flips.run, flips.setting.seed, [note])
 
 
-def check_same_graph(result: Result, graph: Graph) -> None:
-    if graph.fingerprint != result.setting.graph.fingerprint:
-        raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
-
-
-def _figures(result: Result) -> list[object]:
-    return [(run.verdict.accuracy, run.verdict.success, run.verdict.recall) for run in result.runs]
+def _note(found: Result | Flips, model: Classifier, is_unchanged: bool) -> str:
+    if ModelRecord.of(model) != found.setting.model:
+        return OTHER_MODEL
+    return "Every saved figure was reproduced." if is_unchanged else "The figures differ from the saved ones."

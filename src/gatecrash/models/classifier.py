@@ -82,8 +82,7 @@ def as_classifier(
         model = model.model
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
-    if threshold is not None:
-        _check_threshold(threshold, graph)
+    check_threshold(threshold, graph)
 
     model, notes = frozen_copy(model)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
@@ -96,7 +95,9 @@ def as_classifier(
     return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold).eval()
 
 
-def _check_threshold(threshold: float, graph: Graph) -> None:
+def check_threshold(threshold: float | None, graph: Graph) -> None:
+    if threshold is None:
+        return
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
         raise InputError(f"threshold must be a probability above 0 and under 1, not {threshold!r}.")
     if graph.num_classes > 2:

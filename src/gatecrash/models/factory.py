@@ -4,9 +4,10 @@ import inspect
 import pkgutil
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pickle import UnpicklingError
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -26,11 +27,9 @@ def names_factory(name: str) -> bool:
 def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
     """Call the factory with nothing or, if it requires two arguments, with the numbers of features and classes."""
     state = None if weights is None else read_weights(weights)
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
     try:
         with torch_seeded(stream(seed, "factory")):
-            model = factory = pkgutil.resolve_name(name)
+            model = factory = _resolve(name)
             if not isinstance(factory, nn.Module):
                 required = [p for p in inspect.signature(factory).parameters.values() if _is_required(p)]
                 model = factory(graph.num_features, graph.num_classes) if len(required) == 2 else factory()
@@ -65,6 +64,22 @@ def read_weights(path: Path) -> Mapping[str, Tensor]:
     if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
         raise InputError(f"{path} holds a {type(state).__name__} that is not a state dict.")
     return state
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    try:
+        function = _resolve(name)
+    except Exception as error:
+        raise InputError(f"Cannot import {name}: {first_line(error)}.") from error
+    if not callable(function):
+        raise InputError(f"{name} is not a function.")
+    return function
+
+
+def _resolve(name: str) -> Any:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    return pkgutil.resolve_name(name)
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -1,6 +1,7 @@
 """The GCN of Kipf and Welling 2017, trained as they did."""
 
 import statistics
+from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -22,8 +23,8 @@ def train_kipf(graph: Graph, seed: int, *, hidden: int = 16, layers: int = 2, ep
     rng, recipe = stream(seed, "victim"), Recipe(epochs)
     nodes, validation = training_nodes(graph), graph.labelled(graph.val)
     model, forward = untrained(Architecture("gcn", graph.num_features, graph.num_classes, hidden, layers), graph, rng)
-    first, *others = (conv.lin.weight for conv in model.convs)
-    groups = [{"params": [first], "weight_decay": recipe.weight_decay}, {"params": others}]
+    first, *others = (weight for name, weight in model.named_parameters() if name.endswith("weight"))
+    groups: list[dict[str, Any]] = [{"params": [first], "weight_decay": recipe.weight_decay}, {"params": others}]
     optimiser = torch.optim.Adam(groups, recipe.learning_rate, fused=True)
     losses: list[float] = []
     for _ in track(range(epochs), "Training gcn"):

@@ -43,11 +43,16 @@ def train(
 ) -> BuiltinModel:
     """Train `gcn`, `gat` or `sage` on the training nodes, and keep the best epoch on the validation nodes."""
     graph = as_graph(graph)
+    nodes = training_nodes(graph)
+    architecture = Architecture(kind, graph.num_features, graph.num_classes, hidden, layers)
+    return fit(architecture, graph, nodes, graph.labelled(graph.val), Recipe(epochs), stream(seed, "victim"))
+
+
+def training_nodes(graph: Graph) -> Ints:
     nodes = graph.labelled(graph.train)
     if not len(nodes):
         raise InputError("The graph has no labelled training nodes. Give it `y` and a `train_mask`.")
-    architecture = Architecture(kind, graph.num_features, graph.num_classes, hidden, layers)
-    return fit(architecture, graph, nodes, graph.labelled(graph.val), Recipe(epochs), stream(seed, "victim"))
+    return nodes
 
 
 def fit(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gatecrash.core.graph import UNLABELLED, Column
+from gatecrash.core.spreadsheet import csv_bytes
 from gatecrash.evaluate.record import Finding, GraphRecord
 from gatecrash.evaluate.result import Result
-from gatecrash.report.spreadsheet import csv_bytes
 from gatecrash.report.tables import falls
 
 LARGEST_EXACT_INTEGER = 2**53

@@ -8,7 +8,6 @@ from rich.table import Table
 from rich.text import Text
 
 from gatecrash.evaluate.result import Result
-from gatecrash.metrics.summary import GraphSummary
 from gatecrash.report import tables, words
 
 
@@ -54,20 +53,3 @@ def audit_summary(result: Result) -> Group:
 
 def _text(text: str, style: str = "") -> Text:
     return Text(words.printable(text), style)
-
-
-def graph_summary(graph: GraphSummary) -> Table:
-    direction = "in both directions" if graph.both_directions else "some in one direction only"
-    lowest, highest = graph.feature_range
-    sizes = ", ".join(f"{name}: {size:,}" for name, size in graph.class_sizes.items())
-    return facts(
-        {
-            "Graph": words.graph_name(graph.name),
-            "Nodes": f"{graph.nodes:,} ({graph.isolated_nodes:,} isolated, {graph.unlabelled:,} unlabelled)",
-            "Edges": f"{graph.edges:,}, {direction}; {words.count(graph.self_loops, 'self-loop')}",
-            "Degree": f"mean {2 * graph.edges / graph.nodes:.1f}, largest {graph.max_degree:,}",
-            "Features": f"{graph.features:,}, from {lowest:g} to {highest:g}; {graph.non_zero_share:.2%} non-zero",
-            "Classes": f"{graph.classes:,} ({sizes})",
-            "Split": ", ".join(f"{size:,} {name}" for name, size in graph.splits.items()),
-        }
-    )

@@ -53,7 +53,9 @@ class AttackSpec(Spec):
     def build(self, task: str) -> Any:
         known: Mapping[str, Any] = FLIP_ATTACKS if task == "flip" else ATTACKS | QUERY_ATTACKS
         require_choice("attack", self.attack, known)
-        types = {field.name: field.type for field in fields(known[self.attack]) if field.name != "policy"}
+        types: dict[str, Any] = {
+            field.name: field.type for field in fields(known[self.attack]) if field.name != "policy"
+        }
         settings = {}
         for key, value in (self.model_extra or {}).items():
             if key not in types:
@@ -134,6 +136,15 @@ class Study(Spec):
     grid: list[Grid] = Field(min_length=1)
 
 
+TABLES: dict[str, type[Spec]] = {
+    "grid": Grid,
+    "graphs": GraphSpec,
+    "models": ModelSpec,
+    "judged_on": ModelSpec,
+    "budgets": BudgetSpec,
+}
+
+
 def read_study(path: Path) -> Study:
     """A file holds one grid's keys, or several `[[grid]]` tables. Graphs' paths start from the file's folder."""
     try:
@@ -162,8 +173,7 @@ def _in_words(error: ValidationError) -> str:
     *parents, key = (part for part in fault["loc"] if isinstance(part, str))
     if fault["type"] != "extra_forbidden":
         return f"{key}: {fault['msg']}."
-    owners: dict[str, type[Spec]] = {"graphs": GraphSpec, "models": ModelSpec, "judged_on": ModelSpec}
-    owner = (owners | {"budgets": BudgetSpec, "grid": Grid}).get(parents[-1] if parents else "", Study)
+    owner = TABLES.get(parents[-1] if parents else "", Study)
     return _unknown_key(key, parents[-1] if parents else "a file of grids", list(owner.model_fields))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.table import Table
-from scipy import stats
+from scipy.special import stdtrit
 
 from gatecrash.core.files import write_atomically
 from gatecrash.core.spreadsheet import csv_bytes
@@ -53,7 +53,7 @@ def interval(values: Sequence[float]) -> tuple[float, float | None, float | None
     mean = statistics.fmean(values)
     if len(values) < 2:
         return mean, None, None
-    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1)) * statistics.stdev(values) / len(values) ** 0.5
+    half = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2)) * statistics.stdev(values) / len(values) ** 0.5
     return mean, mean - half, mean + half
 
 

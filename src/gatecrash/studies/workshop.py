@@ -10,8 +10,8 @@ from torch import nn
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import SPLITS, Graph, as_graph
-from gatecrash.evaluate.poison import Fit
 from gatecrash.data.named import load
+from gatecrash.evaluate.poison import Fit
 from gatecrash.models.builtin import Architecture
 from gatecrash.models.kipf import train_kipf
 from gatecrash.models.training import Recipe, train

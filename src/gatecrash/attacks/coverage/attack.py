@@ -11,10 +11,10 @@ from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import noisy_start
+from gatecrash.attacks.surrogates import SURROGATES
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
-from gatecrash.models.builtin import LAYERS
 
 # Attention differs from one training run to the next, so an attack that captures a surrogate's does not transfer.
 SURROGATE_ATTENTION = 0.3
@@ -39,7 +39,7 @@ class Coverage:
         steps: Feature steps after each change of wiring.
     """
 
-    surrogates: tuple[str, ...] = ("gcn", "sage", "gat")
+    surrogates: tuple[str, ...] = ("gcn", "sage", "gat", "gcn-early")
     rounds: int = 12
     steps: int = 15
 
@@ -47,7 +47,7 @@ class Coverage:
         if isinstance(self.surrogates, str) or not self.surrogates:
             raise InputError("surrogates must be a tuple of one or more kinds of model.")
         for kind in self.surrogates:
-            require_choice("surrogate", kind, LAYERS)
+            require_choice("surrogate", kind, SURROGATES)
         require_count("rounds", self.rounds, least=0)
         require_count("steps", self.steps)
 
