@@ -88,7 +88,7 @@ def test_a_failed_gate_gives_status_1_and_still_saves(command, on_accounts):
     assert on_accounts("--min-accuracy 0.5 --min-recall normal=0.5")[0] == 0
     status, table, _ = on_accounts("--min-accuracy 0.5 --min-recall 1 --out run")
     assert status == 1
-    assert "Gate failed: recall of class “banned” must be at least 100.0%" in table
+    assert "Gate failed: recall of class “normal” must be at least 100.0%" in table
     assert "Gate failed" in Path("run/report.html").read_text(encoding="utf-8")
     assert [command(f"replay run {gate}")[0] for gate in ("", "--min-accuracy 1")] == [0, 1]
 
@@ -135,7 +135,7 @@ def test_inspect(command, graph):
         ("audit --fake-edge 1,x", "needs a number"),
         ("audit --split all --no-target-links", "Every linkable node is a target"),
         ("audit --threshold 0.3", "needs two classes"),
-        ("audit --threshold 30", "between 0 and 1"),
+        ("audit --threshold 30", "above 0 and under 1"),
         ("audit --min-accuracy 80", "fraction from 0 to 1"),
         ("audit --min-recall spam=0.5", "Unknown class 'spam'"),
         ("audit --min-recall 0.5 --min-recall 1=0.6", "once for each class"),

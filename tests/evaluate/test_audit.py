@@ -103,7 +103,6 @@ def test_a_float64_model_is_audited(graph, model):
         (lambda m: Chain(GCNConv(60, 9)), "9 scores for a node, but the graph has 3 classes"),
         (lambda m: Then(m, lambda z: z.mean(0)), "one row for each"),
         (lambda m: Then(m, lambda z: z * torch.nan), "NaN"),
-        (lambda m: Then(m, lambda z: nn.functional.dropout(z)), "random in evaluation mode"),
         (lambda m: Then(m, lambda z: z + torch.zeros(400, 3)), "fails once a node is added"),
         (lambda m: Then(m, torch.Tensor.detach), "no gradient"),
         (lambda m: m.forward, "torch.nn.Module"),

@@ -63,7 +63,7 @@ def test_the_judge_refuses_a_link_to_a_target(victim):
 def test_the_rare_class_is_attacked_by_default_and_measured_rightly(victim, result):
     overall, aimed = result.runs[:2]
     assert (overall.at_rare_class, aimed.at_rare_class, result.rare_class) == (False, True, 1)
-    assert aimed.verdict.recall[1] < overall.verdict.recall[1] < result.clean.recall[1]
+    assert aimed.verdict.recall[1] < min(overall.verdict.recall[1], result.clean.recall[1]) - 0.3
     logits, truth = scores(victim, aimed.injection.apply(GRAPH)), GRAPH.y[GRAPH.test]
     assert aimed.verdict.recall == pytest.approx(recall_score(truth, logits.argmax(1), average=None))
     assert aimed.verdict.roc_auc == pytest.approx(roc_auc_score(truth, logits[:, 1] - logits[:, 0]))
@@ -110,7 +110,8 @@ def test_a_part_that_beats_its_injection_becomes_the_headline(victim, result):
     rows = result.worst_for_rare_class.injection.features
     banned = GRAPH.test[GRAPH.y[GRAPH.test] == 1]
     edges = torch.from_numpy(np.stack([np.repeat([400, 401], len(banned)), np.tile(banned, 2)]))
-    undone = Injection(torch.stack([rows[0], -rows[0]]).clamp(GRAPH.x.min(), GRAPH.x.max()), edges)
+    harmful = torch.where(rows[0] > GRAPH.x.mean(0), GRAPH.x.max(), GRAPH.x.min())
+    undone = Injection(torch.stack([harmful, GRAPH.x.max() + GRAPH.x.min() - harmful]), edges)
     threat, attacks = Threat(2, 2 * len(banned), features="box"), {"undone": lambda problem, rng: undone}
     found = gatecrash.audit(victim, GRAPH, threat, goal=Goal(banned), access="white-box", attacks=attacks)
     assert (found.strongest.attack, found.injection.num_nodes) == ("undone (part)", 1)

@@ -61,7 +61,7 @@ def optimum(problem, edges):
 
 def test_local_search_finds_the_optimum_for_k_up_to_2(problem_of):
     hits = []
-    for seed, edges, shift in itertools.product(range(2), (2, 3), (1, None)):
+    for seed, (edges, shift) in enumerate([(2, 1), (2, None), (2, 2), (3, 1), (3, None)]):
         graph, model = small_case(seed)
         problem = problem_of(model, graph, Threat(1, edges, features="zero"), np.arange(40), shift)
         (batch,) = LocalSearch()(problem, np.random.default_rng(seed))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks.flip import GFaker, Policy
+from gatecrash.attacks.flip.dqn import Episodes
 from gatecrash.attacks.flip.q_network import GraphInputs, QNetwork
 from gatecrash.engine import Batch
 
@@ -49,12 +52,26 @@ def test_training_beats_an_untrained_policy_and_random_choice_on_unseen_nodes(gr
     assert policy.curve[-1].success > policy.curve[1].success
 
 
-def test_it_learns_from_labels_alone(graph, model):
-    learner = GFaker(reward="label", **SHORT | {"steps": 400})
-    assert (
-        success(model, graph, GFaker(policy=gatecrash.train_policy(model, graph, attack=learner, threat=THREAT)))
-        > success(model, graph, "random-all") + 0.05
-    )
+@pytest.mark.parametrize("reward", ["probability", "label"])
+def test_rewards_follow_the_real_model(graph, model, problem_of, reward):
+    problem = problem_of(model, graph, Threat(1, 3, features="zero"), graph.test[:60])
+    episodes = Episodes(problem, problem.pairs, GFaker(reward=reward, episodes=40), np.random.default_rng(0))
+    pairs, seen = episodes.pairs[episodes.chosen], set()
+    steepest = problem.proposer.link_gradient_apart(episodes.batch, lambda z: pairs.cross_entropy(z).sum())[:, 0]
+    steepest[np.arange(40), pairs.nodes] = torch.inf
+    running = np.ones(40, dtype=bool)
+    for place, actions in enumerate(steepest.argsort(1).T[:2].numpy(), start=1):
+        before = episodes.batch.select(np.arange(40))
+        partners, _, rewards, ended, _ = episodes.step(actions)
+        for i in np.flatnonzero(running):
+            graphs = (batch.injection(i, graph).apply(graph) for batch in (before, replace(before, partners=partners)))
+            old, new = (model(g.x, g.edge_index)[pairs.nodes[i]].softmax(0).detach() for g in graphs)
+            by_label = 1 if new.argmax() == pairs.to[i] else -1 if place == 2 else 0
+            expected = by_label if reward == "label" else 10 * float((new - old)[pairs.to[i]])
+            assert (rewards[i], ended[i]) == (pytest.approx(expected, abs=1e-4), by_label != 0)
+            seen.add(by_label)
+        running &= ~ended
+    assert seen == {-1, 0, 1}
 
 
 def test_a_saved_policy_acts_the_same_and_never_repeats_a_partner(graph, model, policy, tmp_path):

@@ -50,7 +50,7 @@ class Learning:
     discount: float | None = None
     last_exploration: float = 0.1
     learning_rate: float = 3e-3
-    embedding: int = 32
+    embedding: int = 64
     hidden: int = 32
 
     def __post_init__(self) -> None:

@@ -13,6 +13,8 @@ from gatecrash.core.progress import track
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 
+USUAL_EDGES = 12
+
 
 @dataclass(frozen=True)
 class LocalSearch:
@@ -24,7 +26,7 @@ class LocalSearch:
     Args:
         proposals: How many links the gradient proposes for each place, and as many again near the target.
         sweeps: The most passes of swaps over an injection's links.
-        restarts: Further attempts from other starting points.
+        restarts: Further attempts from other starting points. A budget of few edges makes them cheap, and gets more.
         feature_steps: Steps that design the features at the start of an attempt, if the domain allows any.
     """
 
@@ -53,7 +55,8 @@ class _Search:
         self._won = np.zeros(len(pairs), dtype=bool)
 
     def run(self) -> Batch:
-        for attempt in track(range(self._settings.restarts + 1), "Searching"):
+        restarts = self._settings.restarts * max(USUAL_EDGES // self._best.partners.shape[1], 1)
+        for attempt in track(range(restarts + 1), "Searching"):
             winners = self._keep(*self._build(attempt))
             while len(winners := winners[self._places[winners] > 0]):
                 winners = self._keep(self._shrink(winners), winners)
@@ -77,22 +80,22 @@ class _Search:
         first = np.minimum(1 + attempt % fakes, places)
         batch.partners[np.arange(batch.partners.shape[1]) >= first[:, None]] = NO_PARTNER
         if attempt:
-            self._scatter(batch, index, first, places, replace_entry=attempt % 3 == 0)
+            self._scatter(batch, index, first, places)
 
         open_ = moves.still_open(problem, batch, index, pairs)
         self._sweeper.sweep(batch, open_, aims, places, first)
         self._swap(batch, open_, aims, places)
         return batch, index
 
-    def _scatter(self, batch: Batch, index: Ints, first: Ints, places: Ints, replace_entry: bool) -> None:
+    def _scatter(self, batch: Batch, index: Ints, first: Ints, places: Ints) -> None:
         """Start from one random link near the target, beside the link to the target or in its place."""
-        place = np.zeros_like(index) if replace_entry else first[index]
+        place = first[index] * self._rng.integers(2, size=len(index))
         index, place = index[place < places[index]], place[place < places[index]]
         partners = self._sweeper.draw_near(index)
         closed = moves.closed_links(self._problem, batch.select(index))
         free = ~closed[np.arange(len(index)), batch.fakes[index, place], partners] & (partners >= 0)
         batch.partners[index[free], place[free]] = partners[free]
-        first[index[free]] += not replace_entry
+        first[index[free]] += place[free] > 0
 
     def _shrink(self, index: Ints) -> Batch:
         """The winning injections, each without the link that it misses least, and then swapped."""

@@ -10,6 +10,7 @@ from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 
 RETUNING_STEPS = 5
+STEADY_LINKS = 8
 
 
 class Sweeper:
@@ -55,10 +56,13 @@ class Sweeper:
         # A link near the target also changes degrees there, by more than a slope can tell, so near ones get their
         # own places among the proposals.
         near = table.masked_fill(torch.from_numpy(~self.near[index])[:, None], torch.inf)
-        count = min(self._proposals, real)
+        # Beside few other links, a new one is a large change, and its slope says less. So more are scored.
+        widening = max(STEADY_LINKS / (part.num_edges.mean() + 1), 1)
+        count = min(round(self._proposals * widening), real)
         tops = [slopes.flatten(1).topk(count, largest=False).indices.numpy() for slopes in (table, near)]
         fake_starts = np.arange(part.num_fakes) * real
-        anyone = self._rng.choice(fake_starts, len(index)) + self.draw_near(index).clip(min=0)
+        drawn = np.column_stack([self.draw_near(index).clip(min=0), self._rng.integers(real, size=(len(index), 2))])
+        anyone = self._rng.choice(fake_starts, drawn.shape) + drawn
         links = np.column_stack(
             [held, np.full_like(held, NO_PARTNER), fake_starts + part.targets[:, None], anyone, *tops]
         )
