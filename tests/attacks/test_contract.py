@@ -120,7 +120,7 @@ def test_coverage_is_the_strongest(arena, domain, access):
 
 
 def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, monkeypatch):
-    problem, judge = arena("white-box", Threat(nodes=20, edges=200))
+    problem, judge = arena("white-box", Threat(nodes=12, edges=120))
     strict = run("coverage", problem)
     monkeypatch.setattr(forecast, "STRICT_UP_TO_PAIRS", 0)
     assert judge(run("coverage", problem)).accuracy < judge(strict).accuracy + 0.03

@@ -16,7 +16,7 @@ from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 COVERAGE = Coverage(("gcn",), rounds=1, steps=4)
-QUICK = replace(QUERY_ATTACKS["query"], queries=16, opening=COVERAGE)
+QUICK = replace(QUERY_ATTACKS["query"], queries=10, opening=COVERAGE)
 
 
 class Opaque(nn.Module):

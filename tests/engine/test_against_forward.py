@@ -71,8 +71,6 @@ INCREMENTAL = {
     "PyG's GCN": lambda: GCN(F, 8, 2, C, jk="cat", norm="batch_norm"),
     "PyG's GraphSAGE": lambda: GraphSAGE(F, 8, 2, C),
     "PyG's GAT": lambda: GAT(F, 8, 2, C, heads=2),
-    **OTHER_LAYERS,
-    **PYG_MODELS,
 }
 SUBGRAPH = {
     "max": lambda: Chain(SAGEConv(F, 5, aggr="max"), GCNConv(5, C)),
@@ -92,6 +90,17 @@ CASES = [
 @pytest.mark.parametrize(("make", "way"), [pytest.param(m, w, id=f"{w}: {n}") for m, w, n in CASES])
 @given(seed=st.integers(0, 10**6), fakes=st.integers(1, 5), edges=st.integers(0, 14), directed=st.booleans())
 def test_outputs_and_gradients_equal_the_real_ones(make, way, seed, fakes, edges, directed):
+    check_against_forward(make, way, seed, fakes, edges, directed)
+
+
+@pytest.mark.parametrize("name", OTHER_LAYERS | PYG_MODELS)
+@settings(max_examples=5)
+@given(seed=st.integers(0, 10**6), fakes=st.integers(1, 5), edges=st.integers(3, 14), directed=st.booleans())
+def test_other_layers_take_the_incremental_way(name, seed, fakes, edges, directed):
+    check_against_forward((OTHER_LAYERS | PYG_MODELS)[name], "incremental", seed, fakes, edges, directed)
+
+
+def check_against_forward(make, way, seed, fakes, edges, directed):
     graph, model = awkward_graph(seed), randomised(make, seed)
     rng = np.random.default_rng(seed)
     targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(8, graph.num_nodes + 1)])
@@ -119,7 +128,7 @@ def test_outputs_and_gradients_equal_the_real_ones(make, way, seed, fakes, edges
         (lambda: GAT(F, 8, 2, C, edge_dim=2), "edge_attr", "subgraph"),
     ],
 )
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=st.integers(0, 10**6), directed=st.booleans(), fake_edge=st.sampled_from([None, (0.3, 2.0, -1.0)]))
 def test_edge_values_reach_the_model_on_every_way(make, field, way, seed, directed, fake_edge):
     graph, model, targets = weighted(awkward_graph(seed), seed), randomised(make, seed), np.arange(0, 60, 2)

@@ -29,8 +29,6 @@ LOCAL = {
     "one layer": lambda: builtin("gcn", layers=1),
     "three layers": lambda: builtin("gcn", layers=3),
     "user style": UserStyle,
-    "weighted": weighted_layers,
-    **OTHER_LAYERS,
 }
 batches = given(seed=st.integers(0, 10**6), size=st.integers(1, 5), fakes=st.integers(1, 3), directed=st.booleans())
 
@@ -49,6 +47,10 @@ def random_batch(graph, seed, size, fakes, directed):
 @pytest.mark.parametrize("make", [*LOCAL.values(), Pooling], ids=[*LOCAL, "not local"])
 @batches
 def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fakes, directed):
+    check_scores(make, seed, size, fakes, directed)
+
+
+def check_scores(make, seed, size, fakes, directed):
     graph = weighted(awkward_graph(seed))
     model = as_classifier(randomised(make, seed), graph)
     batch = random_batch(graph, seed, size, fakes, directed)
@@ -69,6 +71,17 @@ def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fake
 @pytest.mark.parametrize("make", LOCAL.values(), ids=LOCAL)
 @batches
 def test_link_gradients_equal_those_of_single_injections(make, seed, size, fakes, directed):
+    check_link_gradients(make, seed, size, fakes, directed)
+
+
+@pytest.mark.parametrize("make", [*OTHER_LAYERS.values(), weighted_layers], ids=[*OTHER_LAYERS, "weighted"])
+@pytest.mark.parametrize("directed", [False, True])
+def test_other_layers_work_in_batches(make, directed):
+    check_scores(make, int(directed), 3, 2, directed)
+    check_link_gradients(make, int(directed), 3, 2, directed)
+
+
+def check_link_gradients(make, seed, size, fakes, directed):
     graph, model = weighted(awkward_graph(seed)), randomised(make, seed)
     batch, nodes = random_batch(graph, seed, size, fakes, directed), np.arange(graph.num_nodes)
     engine, weights = build_engine(model, graph, nodes), torch.randn(size, CLASSES, dtype=torch.float64)

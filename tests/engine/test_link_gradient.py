@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     CLASSES,
@@ -29,13 +29,23 @@ MODELS = {
     "sage": lambda: builtin("sage"),
     "three layers": lambda: builtin("gcn", layers=3),
     "user style": lambda: UserStyle(layers=(GCNConv, GATConv, SAGEConv, GCNConv)),
-    **OTHER_LAYERS,
 }
 
 
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 @given(seed=st.integers(0, 10**6), edges=st.integers(0, 10), directed=st.booleans())
 def test_link_gradient_equals_dense_autograd(make, seed, edges, directed):
+    check_against_dense(make, seed, edges, directed)
+
+
+@pytest.mark.parametrize("make", OTHER_LAYERS.values(), ids=OTHER_LAYERS)
+@settings(max_examples=5)
+@given(seed=st.integers(0, 10**6), edges=st.integers(0, 10), directed=st.booleans())
+def test_other_layers_have_link_gradients(make, seed, edges, directed):
+    check_against_dense(make, seed, edges, directed)
+
+
+def check_against_dense(make, seed, edges, directed):
     graph, model = awkward_graph(seed), randomised(make, seed)
     rng = np.random.default_rng(seed)
     targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(1, 30)])

@@ -177,7 +177,7 @@ def as_graph(graph: "Graph | Data") -> Graph:
         return graph
     if isinstance(graph, HeteroData):
         raise InputError(
-            "HeteroData cannot be audited: a threat does not say which types its fake nodes and edges have. "
+            "Expected a Data, not HeteroData: a threat does not say which types its fake nodes and edges have. "
             "Audit a model of one node type, such as one trained on data.to_homogeneous()."
         )
     if not isinstance(graph, Data):

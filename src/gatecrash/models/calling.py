@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -44,13 +44,8 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     values = {name: extended(graph.edge_values[name], row, 1) for name, row in fake.items()}
     unused = tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
     plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
-    if isinstance(model, torch.jit.ScriptModule):
-        arguments = cast(Any, model.forward).schema.arguments[1:]
-        is_required = {argument.name: not argument.has_default_value() for argument in arguments}
-    else:
-        parameters = inspect.signature(model.forward).parameters.values()
-        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        is_required = {p.name: p.default is p.empty for p in named}
+    parameters = inspect.signature(model.forward).parameters.values()
+    is_required = {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     if not is_required:
         return [plain, data]
     if len(is_required) == 1:

@@ -3,6 +3,7 @@
 import copy
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from gatecrash.core.errors import InputError, first_line
@@ -27,6 +28,8 @@ def private_copy(model: Module) -> Module:
 
 def frozen_copy(model: nn.Module) -> tuple[nn.Module, list[str]]:
     """A copy in evaluation mode and without cached graphs, and notes on what that changed."""
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        raise InputError("A TorchScript model cannot be probed. Pass the module that it was made from.")
     notes = []
     if any(module.training for module in model.modules()):
         notes.append("The model was in training mode. It was audited in evaluation mode.")
