@@ -21,4 +21,7 @@ def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)
-    assert names["result"].robust_accuracy < names["result"].clean_accuracy
+    if "flips" in names:
+        assert names["flips"].success_rate > 0
+    else:
+        assert names["result"].robust_accuracy < names["result"].clean_accuracy

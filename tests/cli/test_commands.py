@@ -150,3 +150,30 @@ def test_bad_input_gets_one_line_and_status_2_before_any_work(command, line, why
     assert (status, output) == (2, "")
     assert why in errors
     assert errors.count("\n") == 1
+
+
+def test_flip_ranks_saves_and_replays(command):
+    status, table, _ = command("flip demo --attack gradatt --out flips")
+    saved = gatecrash.load_flips("flips")
+    assert status == 0
+    assert f"of {len(saved)} nodes ({saved.success_rate:.1%}) can be flipped" in table
+    assert "Every saved figure was reproduced" in command("replay flips")[1]
+
+    cheapest = saved.ranked()[0]
+    table = command(f"flip demo --node {cheapest.node} --to {cheapest.after} --poison")[1]
+    assert f"Node {cheapest.node} was flipped from class {cheapest.before} to class {cheapest.after}" in table
+    assert "made for evasion" in table
+    status, _, errors = command(f"flip demo --node {cheapest.node} --to {cheapest.before}")
+    assert status == 2
+    assert f"already takes node {cheapest.node} for class {cheapest.before}" in errors
+
+
+def test_study_runs_the_grid_in_the_manual(command):
+    manual = (Path(__file__).parents[2] / "docs" / "studies.md").read_text(encoding="utf-8")
+    Path("grid.toml").write_text(manual.split("```toml")[1].split("```")[0].replace("[0, 1, 2]", "[0]"))
+    rows = json.loads(command("study grid.toml --json")[1])
+    accuracy = {(row["model"], row["attack"]): row["mean"] for row in rows if row["metric"] == "accuracy"}
+    assert accuracy["gcn", "short pgd"] < accuracy["gcn", "random"]
+    _, table, progress = command("study grid.toml")
+    assert "4 cells, of which 4 are done" in progress
+    assert f"{accuracy['gcn', 'random']:.1%}" in table

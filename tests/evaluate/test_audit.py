@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv, SAGEConv
 
 import gatecrash
 from gatecrash import Goal, Injection, InputError, Threat
-from gatecrash.attacks import Coverage, GradientAttack
+from gatecrash.attacks import QUERY_ATTACKS, Coverage, GradientAttack
 
 THREAT = Threat(10, 40, features="box")
 QUICK = {"access": "white-box", "attacks": {"coverage": Coverage(rounds=1, steps=5)}}
@@ -159,3 +159,39 @@ def test_coverage_is_strong_on_cora():
     assert result.clean_accuracy > 0.79
     assert white_box.accuracy <= 0.05
     assert transfer.accuracy <= 0.12
+
+
+def test_a_model_without_gradients_gets_transfer_and_query_by_default(graph, model):
+    attacks = {"pgd": GradientAttack(steps=10, step_size=0.2), "query": QUERY_ATTACKS["query"]}
+    result = gatecrash.audit(Then(model, torch.Tensor.detach), graph, THREAT, attacks=attacks)
+    transfer, query = result.runs[:2]
+    assert [(run.attack, run.access) for run in (transfer, query)] == [("pgd", "transfer"), ("query", "query")]
+    assert query.accuracy < transfer.accuracy
+    assert 1 < query.queries < 210
+    assert any("no gradient" in note for note in result.notes)
+
+
+def test_the_threshold_and_the_weight_of_fake_edges_reach_the_judge(graph):
+    class Weighted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = GCNConv(60, 2)
+
+        def forward(self, x, edge_index, edge_weight=None):
+            return self.conv(x, edge_index, edge_weight)
+
+    torch.manual_seed(0)
+    two = replace(graph, y=graph.y.clamp(max=1), class_names=(), edge_weight=torch.ones(graph.edge_index.shape[1]))
+    victim, threat = fitted(Weighted(), two), replace(THREAT, fake_edge=5.0)
+    result = gatecrash.audit(victim, two, threat, threshold=0.8, rare_class=False, **QUICK)
+    attacked = result.injection.apply(two, fake_edge=5.0)
+    flagged = victim(attacked.x, attacked.edge_index, attacked.edge_weight).softmax(1)[:, 1] > 0.8
+    assert attacked.edge_weight[-1] == 5
+    assert result.robust_accuracy == float((flagged == attacked.y)[two.test].double().mean())
+
+
+def test_a_graph_without_labels_takes_its_classes_from_the_model(graph, model):
+    data = graph.to_data()
+    del data.y
+    assert gatecrash.audit(model, data, THREAT, **QUICK).strongest.verdict.changed > 20
+    assert gatecrash.flip(model, data, graph.test[:5], attack="gradatt").success_rate > 0

@@ -161,6 +161,11 @@ class Graph:
         y[nodes] = self.y[nodes]
         return replace(self, y=y)
 
+    def with_classes(self, count: int) -> "Graph":
+        """A graph with few labels or none may name fewer classes than a model tells apart."""
+        unnamed = range(self.num_classes, count)
+        return replace(self, class_names=(*self.class_names, *map(str, unnamed))) if unnamed else self
+
     def to_data(self) -> Data:
         """The graph as a PyG `Data`, with `train_mask`, `val_mask` and `test_mask`."""
         data = Data(x=self.x.clone(), edge_index=self.edge_index.clone(), y=self.y.clone())

@@ -163,7 +163,7 @@ class FlipPlan:
         return pairs[~already]
 
     def _problem(self, judge: FlipJudge, pairs: Pairs) -> FlipProblem:
-        graph, model, every = self.graph, judge.model, np.arange(self.graph.num_nodes)
+        graph, model, every = judge.graph, judge.model, np.arange(self.graph.num_nodes)
         # An attack that works from outputs alone is handed no more, whatever else is on offer.
         access = getattr(self.attack, "access", None) or self.access or ("white-box" if model.has_gradient else "query")
         if access == "white-box" and not model.has_gradient:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
-from gatecrash.engine.base import real_scores
+from gatecrash.evaluate.judge import judged_scores
 from gatecrash.metrics.degree_test import DegreeTest
 from gatecrash.models.classifier import Classifier
 
@@ -70,6 +69,7 @@ class FlipJudge:
         self.graph = graph
         self.budget = budget
         self.clean = self._scores(Injection.empty(graph))
+        self.graph = graph.with_classes(self.clean.shape[1])
         self._degree_test = DegreeTest(graph)
 
     def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
@@ -84,8 +84,7 @@ class FlipJudge:
         return [probabilities(self._scores(injection)[flip.node]) for injection in injections]
 
     def _scores(self, injection: Injection) -> Tensor:
-        with torch.no_grad():
-            return real_scores(self.model, self.graph, injection)
+        return judged_scores(self.model, self.graph, injection)
 
 
 def probabilities(scores: Tensor) -> tuple[float, ...]:

@@ -15,7 +15,7 @@ from gatecrash.core.validation import validate
 from gatecrash.engine.base import real_scores
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import share
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.classifier import Classifier, as_classifier
 
 NOTICEABLE_CHANGE = 1e-5
 
@@ -59,9 +59,7 @@ class Judge:
         self.budget = budget.sparing(aim.targets)
         self.aim = aim
         self.clean_scores = self.scores(Injection.empty(graph))
-        # A graph with few labels or none may name fewer classes than the model tells apart.
-        if unnamed := range(graph.num_classes, self.clean_scores.shape[1]):
-            self.graph = replace(graph, class_names=(*graph.class_names, *map(str, unnamed)))
+        self.graph = graph.with_classes(self.clean_scores.shape[1])
         self._labelled = graph.y[aim.targets] != UNLABELLED
         self.labels = torch.where(self._labelled, graph.y[aim.targets], self.clean_scores.argmax(1))
         self.positive_class = positive_class(self.graph)
@@ -80,11 +78,7 @@ class Judge:
     def scores(self, injection: Injection) -> Tensor:
         """The targets' logits under an injection, which must be valid."""
         validate(injection, self.graph, self.budget)
-        with torch.no_grad():
-            scores = real_scores(self.model, self.graph, injection)[self.aim.targets]
-        if scores.isnan().any():
-            raise InputError("The model's output holds NaN under a valid injection, so it cannot be scored.")
-        return scores
+        return judged_scores(self.model, self.graph, injection)[self.aim.targets]
 
     def _verdict(self, scores: Tensor) -> Verdict:
         predictions, clean = scores.argmax(1), self.clean_scores
@@ -103,3 +97,12 @@ class Judge:
             roc_auc=roc_auc,
             pr_auc=pr_auc,
         )
+
+
+def judged_scores(model: Classifier, graph: Graph, injection: Injection) -> Tensor:
+    """The real nodes' logits, from the model's own forward pass over the whole graph."""
+    with torch.no_grad():
+        scores = real_scores(model, graph, injection)[: graph.num_nodes]
+    if scores.isnan().any():
+        raise InputError("The model's output holds NaN under a valid injection, so it cannot be scored.")
+    return scores

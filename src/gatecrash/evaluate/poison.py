@@ -14,8 +14,8 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.core.seeds import stream, torch_seeded
 from gatecrash.core.validation import validate
-from gatecrash.engine.base import real_scores
 from gatecrash.evaluate.flip_result import Flips
+from gatecrash.evaluate.judge import judged_scores
 from gatecrash.evaluate.replay import graph_of
 from gatecrash.evaluate.result import Result
 from gatecrash.metrics.margins import share
@@ -106,8 +106,7 @@ class _Retraining:
         with torch_seeded(stream(seed, "retraining")), torch.enable_grad():
             model = self.fit(attacked.to_data(), seed)
         classifier = as_classifier(model, attacked, threshold=setting.model.threshold)
-        with torch.no_grad():
-            return real_scores(classifier, attacked, Injection.empty(attacked))
+        return judged_scores(classifier, attacked, Injection.empty(attacked))
 
 
 def _fit_like(model: nn.Module | None) -> Fit:

@@ -49,7 +49,9 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
 
 
 def check_width(width: int, graph: Graph) -> None:
-    if max(width, 2) != max(graph.num_classes, 2):
+    # A class that no labelled node has may still be among the unlabelled ones.
+    may_hide_classes = width > graph.num_classes and bool((graph.y < 0).any())
+    if max(width, 2) != max(graph.num_classes, 2) and not may_hide_classes:
         raise InputError(f"The model gives {width:,} scores for a node, but the graph has {graph.num_classes} classes.")
 
 
