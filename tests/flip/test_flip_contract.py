@@ -113,7 +113,8 @@ def test_a_model_without_stand_ins(graph, model, attack):
         ({"nodes": [1, 2, 3], "to": [0, 1]}, "one for each of the 3 nodes"),
         ({"nodes": [1, 1, 1], "to": [0, 1, 2]}, "already takes node 1 for class"),
         ({"attack": "pgd"}, "Unknown attack 'pgd'"),
-        ({"nodes": [1], "access": "query"}, "needs gradients"),
+        ({"nodes": [1], "access": "query"}, "cannot run under query access"),
+        ({"attack": "g-faker", "access": "transfer"}, "It needs query"),
     ],
 )
 def test_bad_input_names_its_cause(graph, model, settings, why):

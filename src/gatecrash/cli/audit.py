@@ -86,8 +86,10 @@ def audit(
     if out is not None:
         check_destination(out, overwrite)
     with output.progress_bars():
+        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
+        loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
         plan = AuditPlan.of(
-            load(graph, id=id, label=label, ignore=ignore or (), directed=directed),
+            loaded,
             threat,
             goal,
             options.split_names(access),
@@ -98,7 +100,7 @@ def audit(
             min_accuracy=min_accuracy,
             min_recall=recalls,
         )
-        result = plan.run(options.obtain_model(model, plan.graph, seed, weights), _command(context))
+        result = plan.run(victim(), _command(context))
     try:
         poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
     finally:

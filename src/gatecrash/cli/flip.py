@@ -79,15 +79,15 @@ def flip(
 
     with output.progress_bars():
         loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
+        loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
         chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
         targets = threat_options.ids_from(node, node_file)
         plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, threshold, seed)
-        victim = options.obtain_model(model, loaded, seed, weights)
         if save_policy is not None:
-            trained = plan.train_policy(victim, spared=plan.nodes)
+            trained = plan.train_policy(victim(), spared=plan.nodes)
             trained.save(save_policy, overwrite=overwrite)
             plan = replace(plan, attack=GFaker(policy=trained))
-        flips = plan.run(victim)
+        flips = plan.run(victim())
     if out is not None:
         flips.save(out, overwrite=overwrite)
     poison_options.show(flips, flip_summary(flips), loaded, retraining, json)

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +9,12 @@ from torch import nn
 from typer import Argument, Option
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.files import check_apart
 from gatecrash.core.graph import Graph
 from gatecrash.core.progress import announce
 from gatecrash.data.named import NAMED
 from gatecrash.models.builtin import LAYERS
+from gatecrash.models.classifier import with_model_classes
 from gatecrash.models.factory import from_factory, names_factory
 from gatecrash.models.storage import load_model
 from gatecrash.models.training import train
@@ -47,6 +51,16 @@ def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None
             f"or one of: {', '.join(LAYERS)}."
         )
     return load_model(name)
+
+
+def graph_and_model(
+    graph: Graph, out: Path | None, name: str, seed: int, weights: Path | None
+) -> tuple[Graph, Callable[[], nn.Module]]:
+    """The model comes on demand, so that bad input is refused before any training."""
+    if out is not None and graph.origin is not None:
+        check_apart(out, graph.origin.source)
+    model = cache(lambda: obtain_model(name, graph, seed, weights))
+    return graph if graph.num_classes > 1 else with_model_classes(graph, model()), model
 
 
 def split_names(values: list[str] | None) -> list[str] | None:

@@ -1,5 +1,6 @@
 """Poisoning, as a second verdict that `audit`, `flip` and `replay` can add."""
 
+import inspect
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Protocol
@@ -29,7 +30,13 @@ def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraini
         raise InputError("--fit goes with --poison.")
     if asked and fit is None and model is not None and names_factory(model):
         raise InputError("To retrain a model of your own, --poison needs --fit package.module:function.")
-    return partial(poison, fit=None if fit is None else import_function(fit)) if asked else None
+    function = None if fit is None else import_function(fit)
+    if function is not None:
+        try:
+            inspect.signature(function).bind("data", "seed")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{fit} must take the two arguments (data, seed).") from error
+    return partial(poison, fit=function) if asked else None
 
 
 def show(

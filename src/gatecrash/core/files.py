@@ -51,6 +51,12 @@ def check_writable(path: Path, overwrite: bool) -> None:
         raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
 
 
+def check_apart(folder: Path, source: str | None) -> None:
+    """A result's CSV files would make a folder of tables ambiguous, and so unreadable."""
+    if source is not None and Path(source).is_absolute() and folder.resolve() == Path(source).resolve():
+        raise InputError(f"{folder} holds the graph. Save the result in a folder of its own.")
+
+
 def check_format(path: Path, header: object, kind: str, version: int) -> None:
     if not isinstance(header, dict) or header.get("format") != f"gatecrash-{kind}":
         raise InputError(f"{path} is not a gatecrash {kind} file.")

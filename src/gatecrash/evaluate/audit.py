@@ -25,7 +25,7 @@ from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.record import Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import Run
-from gatecrash.models.classifier import check_threshold
+from gatecrash.models.classifier import check_threshold, with_model_classes
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 DEFAULT_ATTACKS = ("coverage", "r-nia", "pgd")
@@ -66,7 +66,7 @@ def audit(
         min_recall: The same for every class's recall or, as a mapping, for some classes'.
     """
     plan = AuditPlan.of(
-        as_graph(graph),
+        with_model_classes(as_graph(graph), model),
         threat,
         goal,
         access,
@@ -160,8 +160,9 @@ class AuditPlan:
 
     def _attacks_under(self, access: str) -> dict[str, AnyAttack]:
         if access == Query.access:
-            chosen = self.attacks or {}
-            return {name: a for name, a in chosen.items() if isinstance(a, QueryAttack)} or chosen or {**QUERY_ATTACKS}
+            chosen: dict[str, AnyAttack] = self.attacks or {**QUERY_ATTACKS}
+            made_for_it: dict[str, AnyAttack] = {name: a for name, a in chosen.items() if isinstance(a, QueryAttack)}
+            return chosen if self.accesses == (Query.access,) else made_for_it or chosen
         chosen = self.attacks or name_attacks(DEFAULT_ATTACKS, ATTACKS)
         return {name: attack for name, attack in chosen.items() if not isinstance(attack, QueryAttack)}
 

@@ -30,7 +30,7 @@ def rare_class_aim(graph: Graph, aim: Aim) -> Aim | None:
 def conclude(
     judge: Judge, setting: Setting, runs: Sequence[Run], gates: Sequence[Gate], notes: Sequence[str]
 ) -> Result:
-    subjects: list[tuple[int | None, Harm, Ints]] = [(None, harm_to_goal, judge.aim.targets)]
+    subjects: list[tuple[int | None, Harm, Ints]] = [(None, harm_to_goal(judge.aim.to), judge.aim.targets)]
     if rare := rare_class_aim(judge.graph, judge.aim):
         number = int(judge.graph.y[rare.targets[0]])
         subjects.append((number, harm_to_class(number), rare.targets))

@@ -28,8 +28,8 @@ from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.evaluate.audit import name_attacks, settings_of
 from gatecrash.evaluate.flip_judge import FlipJudge
 from gatecrash.evaluate.flip_result import FlipRun, Flips
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.function import PredictFunction, QueriedFunction
+from gatecrash.models.classifier import as_classifier, check_threshold, with_model_classes
+from gatecrash.models.function import PredictFunction, QueriedFunction, as_module
 
 FLIP_ACCESSES = ("white-box", "transfer", "query")
 DEFAULT_FLIP_ATTACK = "local-search"
@@ -64,7 +64,9 @@ def flip(
         threshold: For two classes, the probability of class 1 above which it is predicted.
         seed: The same seed gives the same result.
     """
-    return FlipPlan.of(as_graph(graph), nodes, to, attack, threat, access, threshold, seed).run(model)
+    graph = as_graph(graph)
+    graph = with_model_classes(graph, as_module(model, graph.num_classes))
+    return FlipPlan.of(graph, nodes, to, attack, threat, access, threshold, seed).run(model)
 
 
 def train_policy(
@@ -115,6 +117,9 @@ class FlipPlan:
         ((name, chosen),) = name_attacks([attack], FLIP_ATTACKS).items()
         if access is not None:
             require_choice("access", access, FLIP_ACCESSES)
+            if access not in (usable := getattr(chosen, "accesses", FLIP_ACCESSES)):
+                raise InputError(f"{name} cannot run under {access} access. It needs {' or '.join(usable)}.")
+        check_threshold(threshold, graph)
         numbers = graph.test if nodes is None else _numbers_in_order(graph, nodes)
         if not len(numbers):
             raise InputError("There are no nodes to flip. Name some, or give the graph test nodes.")
@@ -139,7 +144,9 @@ class FlipPlan:
         flips = [judge(n, c, None if to == ANY_CLASS else to, i) for n, c, to, i in track(list(goals), "Judging")]
         queries = problem.queries if problem.access == "query" else None
         run = FlipRun(self.name, problem.access, settings_of(self.attack), problem.way, seconds, queries)
-        return Flips.of(judge, flips, run, self.seed)
+        misled = int(((problem.pairs.current != pairs.current) & (pairs.to == ANY_CLASS)).sum())
+        note = f"The surrogate has another class than the model for {misled:,} nodes, so the attack on them is weak."
+        return Flips.of(judge, flips, run, self.seed, [f"{note} Naming the wanted class avoids that."] * bool(misled))
 
     def train_policy(self, model: Victim, spared: Ints | None) -> Policy:
         """On the plan's own pairs or, with `spared`, on nodes other than those."""
@@ -149,8 +156,7 @@ class FlipPlan:
         return self.attack.train(problem, problem.pairs if spared is None else other_pairs(problem, spared, rng), rng)
 
     def _judge(self, model: Victim) -> FlipJudge:
-        if callable(model) and not isinstance(model, nn.Module):
-            model = QueriedFunction(model, self.graph.num_classes)
+        model = as_module(model, self.graph.num_classes)
         classifier = as_classifier(model, self.graph, self.budget.threat.fake_edge, self.threshold)
         return FlipJudge(classifier, self.graph, self.budget)
 
@@ -164,8 +170,9 @@ class FlipPlan:
 
     def _problem(self, judge: FlipJudge, pairs: Pairs) -> FlipProblem:
         graph, model, every = judge.graph, judge.model, np.arange(self.graph.num_nodes)
-        # An attack that works from outputs alone is handed no more, whatever else is on offer.
-        access = getattr(self.attack, "access", None) or self.access or ("white-box" if model.has_gradient else "query")
+        usable = getattr(self.attack, "accesses", FLIP_ACCESSES)
+        possible = [name for name in FLIP_ACCESSES if name in usable and (model.has_gradient or name != "white-box")]
+        access = self.access or ("query" if "query" in possible and not model.has_gradient else possible[0])
         if access == "white-box" and not model.has_gradient:
             raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
         if access != "white-box":
@@ -196,7 +203,8 @@ def _budget(graph: Graph, threat: Threat) -> Budget:
 
 
 def _numbers_in_order(graph: Graph, nodes: Selection | int | str) -> Ints:
-    given = np.atleast_1d(np.asarray(nodes))
+    # Through a list, so that an array of objects, as pandas gives, shows whether it holds ids or numbers.
+    given = np.atleast_1d(np.asarray(np.asarray(nodes).tolist()))
     if given.dtype.kind == "U":
         return node_numbers_of(graph, given.tolist())
     if given.dtype == np.bool_:

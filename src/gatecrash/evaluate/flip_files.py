@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_together
+from gatecrash.core.files import check_apart, check_writable, pack_tensors, read_tensors, write_together
 from gatecrash.core.injection import Injection
 from gatecrash.core.spreadsheet import csv_bytes
 from gatecrash.evaluate.flip_judge import Flip
@@ -30,6 +30,7 @@ class FlipRecord(Record):
     clean_probabilities: tuple[float, ...]
     probabilities: tuple[float, ...]
     degree_test: float
+    threshold: float | None = None
 
 
 class FlipsRecord(Record):
@@ -64,6 +65,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 def save(flips: Flips, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
+    check_apart(folder, flips.setting.graph.source)
     record = flips.to_dict()
     features = torch.cat([flip.injection.features for flip in flips])
     files = {

@@ -34,6 +34,7 @@ class Flip:
     after: int
     degree_test: float = field(repr=False)
     injection: Injection = field(repr=False)
+    threshold: float | None = field(default=None, repr=False)
 
     @property
     def flipped(self) -> bool:
@@ -50,13 +51,18 @@ class Flip:
 
     @property
     def margin(self) -> float:
-        """The probability of the best class that meets the goal, less that of the best one that does not."""
+        """The probability of the best class that meets the goal, less that of the best one that does not.
+
+        Under a threshold it is the distance from that, doubled, so that its sign still says if the goal is met.
+        """
         return self.margin_of(self.probabilities)
 
     def is_goal(self, predicted: int) -> bool:
         return predicted != self.before if self.to is None else predicted == self.to
 
     def margin_of(self, probabilities: tuple[float, ...]) -> float:
+        if self.threshold is not None:
+            probabilities = probabilities[0] + self.threshold - 0.5, probabilities[1] - self.threshold + 0.5
         wanted, others = ([p for c, p in enumerate(probabilities) if self.is_goal(c) == side] for side in (True, False))
         return max(wanted) - max(others)
 
@@ -75,17 +81,22 @@ class FlipJudge:
     def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
         validate(injection, self.graph, self.budget.sparing(np.array([node])))
         scores = self._scores(injection)[node]
-        clean, attacked = (probabilities(values) for values in (self.clean[node], scores))
-        return Flip(node, before, to, clean, attacked, int(scores.argmax()), self._degree_test(injection), injection)
+        clean, attacked = (probabilities(values, self.model.threshold) for values in (self.clean[node], scores))
+        after, degree_test = int(scores.argmax()), self._degree_test(injection)
+        return Flip(node, before, to, clean, attacked, after, degree_test, injection, self.model.threshold)
 
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""
         injections = (replace(flip.injection, edges=flip.injection.edges[:, : n + 1]) for n in range(flip.edges))
-        return [probabilities(self._scores(injection)[flip.node]) for injection in injections]
+        return [probabilities(self._scores(injection)[flip.node], self.model.threshold) for injection in injections]
 
     def _scores(self, injection: Injection) -> Tensor:
         return judged_scores(self.model, self.graph, injection)
 
 
-def probabilities(scores: Tensor) -> tuple[float, ...]:
-    return tuple(scores.double().softmax(0).tolist())
+def probabilities(scores: Tensor, threshold: float | None) -> tuple[float, ...]:
+    """The model's own probabilities: a classifier's logits have the threshold taken out, so it is put back."""
+    scores = scores.double()
+    if threshold is not None:
+        scores = scores + scores.new_tensor([1 - threshold, threshold]).log()
+    return tuple(scores.softmax(0).tolist())

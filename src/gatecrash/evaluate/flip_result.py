@@ -87,7 +87,7 @@ class Flips(Sequence[Flip]):
     @property
     def clean_success_rate(self) -> float:
         """The share whose goal is met with no injection. It is above 0 only when judged on another model."""
-        return sum(flip.is_goal(int(np.argmax(flip.clean_probabilities))) for flip in self) / len(self)
+        return sum(flip.margin_of(flip.clean_probabilities) > 0 for flip in self) / len(self)
 
     def ranked(self) -> list[Flip]:
         """The most exposed first: by the fewest edges that flipped them, then by the margin reached."""

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from gatecrash.core.errors import InputError, require_count
+from gatecrash.core.errors import InputError, first_line, require_count
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.core.seeds import stream, torch_seeded
 from gatecrash.core.validation import validate
+from gatecrash.evaluate.flip_judge import probabilities
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.judge import judged_scores
 from gatecrash.evaluate.replay import graph_of
@@ -85,9 +86,9 @@ def _poison_flips(flips: Flips, retrain: "_Retraining", seeds: tuple[int, ...]) 
     for seed in track(seeds, "Seeds"):
         predictions = retrain(Injection.empty(retrain.graph), seed).argmax(1).tolist()
         clean.append(statistics.fmean(flip.is_goal(predictions[flip.node]) for flip in flips))
-        rows = [(flip, retrain(flip.injection, seed)[flip.node].softmax(0)) for flip in track(flips, "Poisoning")]
+        rows = [(flip, retrain(flip.injection, seed)[flip.node]) for flip in track(flips, "Poisoning")]
         poisoned.append(statistics.fmean(flip.is_goal(int(row.argmax())) for flip, row in rows))
-        margins.append([flip.margin_of(tuple(row.tolist())) for flip, row in rows])
+        margins.append([flip.margin_of(probabilities(row, flip.threshold)) for flip, row in rows])
     means = tuple(map(statistics.fmean, zip(*margins, strict=True)))
     return Poisoning("success rate", seeds, tuple(clean), tuple(poisoned), means)
 
@@ -104,7 +105,10 @@ class _Retraining:
         attacked = injection.apply(self.graph, setting.threat.fake_edge)
         # A fit that ignores its seed still starts from the same weights with and without the injection.
         with torch_seeded(stream(seed, "retraining")), torch.enable_grad():
-            model = self.fit(attacked.to_data(), seed)
+            try:
+                model = self.fit(attacked.to_data(), seed)
+            except Exception as error:
+                raise InputError(f"Retraining by fit(data, seed) failed: {first_line(error)}.") from error
         classifier = as_classifier(model, attacked, threshold=setting.model.threshold)
         return judged_scores(classifier, attacked, Injection.empty(attacked))
 

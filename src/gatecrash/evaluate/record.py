@@ -42,6 +42,10 @@ class GraphRecord(Record):
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def source(self) -> str | None:
+        return None if self.origin is None else self.origin.source
+
     @classmethod
     def of(cls, graph: Graph) -> "GraphRecord":
         return cls(

@@ -18,17 +18,18 @@ from gatecrash.evaluate.flip_judge import FlipJudge
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.gates import MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge
-from gatecrash.evaluate.record import ModelRecord, Setting
+from gatecrash.evaluate.record import Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import RESULT_FILE, load_result
 from gatecrash.models.classifier import Classifier, as_classifier
+from gatecrash.models.function import PredictFunction, as_module
 
 OTHER_MODEL = "These injections were made for another model. An attack on this one may well find stronger ones."
 
 
 def replay(
     saved: Result | Flips | str | PathLike[str],
-    model: nn.Module | None = None,
+    model: nn.Module | PredictFunction | None = None,
     graph: Graph | Data | None = None,
     *,
     threshold: float | None = None,
@@ -48,6 +49,7 @@ def replay(
             f"The attacked {found.setting.model.name} is not a built-in model, so it was not saved. "
             "Pass it in, or name it with --model and --weights."
         )
+    model = as_module(model, graph.num_classes)
     threshold = found.setting.model.threshold if threshold is None else threshold
     if isinstance(found, Result):
         return _replay_audit(found, model, graph, threshold, min_accuracy, min_recall)
@@ -57,6 +59,8 @@ def replay(
 
 
 def load_saved(folder: str | PathLike[str]) -> Result | Flips:
+    if Path(folder).name == FLIPS_FILE:
+        return load_flips(Path(folder).parent)
     holds_flips = (Path(folder) / FLIPS_FILE).exists() and not (Path(folder) / RESULT_FILE).exists()
     return load_flips(folder) if holds_flips else load_result(folder)
 
@@ -99,6 +103,8 @@ def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threshold: float
 
 
 def _note(found: Result | Flips, model: Classifier, is_unchanged: bool) -> str:
-    if ModelRecord.of(model) != found.setting.model:
+    if model.fingerprint != found.setting.model.fingerprint:
         return OTHER_MODEL
+    if model.threshold != found.setting.model.threshold:
+        return OTHER_MODEL.replace("another model", "another threshold")
     return "Every saved figure was reproduced." if is_unchanged else "The figures differ from the saved ones."

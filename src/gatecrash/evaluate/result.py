@@ -38,7 +38,7 @@ class Result:
 
     @property
     def strongest(self) -> Run:
-        return max(self.runs, key=lambda run: harm_to_goal(run.verdict))
+        return max(self.runs, key=lambda run: harm_to_goal(self.setting.goal.to)(run.verdict))
 
     @property
     def rare_class(self) -> int | None:

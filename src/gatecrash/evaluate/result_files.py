@@ -15,7 +15,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_format, check_writable, write_together
+from gatecrash.core.files import check_apart, check_format, check_writable, write_together
 from gatecrash.core.injection import Injection
 from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.record import RESULT_FORMAT, ResultRecord, RunRecord
@@ -70,6 +70,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 def save(result: Result, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
+    check_apart(folder, result.setting.graph.source)
     record, files = describe(result)
     files[RESULT_FILE] = record.model_dump_json(indent=1).encode()
     files |= {name: content for name, view in VIEWS.items() if (content := view(result)) is not None}

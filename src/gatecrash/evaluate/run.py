@@ -45,8 +45,11 @@ class Run:
         return f"{self.attack}, {self.access}" + (", aimed at the rare class" if self.at_rare_class else "")
 
 
-def harm_to_goal(verdict: Verdict) -> tuple[float, ...]:
-    return verdict.success, -(verdict.accuracy or 0)
+def harm_to_goal(to: int | None) -> Harm:
+    """With no wanted class, accuracy decides. Success counts unlabelled targets too, so the two can disagree."""
+    if to is None:
+        return lambda verdict: (-(verdict.accuracy or 0), verdict.success)
+    return lambda verdict: (verdict.success, -(verdict.accuracy or 0))
 
 
 def harm_to_class(number: int) -> Harm:

@@ -9,6 +9,7 @@ from torch.nn.functional import dropout, linear
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.models.schema import Schema
 
 GAT_HEADS = 8
 
@@ -62,6 +63,7 @@ class BuiltinModel(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        self.schema = Schema()
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
         self.convs = nn.ModuleList(
             LAYERS[architecture.kind](widths[i], widths[i + 1], i == architecture.layers - 1)

@@ -43,6 +43,8 @@ class Classifier(nn.Module):
         scores = self.readout(output if output.dtype == torch.float64 else output.float())
         if self.threshold is None:
             return scores
+        if scores.shape[1] != 2:
+            raise InputError(f"A threshold needs two classes, but the model has {scores.shape[1]}.")
         return scores - scores.new_tensor([0, math.log(self.threshold / (1 - self.threshold))])
 
     @property
@@ -95,6 +97,14 @@ def as_classifier(
     return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold).eval()
 
 
+def with_model_classes(graph: Graph, model: nn.Module) -> Graph:
+    """A graph without labels names no classes. The model says how many there are."""
+    if graph.num_classes > 1:
+        return graph
+    with torch.no_grad():
+        return graph.with_classes(as_classifier(model, graph)(graph.x.clone(), graph.edge_index).shape[1])
+
+
 def check_threshold(threshold: float | None, graph: Graph) -> None:
     if threshold is None:
         return
@@ -109,6 +119,7 @@ def _check_fits(model: BuiltinModel, graph: Graph) -> None:
         raise InputError(
             f"The model takes {model.architecture.features:,} features, but the graph has {graph.num_features:,}."
         )
+    model.schema.check(graph)
     check_width(model.architecture.classes, graph)
     if not all(weight.isfinite().all() for weight in model.state_dict().values()):
         raise InputError("The model's weights hold NaN or an infinite value.")

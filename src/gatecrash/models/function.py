@@ -25,6 +25,12 @@ class QueriedFunction(nn.Module):
             answer = torch.as_tensor(self._call(x.detach(), edge_index))
         if answer.is_floating_point():
             return answer
+        # A graph without labels names no classes, so the first answer, for the clean graph, has to say.
+        self._num_classes = self._num_classes if self._num_classes > 1 else max(int(answer.max()) + 1, 2)
         if answer.min() < 0 or answer.max() >= self._num_classes:
-            raise InputError(f"it predicts a class outside 0 to {self._num_classes - 1}")
+            raise InputError(f"The function predicts a class outside 0 to {self._num_classes - 1}.")
         return one_hot(answer.long().flatten(), self._num_classes).float()
+
+
+def as_module(model: nn.Module | PredictFunction, num_classes: int) -> nn.Module:
+    return QueriedFunction(model, num_classes) if callable(model) and not isinstance(model, nn.Module) else model

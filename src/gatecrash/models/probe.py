@@ -15,6 +15,7 @@ from gatecrash.models.calling import possible_calls
 from gatecrash.models.interception import Interception, globally_seeded
 from gatecrash.models.readouts import Readout, explains, from_logits, from_probabilities, looks_like_probabilities
 from gatecrash.models.runner import Runner
+from gatecrash.models.schema import check_class_order
 
 DRAWS = 8
 TRIAL_LINKS = 16
@@ -41,6 +42,7 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         clean = readout(_run(model, graph, runner))
         if not clean.isfinite().all():
             raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
+        check_class_order(clean, graph)
         trial = _trial_injection(graph)
         _check_takes_new_nodes(model, graph, runner, trial)
         has_gradient = _has_gradient(model, graph, runner, readout, trial)
@@ -105,7 +107,8 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
 
 def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Readout, list[str]]:
     is_single = output[0].numel() == 1
-    as_logits = runner, from_logits, ["The model's one output was read as the logit of class 1."] * is_single
+    second = graph.with_classes(2).class_names[1]
+    as_logits = runner, from_logits, [f"The model's one output was read as the logit of class {second}."] * is_single
     if not (is_single or output.min() >= 0 or _may_be_log_of_softmax(output)):
         return as_logits
     note = "The model returns probabilities. They were turned into logits, so that saturation hides no weakness."

@@ -5,11 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
 from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.schema import Schema
 
 MODEL_FORMAT = 1
 
@@ -17,7 +19,12 @@ MODEL_FORMAT = 1
 def pack_model(model: nn.Module) -> bytes:
     if type(model) is not BuiltinModel:
         raise InputError(f"Only built-in models can be saved, and {type(model).__name__} is not one.")
-    return pack_tensors("model", MODEL_FORMAT, model.state_dict(), {"architecture": asdict(model.architecture)})
+    return pack_tensors(
+        "model",
+        MODEL_FORMAT,
+        model.state_dict(),
+        {"architecture": asdict(model.architecture), "schema": asdict(model.schema)},
+    )
 
 
 def save_model(model: nn.Module, path: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -36,6 +43,7 @@ def load_model(path: str | PathLike[str]) -> BuiltinModel:
         # On the meta device, sizes that the file only claims allocate nothing.
         with torch.device("meta"):
             model = BuiltinModel(architecture)
+        model.schema = TypeAdapter(Schema).validate_python(header.get("schema", {}))
         model.load_state_dict(weights, assign=True)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error

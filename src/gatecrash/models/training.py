@@ -18,6 +18,7 @@ from gatecrash.models.balance import class_weights
 from gatecrash.models.builtin import Architecture, BuiltinModel
 from gatecrash.models.fixed_graph import FixedGraphForward
 from gatecrash.models.scaling import column_scaling
+from gatecrash.models.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def untrained(
     scaling = column_scaling(graph.x)
     with torch_seeded(rng):
         model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(graph.x.dtype)
+    model.schema = Schema.of(graph)
     if scaling is not None:
         model.centre, model.scale = scaling
     return model, FixedGraphForward(graph, model.standardise(graph.x))

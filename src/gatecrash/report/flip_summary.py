@@ -12,7 +12,7 @@ from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.poison import Poisoning
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.report.terminal import facts, table
-from gatecrash.report.words import count, graph_in_words, printable, threat_in_words
+from gatecrash.report.words import count, graph_in_words, model_in_words, printable, threat_in_words
 
 NODES_LISTED = 15
 PARTNERS_LISTED = 4
@@ -24,7 +24,7 @@ def flip_summary(flips: Flips) -> Group:
     queries = "" if run.queries is None else f", {count(run.queries, 'query', 'queries')}"
     heading = {
         "Graph": graph_in_words(setting.graph),
-        "Model": setting.model.name,
+        "Model": model_in_words(setting),
         "Threat": f"for each node, {threat_in_words(setting.threat)}",
         "Attack": f"{run.attack} ({run.access}{queries}, {run.engine} engine, {run.seconds:.1f} s)",
     }
@@ -65,7 +65,7 @@ def _one_node(flips: Flips) -> list[RenderableType]:
     if flip.flipped:
         finding = f"Node {node} was flipped from class {names[flip.before]} to class {names[flip.after]} by {edges}."
     else:
-        finding = f"Node {node} was not flipped: after {edges} it has class {names[flip.after]}. A stronger attack may."
+        finding = f"Node {node} held against this attack: after {edges} it has class {names[flip.after]}."
     noticed = "passes" if flip.degree_test < PASSES_BELOW else "fails"
     return [
         table(["Edge", "From", "To", *(f"P(class {names[label]})" for label in classes)], rows, left=3),

@@ -3,6 +3,7 @@
 import re
 
 from gatecrash.core.graph import UNLABELLED
+from gatecrash.evaluate.flip_result import FlipSetting
 from gatecrash.evaluate.gates import GateOutcome
 from gatecrash.evaluate.record import GraphRecord, Setting, ThreatRecord
 from gatecrash.evaluate.result import Result
@@ -62,14 +63,14 @@ def threat_in_words(threat: ThreatRecord) -> str:
     return "; ".join(clauses)
 
 
-def model_in_words(setting: Setting) -> str:
+def model_in_words(setting: Setting | FlipSetting) -> str:
     model = setting.model
     if model.threshold is None:
         return model.name
     return f"{model.name}, which predicts {class_in_words(setting, 1)} above a probability of {model.threshold:g}"
 
 
-def class_in_words(setting: Setting, number: int) -> str:
+def class_in_words(setting: Setting | FlipSetting, number: int) -> str:
     name = setting.graph.class_names[number]
     return f"class {name}" if name.isdecimal() else f"class “{name}”"
 

@@ -58,6 +58,8 @@ class Learning:
         require_count("steps", self.steps, least=0)
         for name in ("episodes", "batch", "memory", "sync_every", "embedding", "hidden"):
             require_count(name, getattr(self, name))
+        if not (self.learning_rate > 0 and 0 <= self.last_exploration <= 1 and 0 <= (self.discount or 0) <= 1):
+            raise InputError("learning_rate must be above 0, and discount and last_exploration from 0 to 1.")
 
 
 class Episodes:

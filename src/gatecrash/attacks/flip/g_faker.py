@@ -28,7 +28,7 @@ class GFaker(Learning):
     """
 
     policy: Policy | None = None
-    access: ClassVar[str] = "query"
+    accesses: ClassVar = ("query",)
 
     def __call__(self, problem: FlipProblem, rng: np.random.Generator) -> list[Batch]:
         check_threat(problem.budget)

@@ -1,6 +1,7 @@
 """GradAtt of Chen et al. 2020, "Adversarial Attacks on Graphs by Adding Fake Nodes"."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -32,6 +33,7 @@ class GradAtt:
 
     feature_steps: int = 12
     shared_budget: bool = False
+    accesses: ClassVar = ("white-box", "transfer")
 
     def __post_init__(self) -> None:
         require_count("feature_steps", self.feature_steps)

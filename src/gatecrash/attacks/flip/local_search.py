@@ -1,6 +1,7 @@
 """gatecrash's own single-node attack."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class LocalSearch:
     sweeps: int = 3
     restarts: int = 3
     feature_steps: int = 20
+    accesses: ClassVar = ("white-box", "transfer")
 
     def __post_init__(self) -> None:
         for name, least in (("proposals", 1), ("sweeps", 0), ("restarts", 0), ("feature_steps", 1)):

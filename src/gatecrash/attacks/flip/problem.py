@@ -105,7 +105,7 @@ class FlipProblem:
     @property
     def engine(self) -> Engine:
         if self.access == "query":
-            raise InputError("This attack needs gradients, which query access does not give. Try g-faker.")
+            raise InputError("This attack needs gradients, which query access does not give.")
         return self._engine
 
     @cached_property
@@ -145,4 +145,5 @@ class FlipProblem:
 
 
 FlipAttack = Callable[[FlipProblem, np.random.Generator], list[Batch]]
-"""By convention a frozen dataclass of settings. Its batches hold one injection for each pair, in order."""
+"""By convention a frozen dataclass of settings. Its batches hold one injection for each pair, in order.
+If it cannot run under every access, its attribute `accesses` names those under which it can."""
