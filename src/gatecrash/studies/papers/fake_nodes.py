@@ -64,6 +64,9 @@ def _further(every: Outcomes) -> str:
     main, several = every.where(grid="table-1"), every.where(grid="figure-2")
     counts = several.values("nodes")
     by_count = [_percent(several.where(nodes=count).figures("success_rate")) for count in counts]
+    victims = every.where(grid="victims")
+    recipes = victims.values("recipe")
+    by_recipe = [_percent(victims.where(recipe=recipe).figures("success_rate")) for recipe in recipes]
     rows = []
     for graph in GRAPHS:
         learner, ours, gradatt = (main.where(graph=graph, attack=a) for a in ("g-faker", "local-search", "gradatt"))
@@ -76,6 +79,8 @@ def _further(every: Outcomes) -> str:
     return (
         f"### More fake nodes, and other figures\n\n{_over(main)}\n\n"
         + _markdown(["Fake nodes", *map(str, counts)], [["gradatt's success on Cora, %", *by_count]])
+        + "\n\n"
+        + _markdown(["The victim's recipe", *recipes], [["gradatt's success on Polblogs, %", *by_recipe]])
         + f"\n\n{_markdown(headers, rows)}"
     )
 

@@ -33,6 +33,7 @@ def _keys(outcome: Outcome) -> dict[str, Any]:
     return {
         "grid": outcome.grid,
         "graph": cell.graph.source,
+        "recipe": f"{cell.model.recipe}, {cell.model.epochs} epochs",
         "attack": cell.attack.name or cell.attack.attack,
         "nodes": cell.budget.nodes,
         "judged_on": (cell.judged_on or cell.model).kind,
