@@ -137,7 +137,8 @@ def test_the_drawing_shows_real_edges_around_a_flipped_node(result, graph):
     assert set(drawn.edges) == {(u, v) for v in range(len(nodes)) for u in range(v) if (nodes[u], nodes[v]) in edges}
 
 
-def test_the_pages_python_repeats_the_run(model, monkeypatch, tmp_path):
+def test_the_pages_python_repeats_the_run(monkeypatch, tmp_path):
+    model = gatecrash.train("gcn", accounts(), hidden=8, epochs=20)
     monkeypatch.setitem(NAMED, "demo", accounts)
     monkeypatch.chdir(tmp_path)
     first = gatecrash.audit(model, gatecrash.load("demo"), attacks="random", seed=4, rare_class=False)

@@ -30,7 +30,8 @@ class Schema:
         for ours, theirs in zip_longest(self.columns, given.columns) if self.columns and given.columns else ():
             if _meaning(ours) != _meaning(theirs):
                 raise InputError(f"The model was trained with {_meaning(ours)} where the graph has {_meaning(theirs)}.")
-        if self.class_names and self.class_names[: len(given.class_names)] != given.class_names:
+        is_numbered = given.class_names == tuple(map(str, range(len(given.class_names))))
+        if self.class_names and not is_numbered and self.class_names[: len(given.class_names)] != given.class_names:
             raise InputError(
                 f"The model was trained on the classes {list(self.class_names)}, "
                 f"but the graph has {list(given.class_names)}."
