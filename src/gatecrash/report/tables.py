@@ -40,11 +40,13 @@ def runs(result: Result, brief: bool = False) -> Sheet:
     if rare is not None:
         columns["Rare recall"] = lambda run: percent(run.verdict.recall[rare])
     columns["Flipped"] = lambda run: f"{len(run.verdict.flipped):,}"
-    if not brief or rare is None:
+    has_queries = any(run.queries is not None for run in result.runs)
+    if not brief or (rare is None and not has_queries):
         columns["Reached"] = lambda run: f"{run.verdict.reached:,}"
-    if any(run.queries is not None for run in result.runs):
+    if has_queries:
         columns["Queries"] = lambda run: "" if run.queries is None else f"{run.queries:,}"
-    columns["Seconds"] = lambda run: f"{run.seconds:.1f}"
+    if not brief or rare is None or not has_queries:
+        columns["Seconds"] = lambda run: f"{run.seconds:.1f}"
     rows = [[cell(run) for cell in columns.values()] for run in result.runs]
     return Sheet(list(columns), rows, left, result.findings[-1].run)
 
