@@ -11,6 +11,8 @@ from torch.nn.functional import embedding_bag
 
 from gatecrash.core.arrays import Ints, group_pointers, stable_order
 
+SPARSE_BELOW = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
@@ -59,6 +61,10 @@ class SparseMatrix:
     @cached_property
     def _values_by_row(self) -> Tensor:
         return self.values.detach().index_select(0, self.pattern.csr[2])
+
+
+def sparse_if_mostly_zeros(x: Tensor) -> Tensor | SparseMatrix:
+    return SparseMatrix.from_dense(x) if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
 
 
 def _multiply(pattern: Pattern, values_by_row: Tensor, dense: Tensor) -> Tensor:

@@ -137,10 +137,12 @@ class AuditPlan:
         # Attackers who know the same labels need their surrogates trained only once.
         surrogates: dict[bool, Surrogates] = {}
         for access in sorted(accesses, key=ACCESSES.index):
-            for aim in filter(None, (self.aim, self.rare_aim)) if self._attacks_under(access) else ():
+            attacks = list(self._attacks_under(access).items())
+            if not attacks:
+                continue
+            for aim in filter(None, (self.aim, self.rare_aim)):
                 problem = self._problem(access, judge, aim, runs)
                 problem.surrogates = surrogates.setdefault(access == WhiteBox.access, problem.surrogates)
-                attacks = list(self._attacks_under(access).items())
                 runs += [self._run(*attack, problem, judge) for attack in track(attacks, f"{access} attacks")]
         return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, [*judge.model.notes, *notes])
 

@@ -17,10 +17,9 @@ from torch_geometric.utils import softmax
 from gatecrash.core.arrays import rank_in_group
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
-from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.core.sparse import Pattern, SparseMatrix, sparse_if_mostly_zeros
 from gatecrash.models.builtin import BuiltinModel
 
-SPARSE_BELOW = 0.1
 MOST_ATTENDED_EDGES = 100_000
 LEAST_NEIGHBOURS = 4
 NEIGHBOUR_SAMPLES = 8
@@ -33,7 +32,7 @@ class FixedGraphForward:
     def __init__(self, graph: Graph, x: Tensor | None = None) -> None:
         self._graph = graph
         x = graph.x if x is None else x
-        self._x: Rows = SparseMatrix.from_dense(x) if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
+        self._x: Rows = sparse_if_mostly_zeros(x)
         self._per_head: dict[tuple[Pattern, int], Pattern] = {}
         self._training_passes = 0
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gatecrash.models.fixed_graph import SPARSE_BELOW
+from gatecrash.core.sparse import SPARSE_BELOW
 
 VALUES_PER_BLOCK = 2**22
 FULL_FROM = 0.9

@@ -50,9 +50,6 @@ class Pairs:
         log_p = scores.log_softmax(1).gather(1, classes[:, None])[:, 0]
         return torch.where(anywhere, log_p, -log_p)
 
-    def met(self, predictions: Ints) -> Bools:
-        return np.where(self.to == ANY_CLASS, predictions != self.current, predictions == self.to)
-
     def towards(self, clean: Tensor, rank: int = 0) -> "Pairs":
         """With a class for every goal: where any will do, the likeliest other one, or the next by `rank`."""
         others = clean.scatter(1, torch.from_numpy(self.current)[:, None], -torch.inf)
@@ -71,15 +68,7 @@ class FlipProblem:
     from `query` and `clean`, and nothing else.
     """
 
-    def __init__(
-        self,
-        access: str,
-        engine: Engine,
-        graph: Graph,
-        budget: Budget,
-        pairs: Pairs,
-        seed: int,
-    ) -> None:
+    def __init__(self, access: str, engine: Engine, graph: Graph, budget: Budget, pairs: Pairs, seed: int) -> None:
         self.access = access
         self.graph = graph
         self.budget = budget

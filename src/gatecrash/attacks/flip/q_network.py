@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
-from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.core.sparse import Pattern, SparseMatrix, sparse_if_mostly_zeros
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 from gatecrash.engine.rows import take
@@ -34,7 +34,7 @@ class GraphInputs:
         # The mean degree at the end of an edge, since hubs would otherwise swamp the embeddings.
         scale = 1 / float(np.bincount(receiver)[receiver].mean()) if len(receiver) else 1.0
         adjacency = SparseMatrix(Pattern(receiver, sender, (len(x), len(x))), torch.full((len(sender),), scale))
-        return cls(SparseMatrix.from_dense(x) if x.count_nonzero() < 0.1 * x.numel() else x, adjacency, scale)
+        return cls(sparse_if_mostly_zeros(x), adjacency, scale)
 
 
 class Embedded(NamedTuple):
