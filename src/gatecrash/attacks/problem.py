@@ -109,20 +109,32 @@ class WhiteBox(Problem):
 
 
 class Transfer(Problem):
-    """The graph and the training and validation labels: neither the victim nor any target's label."""
+    """The graph and the training and validation labels: neither the victim nor any target's label.
+
+    With `only`, that model is the one surrogate, whichever kinds an attack asks for. Studies compare attacks so.
+    """
 
     access = "transfer"
 
-    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int, only: BuiltinModel | None = None) -> None:
         super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
+        self._only = only
 
     def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
-        return [self._surrogate_engine(kind, attention) for kind in surrogates]
+        kinds = surrogates if self._only is None else [self._only.architecture.kind]
+        return [self._surrogate_engine(kind, attention) for kind in kinds]
+
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        if self._only is not None and kind == self._only.architecture.kind:
+            return self._only
+        return super()._surrogate(kind)
 
     def labels(self, engine: Engine) -> Tensor:
         return engine.clean.argmax(1)
 
     def beliefs(self) -> Tensor:
+        if self._only is not None:
+            return self.engines([])[0].clean.softmax(1)
         return self.surrogates.label_beliefs[self.aim.targets]
 
     @property
