@@ -170,3 +170,15 @@ def test_a_new_wiring_runs_the_model_on_nearby_rows_only():
     lonely = type(injection)(injection.features, torch.tensor([[5000], [4999]]))
     engine.wire(lonely)(lonely.features)
     assert sizes == [2, 2]
+
+
+@pytest.mark.parametrize("way", ["incremental", "subgraph", "whole-graph"])
+def test_a_narrowed_engine_answers_for_its_own_targets_only(way):
+    graph, model, few = awkward_graph(0), randomised(UserStyle, 0), np.arange(4, 40, 6)
+    engine, injection = build_engine(model, graph, np.arange(0, 60, 2), way), random_injection(graph, 0, 3, 9)
+    attacked = injection.apply(graph)
+    expected = model(attacked.x, attacked.edge_index)
+    torch.testing.assert_close(engine.narrowed(few).wire(injection).scores(injection.features), expected[few])
+    torch.testing.assert_close(engine.scores(injection), expected[:60:2])
+    with pytest.raises(ValueError, match="its own targets"):
+        engine.narrowed(np.array([1]))

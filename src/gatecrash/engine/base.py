@@ -1,9 +1,10 @@
 """What attacks see of the engine, whichever way it takes."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.batch import Batch
+from gatecrash.engine.rows import RowSet, take
 from gatecrash.models.classifier import Classifier
 
 Loss = Callable[[Tensor], Tensor]
@@ -60,8 +62,19 @@ class Engine(ABC):
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> None:
         self.model = model
         self.graph = graph
-        self.targets = targets
-        self.clean = clean
+        self._aim_at(targets, clean)
+
+    def narrowed(self, targets: Ints) -> Self:
+        """An engine for a sorted subset of the targets, which shares this one's model and caches."""
+        positions = self._targets.locate(targets)
+        if (positions < 0).any():
+            raise ValueError("An engine can only be narrowed to some of its own targets.")
+        narrow = copy.copy(self)
+        narrow._aim_at(targets, take(self.clean, positions))
+        return narrow
+
+    def _aim_at(self, targets: Ints, clean: Tensor) -> None:
+        self.targets, self._targets, self.clean = targets, RowSet(targets), clean
 
     @abstractmethod
     def wire(self, injection: Injection) -> Wired:

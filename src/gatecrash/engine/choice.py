@@ -33,7 +33,8 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
         require_choice("engine way", way, WAYS)
     model = as_classifier(model, graph)
     with torch.no_grad():
-        if model.builtin is not None and way in (None, IncrementalEngine.way):
+        is_plain_chain = model.builtin is not None and getattr(model.builtin, "is_plain_chain", True)
+        if is_plain_chain and way in (None, IncrementalEngine.way):
             # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
             opened = OpenedModel(model, graph)
             return IncrementalEngine(model, graph, targets, opened.clean[targets], opened, same_rows=False)

@@ -40,7 +40,10 @@ class IncrementalEngine(Engine):
         super().__init__(model, graph, targets, clean)
         self._opened = opened
         self._same_rows = same_rows
-        self._scope = Scope(RowSet(targets), RowSet.of(targets, graph.incoming.expand(targets)[1]))
+
+    def _aim_at(self, targets: Ints, clean: Tensor) -> None:
+        super()._aim_at(targets, clean)
+        self._scope = Scope(self._targets, RowSet.of(targets, self.graph.incoming.expand(targets)[1]))
 
     def scores(self, injection: Injection) -> Tensor:
         patched = PatchedGraph.of(self.graph, injection)

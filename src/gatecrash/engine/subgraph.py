@@ -24,7 +24,6 @@ class SubgraphEngine(Engine):
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor, hops: int) -> None:
         super().__init__(model, graph, targets, clean)
         self.hops = hops
-        self._targets = RowSet(targets)
 
     def wire(self, injection: Injection) -> Wired:
         patched = PatchedGraph.of(self.graph, injection)
