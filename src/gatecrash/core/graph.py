@@ -40,6 +40,7 @@ class Origin:
     label: str | None = None
     ignore: tuple[str, ...] = ()
     directed: bool = False
+    protocol: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +50,7 @@ class Graph:
     `edge_index` is what the model is given: messages flow from row 0 to row 1. `y` is -1 where a node has
     no label. The splits hold sorted node numbers. `node_ids` and `class_names` are the user's own words,
     and `x` is in the user's own units. `notes` say what the reader found in the files and did about it.
+    `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
     """
 
     x: Tensor
@@ -65,6 +67,8 @@ class Graph:
     edge_attr: Tensor | None = None
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
+    test_sets: dict[str, Ints] = field(default_factory=dict)
+    prescaled: bool = False
 
     def __post_init__(self) -> None:
         _check_features(self.x)

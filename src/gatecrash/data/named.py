@@ -16,6 +16,7 @@ from gatecrash.data import sources
 from gatecrash.data.assembly import assemble
 from gatecrash.data.download import Source, locate
 from gatecrash.data.generated import generate
+from gatecrash.data.grb import under_protocol
 from gatecrash.data.layouts.arrays import adjacency_edges
 from gatecrash.data.layouts.networks import from_networkx
 from gatecrash.data.paths import read_path
@@ -57,13 +58,18 @@ def load(
     directed: bool = False,
     features: Any = None,
     labels: Any = None,
+    protocol: str | None = None,
 ) -> Graph:
     """Load a named graph, a file, a folder, a NetworkX graph, a SciPy adjacency matrix or a PyG `Data`.
 
     `id`, `label` and `ignore` name columns of a node table, or attributes of nodes; `label=""` says that there are no
     classes. Edges go both ways unless `directed`, but a `Data` stays as it is. `features` and `labels` give the rows
-    and classes of a matrix's nodes. The graph's `notes` say what was done to the input.
+    and classes of a matrix's nodes. The graph's `notes` say what was done to the input. `protocol` is `grb`,
+    `grb-easy`, `grb-medium` or `grb-hard`, for GRB's feature scaling and split.
     """
+    if protocol is not None:
+        plain = load(source, id=id, label=label, ignore=ignore, directed=directed, features=features, labels=labels)
+        return under_protocol(plain, protocol)
     options = Options(id, label, (ignore,) if isinstance(ignore, str) else tuple(ignore or ()), directed)
     if scipy.sparse.issparse(source):
         options.refuse_columns("a matrix")

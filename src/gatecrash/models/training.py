@@ -87,7 +87,7 @@ def untrained(
     architecture: Architecture, graph: Graph, rng: np.random.Generator
 ) -> tuple[BuiltinModel, FixedGraphForward]:
     """A new model that standardises the graph's columns if they need it, and its fast forward pass."""
-    scaling = column_scaling(graph.x)
+    scaling = None if graph.prescaled else column_scaling(graph.x)
     with torch_seeded(rng):
         model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(graph.x.dtype)
     model.schema = Schema.of(graph)

@@ -1,5 +1,6 @@
 """Folders as GRB, GraphSAINT and OGB lay them out, and plain-text `.edge`, `.feature` and `.label` files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
+from gatecrash.data.grb import DEGREE_RANKS, UNSCALED
 from gatecrash.data.layouts.arrays import (
     adjacency_edges,
     edge_pairs,
@@ -29,15 +31,15 @@ def read_grb(folder: Path, directed: bool) -> Graph:
         features = read_sparse(file) if "shape" in file else file["data"]
     with open_npz(_required(paths[2])) as file:
         labels = file["data"]
-    split = None
+    split, test_sets = None, {}
     if paths[3].exists():
         with open_npz(paths[3]) as file:
             split = file["index_train"], file["index_val"], file["index_test"]
-    notes = [
-        "Read as GRB's layout. Features are as stored, without GRB's arctan mapping.",
-        *unread_files(folder, paths),
-    ]
-    return assemble(num_nodes, edges, features, labels, directed=directed, notes=notes, split=split)
+            test_sets = {name: file[key] for name in DEGREE_RANKS if (key := f"index_test_{name}") in file}
+            test_sets["full"] = split[2]
+    notes = ["Read as GRB's layout.", UNSCALED, *unread_files(folder, paths)]
+    graph = assemble(num_nodes, edges, features, labels, directed=directed, notes=notes, split=split)
+    return replace(graph, test_sets=test_sets)
 
 
 def read_graphsaint(folder: Path, directed: bool) -> Graph:
