@@ -7,6 +7,7 @@ from gatecrash.core.goal import Goal
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Threat
+from gatecrash.data.conversion import convert
 from gatecrash.data.generated import generate
 from gatecrash.data.named import load
 from gatecrash.evaluate import result_files
@@ -40,6 +41,7 @@ __all__ = [
     "Result",
     "Threat",
     "audit",
+    "convert",
     "flip",
     "generate",
     "load",

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gatecrash.cli.audit import audit
+from gatecrash.cli.convert import convert
 from gatecrash.cli.flip import flip
 from gatecrash.cli.inspect import inspect
 from gatecrash.cli.output import remark
@@ -20,7 +21,7 @@ from gatecrash.core.errors import GatecrashError
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit, flip, inspect, train, replay, study, reproduce):
+for command in (audit, flip, inspect, convert, train, replay, study, reproduce):
     app.command()(command)
 
 

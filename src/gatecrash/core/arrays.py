@@ -16,6 +16,14 @@ Bools = NDArray[np.bool_]
 Nodes = Sequence[int] | np.ndarray | Tensor
 """Node numbers, or a boolean mask over all nodes."""
 
+VALUES_PER_BLOCK = 2**21
+
+
+def row_blocks(rows: int, width: int = 1) -> list[slice]:
+    """Slices that cover the rows in pieces whose temporaries are small. No rows give one empty slice."""
+    size = max(VALUES_PER_BLOCK // max(width, 1), 1)
+    return [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]
+
 
 def spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Every position in each range [start, stop), as (which range, position)."""
@@ -51,7 +59,9 @@ def rank_in_group(groups: Ints) -> Ints:
 
 def node_numbers(nodes: Nodes, num_nodes: int, what: str) -> Ints:
     """Sorted, distinct node numbers from a list or a mask."""
-    values = nodes.cpu().numpy() if isinstance(nodes, Tensor) else np.asarray(list(nodes))
+    values = nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes
+    if not isinstance(values, np.ndarray) or values.dtype == object:
+        values = np.asarray(list(values))
     if values.ndim != 1:
         raise InputError(f"{what} must be one list or one mask, not of shape {tuple(values.shape)}.")
     if values.dtype == np.bool_:
@@ -65,7 +75,8 @@ def node_numbers(nodes: Nodes, num_nodes: int, what: str) -> Ints:
     outside = values[(values < 0) | (values >= num_nodes)]
     if len(outside):
         raise InputError(f"{what} names node {outside[0]}, but the graph's nodes are 0 to {num_nodes - 1}.")
-    return distinct(values.astype(np.int64))
+    values = values.astype(np.int64)
+    return values if (values[1:] > values[:-1]).all() else distinct(values)
 
 
 def fingerprint(tensors: Iterable[Tensor]) -> str:

@@ -1,7 +1,10 @@
 """The graph under audit."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,8 +12,12 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.adjacency import Adjacency
-from gatecrash.core.arrays import Ints, distinct, fingerprint, node_numbers
+from gatecrash.core.arrays import Ints, fingerprint, node_numbers, row_blocks
 from gatecrash.core.errors import InputError
+from gatecrash.core.facts import Facts
+from gatecrash.core.feature_profile import FeatureProfile
+from gatecrash.core.packed_ids import PackedIds
+from gatecrash.core.structure import Structure
 
 UNLABELLED = -1
 SPLITS = ("train", "val", "test")
@@ -50,6 +57,8 @@ class Graph:
     `edge_index` is what the model is given: messages flow from row 0 to row 1. `y` is -1 where a node has
     no label. The splits hold sorted node numbers. `node_ids` and `class_names` are the user's own words,
     and `x` is in the user's own units. `notes` say what the reader found in the files and did about it.
+
+    A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
     """
 
@@ -60,7 +69,7 @@ class Graph:
     val: Ints = field(default_factory=_no_nodes)
     test: Ints = field(default_factory=_no_nodes)
     name: str = "graph"
-    node_ids: tuple[str, ...] | None = None
+    node_ids: tuple[str, ...] | PackedIds | None = None
     class_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     edge_weight: Tensor | None = None
@@ -69,12 +78,22 @@ class Graph:
     notes: tuple[str, ...] = ()
     test_sets: dict[str, Ints] = field(default_factory=dict)
     prescaled: bool = False
+    facts: Facts = field(default_factory=Facts, kw_only=True)
+    reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_features(self.x)
-        _check_edges(self.edge_index, self.num_nodes)
+        bases = {"feature range": [self.x], "feature profile": [self.x], "structure": [self.edge_index]}
+        bases |= {name: [values] for name, values in self.edge_values.items()}
+        facts = self.facts.about(**bases, fingerprint=self._content)
+        object.__setattr__(self, "facts", facts)
+        facts.get("feature range", lambda: _checked_range(self.x))
+        if self.structure.num_nodes != self.num_nodes:
+            structure = Structure(self.edge_index, self.num_nodes)
+            object.__setattr__(self, "facts", facts.knowing("structure", [self.edge_index], structure))
         for name, values in self.edge_values.items():
-            _check_edge_values(name, values, self.edge_index.shape[1])
+            _check_edge_count(name, values, self.edge_index.shape[1])
+            if not facts.get(name, partial(_is_finite, values)):
+                raise InputError(f"{name} holds NaN or an infinite value.")
         if self.y.shape != (self.num_nodes,):
             raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
         for split in SPLITS:
@@ -86,6 +105,14 @@ class Graph:
             object.__setattr__(self, "class_names", tuple(map(str, range(classes))))
         elif classes > self.num_classes:
             raise InputError(f"y holds class {classes - 1}, but only {self.num_classes} classes are named.")
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A stored graph is pickled as the way to open it, with the fields that have been replaced since."""
+        if self.reopening is None:
+            return super().__reduce_ex__(protocol)
+        reopen, opened = self.reopening
+        given = {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
+        return _reopened, (reopen, {k: value for k, value in given.items() if not _same(value, getattr(opened, k))})
 
     def __repr__(self) -> str:
         return (
@@ -110,46 +137,66 @@ class Graph:
         """`edge_weight` and `edge_attr`, as far as the graph has them."""
         return {name: getattr(self, name) for name in EDGE_FIELDS if getattr(self, name) is not None}
 
-    @cached_property
-    def num_edges(self) -> int:
-        """Distinct linked pairs, whatever the direction, without self-loops."""
-        source, target = self._links
-        return len(distinct(np.minimum(source, target) * self.num_nodes + np.maximum(source, target)))
-
-    @cached_property
-    def is_symmetric(self) -> bool:
-        source, target = self._links
-        forward, backward = source * self.num_nodes + target, target * self.num_nodes + source
-        return np.array_equal(distinct(forward), distinct(backward))
-
-    @cached_property
-    def incoming(self) -> Adjacency:
-        """The nodes that send to each node, without self-loops."""
-        source, target = self._links
-        return Adjacency.from_pairs(target, source, self.num_nodes)
-
-    @cached_property
-    def outgoing(self) -> Adjacency:
-        """The nodes that each node sends to, without self-loops."""
-        source, target = self._links
-        return Adjacency.from_pairs(source, target, self.num_nodes)
-
-    @cached_property
-    def self_loops(self) -> Ints:
-        """How many self-loops each node has."""
-        source, target = self.edge_index.numpy()
-        return np.bincount(source[source == target], minlength=self.num_nodes)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A digest of the features, edges, labels and edge values."""
-        return fingerprint([self.x, self.edge_index, self.y, *self.edge_values.values()])
+    @property
+    def structure(self) -> Structure:
+        return self.facts.get("structure", lambda: Structure(self.edge_index, self.num_nodes))
 
     @property
-    def _links(self) -> tuple[Ints, Ints]:
-        source, target = self.edge_index.numpy()
-        apart = source != target
-        return source[apart], target[apart]
+    def degrees(self) -> Ints:
+        """How many distinct other nodes each node is linked to, in either direction."""
+        return self.structure.degrees
+
+    @property
+    def num_edges(self) -> int:
+        """Distinct linked pairs, whatever the direction, without self-loops."""
+        return self.structure.num_edges
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.structure.is_symmetric
+
+    @property
+    def incoming(self) -> Adjacency:
+        """The nodes that send to each node, without self-loops."""
+        return self.structure.incoming
+
+    @property
+    def outgoing(self) -> Adjacency:
+        """The nodes that each node sends to, without self-loops."""
+        return self.structure.outgoing
+
+    @property
+    def self_loops(self) -> Ints:
+        """How many self-loops each node has."""
+        return self.structure.self_loops
+
+    @property
+    def feature_range(self) -> tuple[float, float]:
+        """The smallest and the largest entry of `x`."""
+        return self.facts.get("feature range", lambda: _checked_range(self.x))
+
+    @property
+    def feature_profile(self) -> FeatureProfile:
+        return self.facts.get("feature profile", lambda: FeatureProfile.of(self.x))
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the features, edges, labels and edge values."""
+        return self.facts.get("fingerprint", lambda: fingerprint(self._content))
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether `x` or `edge_index` is a store's file. It may then be larger than memory, and read-only."""
+        opened = self.reopening and self.reopening[1]
+        return opened is not None and (self.x is opened.x or self.edge_index is opened.edge_index)
+
+    @property
+    def _content(self) -> list[Tensor]:
+        return [self.x, self.edge_index, self.y, *self.edge_values.values()]
+
+    def pickled_as(self, reopen: "Callable[[], Graph]") -> "Graph":
+        """The same graph, for which a pickle holds `reopen` in place of the arrays."""
+        return replace(self, reopening=(reopen, self))
 
     def rows(self, nodes: Ints) -> Tensor:
         """The nodes' features."""
@@ -225,25 +272,30 @@ def _labels(y: Tensor | None, num_nodes: int) -> Tensor:
     return y.long().clamp(min=UNLABELLED)
 
 
-def _check_features(x: Tensor) -> None:
+def _same(value: object, other: object) -> bool:
+    return value is other or (isinstance(value, np.ndarray) and np.array_equal(value, np.asarray(other)))
+
+
+def _reopened(reopen: Callable[[], Graph], changes: dict[str, Any]) -> Graph:
+    return replace(reopen(), **changes)
+
+
+def _checked_range(x: Tensor) -> tuple[float, float]:
     if x.dim() != 2 or not x.numel():
         raise InputError(f"x must have shape (nodes, features), with one or more of each, not {tuple(x.shape)}.")
-    if not all(bound.isfinite() for bound in x.aminmax()):
-        node, column = (~x.isfinite()).nonzero()[0].tolist()
-        value = "NaN" if x[node, column].isnan() else "an infinite value"
-        raise InputError(f"The features hold {value} at node {node}, column {column}.")
+    lowest, highest = map(float, x.detach().aminmax())
+    if math.isfinite(lowest) and math.isfinite(highest):
+        return lowest, highest
+    rows = next(rows for rows in row_blocks(*x.shape) if not _is_finite(x[rows]))
+    row, column = (~x[rows].isfinite()).nonzero()[0].tolist()
+    value = "NaN" if x[rows][row, column].isnan() else "an infinite value"
+    raise InputError(f"The features hold {value} at node {rows.start + row}, column {column}.")
 
 
-def _check_edge_values(name: str, values: Tensor, count: int) -> None:
+def _is_finite(values: Tensor) -> bool:
+    return not values.numel() or all(bound.isfinite() for bound in values.aminmax())
+
+
+def _check_edge_count(name: str, values: Tensor, count: int) -> None:
     if values.shape[:1] != (count,):
         raise InputError(f"{name} must have one entry for each of {count:,} edges, not shape {tuple(values.shape)}.")
-    if not values.isfinite().all():
-        raise InputError(f"{name} holds NaN or an infinite value.")
-
-
-def _check_edges(edge_index: Tensor, num_nodes: int) -> None:
-    if edge_index.dim() != 2 or edge_index.shape[0] != 2:
-        raise InputError(f"edge_index must have shape (2, edges), not {tuple(edge_index.shape)}.")
-    outside = edge_index[(edge_index < 0) | (edge_index >= num_nodes)]
-    if len(outside):
-        raise InputError(f"edge_index names node {int(outside[0])}, but x has rows 0 to {num_nodes - 1}.")

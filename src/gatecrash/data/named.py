@@ -22,6 +22,8 @@ from gatecrash.data.layouts.networks import from_networkx
 from gatecrash.data.paths import read_path
 from gatecrash.data.reading import Options
 from gatecrash.data.splits import with_split
+from gatecrash.data.store.manifest import is_store
+from gatecrash.data.store.opening import open_store
 
 
 def _published(source: Source, entry: str = "") -> Graph:
@@ -60,7 +62,7 @@ def load(
     labels: Any = None,
     protocol: str | None = None,
 ) -> Graph:
-    """Load a named graph, a file, a folder, a NetworkX graph, a SciPy adjacency matrix or a PyG `Data`.
+    """Load a named graph, a file, a folder, a store, a NetworkX graph, a SciPy adjacency matrix or a PyG `Data`.
 
     `id`, `label` and `ignore` name columns of a node table, or attributes of nodes; `label=""` says that there are no
     classes. Edges go both ways unless `directed`, but a `Data` stays as it is. `features` and `labels` give the rows
@@ -108,4 +110,10 @@ def _load_path(text: str, options: Options) -> Graph:
     if not text or not os.path.exists(path):
         raise InputError(f"Unknown graph {text!r}. Give a file or a folder that exists, or one of: {', '.join(NAMED)}.")
     name = f"./{path.name}" if path.name.lower() in NAMED else path.name
+    if is_store(path):
+        if options != Options():
+            raise InputError(
+                f"The store {path.name} takes no --id, --label, --ignore or --directed. Give them to `convert`."
+            )
+        return open_store(path, name)
     return replace(with_split(read_path(path, options)), name=name, origin=Origin(str(path), **vars(options)))

@@ -19,7 +19,7 @@ class DegreeTest:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self._degrees = _degrees(graph.edge_index.numpy(), graph.num_nodes)
+        self._degrees = graph.degrees
         self._clean = _tally(self._degrees)
 
     def __call__(self, injection: Injection) -> float:

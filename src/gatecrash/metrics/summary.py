@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gatecrash.core.arrays import distinct
 from gatecrash.core.graph import SPLITS, Graph
 
 
@@ -37,7 +36,6 @@ def summarise(graph: Graph) -> GraphSummary:
     nodes, labels = np.arange(graph.num_nodes), graph.y.numpy()
     degree = np.maximum(graph.incoming.degree(nodes), graph.outgoing.degree(nodes))
     sizes = np.bincount(labels[labels >= 0], minlength=graph.num_classes)
-    source, target = graph.edge_index.numpy()
     return GraphSummary(
         name=graph.name,
         nodes=graph.num_nodes,
@@ -48,13 +46,13 @@ def summarise(graph: Graph) -> GraphSummary:
         self_loops=int(graph.self_loops.sum()),
         isolated_nodes=int((degree == 0).sum()),
         max_degree=int(degree.max()),
-        feature_range=(float(graph.x.min()), float(graph.x.max())),
-        non_zero_share=int(graph.x.count_nonzero()) / graph.x.numel(),
+        feature_range=graph.feature_range,
+        non_zero_share=sum(graph.feature_profile.non_zeros) / graph.x.numel(),
         class_sizes=dict(zip(graph.class_names, sizes.tolist(), strict=True)),
         unlabelled=int((labels < 0).sum()),
         splits={split: len(getattr(graph, split)) for split in SPLITS},
         fingerprint=graph.fingerprint,
-        repeated_edges=len(source) - len(distinct(source * graph.num_nodes + target)),
+        repeated_edges=graph.structure.repeated_edges,
         edge_weights=graph.edge_weight is not None,
         edge_attributes=0 if graph.edge_attr is None else graph.edge_attr.shape[1:].numel(),
         columns=[asdict(column) for column in graph.columns],

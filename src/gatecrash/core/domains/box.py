@@ -14,7 +14,7 @@ class Box(Domain):
     @classmethod
     def around(cls, graph: Graph) -> "Box":
         """From the smallest to the largest entry of the whole matrix."""
-        lower, upper = graph.x.aminmax()
+        lower, upper = graph.x.new_tensor(graph.feature_range)
         return cls(lower.repeat(graph.num_features), upper.repeat(graph.num_features))
 
     @classmethod

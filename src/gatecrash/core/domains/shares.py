@@ -10,19 +10,9 @@ from torch import Tensor
 
 from gatecrash.core.domains.base import Domain, Violations
 from gatecrash.core.errors import InputError
+from gatecrash.core.feature_profile import SHARE_TOLERANCE, SUM_TOLERANCE, sums_to_one, uneven
 
-SUM_TOLERANCE = 1e-4
-SHARE_TOLERANCE = 1e-5
 SIZES_TRIED = 8
-
-
-def sums_to_one(rows: Tensor) -> Tensor:
-    return (rows.sum(1) - 1).abs() <= SUM_TOLERANCE
-
-
-def uneven(rows: Tensor) -> Tensor:
-    """Which rows have non-zero entries that differ."""
-    return ((rows != 0) & (rows < rows.amax(1, keepdim=True) * (1 - SHARE_TOLERANCE))).any(1)
 
 
 def _share_violations(rows: Tensor, densest: int) -> Violations:

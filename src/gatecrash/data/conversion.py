@@ -1,0 +1,22 @@
+"""From any source to a store."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from gatecrash.core.graph import Graph
+from gatecrash.data.named import load
+from gatecrash.data.store.placing import drafting
+from gatecrash.data.store.writing import write_store
+
+
+def convert(source: Any, out: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Graph:
+    """Write the graph that `load(source, **options)` gives as a store in the folder `out`, and open it.
+
+    Tables and OGB folders are read in pieces, so they may be larger than memory. `overwrite` replaces a store that
+    is at `out` already, and never anything else.
+    """
+    folder = Path(out).expanduser().resolve()
+    with drafting(folder, overwrite) as draft:
+        write_store(load(source, **options), draft)
+    return load(folder)

@@ -1,0 +1,73 @@
+"""`store.json`: all that a store holds besides its arrays."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.feature_profile import FeatureProfile
+from gatecrash.core.files import check_format
+from gatecrash.core.graph import Column
+from gatecrash.data.limits import check_parsed_size
+from gatecrash.data.reading import reading
+
+MANIFEST = "store.json"
+STORE_FORMAT = 1
+
+ArrayName = Literal[
+    "x",
+    "edge_index",
+    "y",
+    "train",
+    "val",
+    "test",
+    "edge_weight",
+    "edge_attr",
+    "degrees",
+    "self_loops",
+    "outgoing_pointers",
+    "outgoing",
+    "incoming_pointers",
+    "incoming",
+    "id_letters",
+    "id_pointers",
+]
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: str = "gatecrash-store"
+    version: int = STORE_FORMAT
+    fingerprint: str
+    symmetric: bool
+    repeated_edges: NonNegativeInt
+    class_names: tuple[str, ...]
+    columns: tuple[Column, ...]
+    notes: tuple[str, ...]
+    checksums: dict[ArrayName, int]
+    features: FeatureProfile
+
+
+def is_store(path: Path) -> bool:
+    """By its looks, so that a damaged store is reported as one. A user's own `store.json` beside tables is not."""
+    return (path / MANIFEST).is_file() and any(path.glob("*.npy"))
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    with reading(path):
+        check_parsed_size(path)
+        content = json.loads(path.read_bytes())
+    check_format(path, content, "store", STORE_FORMAT)
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise damaged(folder, f"{MANIFEST} has a bad {'.'.join(map(str, fault['loc']))!r}") from error
+
+
+def damaged(folder: Path, why: str) -> InputError:
+    return InputError(f"The store {folder} is damaged: {why.rstrip('.')}. Convert its source again.")

@@ -1,0 +1,81 @@
+"""Puts a store in its place whole, or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import get_args
+
+from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.files import check_writable
+from gatecrash.data.reading import visible_entries
+from gatecrash.data.store.manifest import MANIFEST, ArrayName
+from gatecrash.data.wording import listing
+
+OWN_FILES = {MANIFEST, *(f"{name}.npy" for name in get_args(ArrayName))}
+# DuckDB passes on only the words of the system's error.
+OUT_OF_SPACE = ("No space left on device", "Disk quota exceeded", "File too large", "max_temp_directory_size")
+
+
+@contextmanager
+def drafting(out: Path, overwrite: bool) -> Iterator[Path]:
+    """An empty folder that becomes `out` if all goes well. Its parent is hidden, and is room for scratch files."""
+    _check_free(out, overwrite)
+    work = out.with_name(f".{out.name[:100]}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        (work / "new").mkdir(parents=True)
+        yield work / "new"
+        _check_free(out, overwrite)
+        _swap(work / "new", out, work / "old")
+    except Exception as error:
+        if _is_out_of_space(error):
+            raise InputError(
+                f"The disk that holds {out.parent} is full, so nothing was written. A conversion needs room for "
+                "about three times the store. Free some space, or choose another place."
+            ) from error
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot write {out}: {error.strerror or first_line(error)}.") from error
+        raise
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _check_free(out: Path, overwrite: bool) -> None:
+    if not out.exists():
+        return check_writable(out, overwrite)
+    if out.is_dir() and not any(out.iterdir()):
+        return None
+    manifest = out / MANIFEST
+    if not manifest.is_file() or not _starts_as_ours(manifest):
+        raise InputError(f"{out} exists already and is not a store, so it is never replaced. Choose another place.")
+    folders = [path for path in out.iterdir() if path.is_dir()]
+    if others := sorted({*folders, *(path for path in visible_entries(out) if path.name not in OWN_FILES)}):
+        raise InputError(f"{out} holds {listing(path.name for path in others)} besides a store. Move that away first.")
+    if not overwrite:
+        raise InputError(f"The store {out} exists already. Choose another place, or ask to overwrite it.")
+    return None
+
+
+def _starts_as_ours(manifest: Path) -> bool:
+    """The manifest is not parsed, so that a damaged store can be replaced too."""
+    with manifest.open("rb") as file:
+        return b'"gatecrash-store"' in file.read(100)
+
+
+def _swap(new: Path, out: Path, old: Path) -> None:
+    """Whoever has the old store open keeps its files, since none is written to."""
+    try:
+        if out.exists():
+            os.rename(out, old)
+        os.rename(new, out)
+    finally:
+        if old.exists() and not out.exists():
+            os.rename(old, out)
+
+
+def _is_out_of_space(error: BaseException | None) -> bool:
+    return error is not None and (
+        any(words in str(error) for words in OUT_OF_SPACE) or _is_out_of_space(error.__cause__)
+    )
