@@ -17,20 +17,21 @@ from gatecrash.core.graph import SPLITS
 
 @dataclass(frozen=True)
 class Size:
-    """A denser graph averages more noise away, so its classes lie closer: a GCN must not be always right."""
+    """A denser graph averages more noise away, so its classes mix more and lie closer: a GCN must not be always right."""
 
     nodes: int
     edges: int
     features: int
     classes: int
+    homophily: float
     separation: float
 
 
 SIZES = {
-    "170k": Size(170_000, 1_200_000, 128, 40, separation=1.2),
-    "flickr": Size(89_250, 449_878, 500, 7, separation=0.8),
-    "aminer": Size(659_574, 2_878_577, 100, 18, separation=1.2),
-    "amazon2m": Size(2_449_029, 61_859_140, 100, 47, separation=0.5),
+    "170k": Size(170_000, 1_200_000, 128, 40, homophily=0.6, separation=0.75),
+    "flickr": Size(89_250, 449_878, 500, 7, homophily=0.6, separation=0.7),
+    "aminer": Size(659_574, 2_878_577, 100, 18, homophily=0.6, separation=1.1),
+    "amazon2m": Size(2_449_029, 61_859_140, 100, 47, homophily=0.35, separation=0.65),
 }
 
 
@@ -38,7 +39,9 @@ def generated(name: str, scale: float = 1.0, seed: int = 0) -> gatecrash.Graph:
     """In memory, with `scale` times the nodes and edges, and split 60% / 10% / 30%."""
     size = SIZES[name]
     counts = round(size.nodes * scale), round(size.edges * scale), size.features, size.classes
-    return gatecrash.generate(*counts, binary=False, seed=seed, separation=size.separation, train=0.6, exact=True)
+    return gatecrash.generate(
+        *counts, binary=False, seed=seed, homophily=size.homophily, separation=size.separation, train=0.6, exact=True
+    )
 
 
 def tables(cache: Path, name: str, scale: float = 1.0, seed: int = 0) -> Path:
