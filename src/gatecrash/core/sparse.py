@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,15 @@ from torch.nn.functional import embedding_bag
 from gatecrash.core.arrays import Ints, group_pointers, stable_order
 
 SPARSE_BELOW = 0.1
+
+
+class Csr(NamedTuple):
+    """Entries sorted by row. `order` is what sorted them, if they were not already."""
+
+    pointers: Tensor
+    rows: Tensor
+    columns: Tensor
+    order: Tensor | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +36,12 @@ class Pattern:
         return Pattern(self.columns, self.rows, (self.shape[1], self.shape[0]))
 
     @cached_property
-    def csr(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Row pointers, columns, and the order that sorts the entries by row."""
-        order = stable_order(self.rows)
+    def csr(self) -> Csr:
         pointers = torch.from_numpy(group_pointers(self.rows, self.shape[0]))
-        return pointers, torch.from_numpy(self.columns[order]), torch.from_numpy(order)
+        if (self.rows[1:] >= self.rows[:-1]).all():
+            return Csr(pointers, torch.from_numpy(self.rows), torch.from_numpy(self.columns), None)
+        order = stable_order(self.rows)
+        return Csr(pointers, *map(torch.from_numpy, (self.rows[order], self.columns[order], order)))
 
     def repeated(self, copies: int) -> "Pattern":
         """Interleaved copies: entry (i, j) becomes (i·copies + c, j·copies + c), one per attention head."""
@@ -60,26 +70,20 @@ class SparseMatrix:
 
     @cached_property
     def _values_by_row(self) -> Tensor:
-        return self.values.detach().index_select(0, self.pattern.csr[2])
+        values, order = self.values.detach(), self.pattern.csr.order
+        return values if order is None else values.index_select(0, order)
 
 
 def sparse_if_mostly_zeros(x: Tensor) -> Tensor | SparseMatrix:
     return SparseMatrix.from_dense(x) if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
 
 
-def _multiply(pattern: Pattern, values_by_row: Tensor, dense: Tensor) -> Tensor:
-    if not len(values_by_row):
-        return dense.new_zeros(pattern.shape[0], dense.shape[1])
-    pointers, columns, _ = pattern.csr
+def sum_rows(dense: Tensor, rows: Tensor, pointers: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Row i is the weighted sum of `dense[rows[pointers[i]:pointers[i + 1]]]`."""
+    if not len(rows):
+        return dense.new_zeros(len(pointers) - 1, dense.shape[1])
     # The same product as a CSR tensor gives, and faster on a CPU.
-    return embedding_bag(
-        columns,
-        dense.detach().contiguous(),
-        pointers,
-        mode="sum",
-        per_sample_weights=values_by_row,
-        include_last_offset=True,
-    )
+    return embedding_bag(rows, dense, pointers, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
 class _Product(torch.autograd.Function):
@@ -88,19 +92,21 @@ class _Product(torch.autograd.Function):
         context.matrix = matrix
         if context.needs_input_grad[0]:
             context.save_for_backward(dense)
-        return _multiply(matrix.pattern, matrix._values_by_row, dense)
+        csr = matrix.pattern.csr
+        return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, matrix._values_by_row)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         matrix = context.matrix
         for_values = for_dense = None
         if context.needs_input_grad[0]:
-            for_values = torch.zeros_like(matrix.values)
-            if len(for_values):
-                with torch.enable_grad():
-                    values = matrix._values_by_row.detach().requires_grad_()
-                    product = _multiply(matrix.pattern, values, context.saved_tensors[0])
-                for_values.index_copy_(0, matrix.pattern.csr[2], *torch.autograd.grad(product, values, gradient))
+            csr, dense = matrix.pattern.csr, context.saved_tensors[0].contiguous()
+            # One dot product for each entry. Autograd reaches this kernel only by repeating the forward product.
+            for_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+                gradient.contiguous(), dense, csr.columns, csr.pointers[:-1], csr.rows, 0
+            )
+            if csr.order is not None:
+                for_values = torch.empty_like(for_values).index_copy_(0, csr.order, for_values)
         if context.needs_input_grad[1]:
             for_dense = matrix.transposed @ gradient
         return for_values, for_dense, None

@@ -10,15 +10,18 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, linear, pad
 from torch_geometric.nn import GATConv, GATv2Conv
 
-from gatecrash.core.arrays import Bools, Ints
+from gatecrash.core.arrays import Bools, Ints, stable_order
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, Changes, RowSet, take
 from gatecrash.engine.standins.base import EdgeSlope, Hop, StandIn, UnsupportedError
 from gatecrash.engine.standins.weighting import Weighting
 
 LARGEST_LOG_WEIGHT = 30.0
+# The peak's own weight is 1, so only a row without edges has a smaller total.
+LEAST_TOTAL = 0.5
 EDGES_PER_PIECE = 2**17
 
 
@@ -75,7 +78,8 @@ class AttentionStandIn(StandIn):
         settled = self._pool_known(hop, receiver[~moves], senders[~moves], cached)
 
         # Each call reads from one table: the live rows, then the other ends of their edges.
-        receiver, senders = receiver[moves], senders[moves]
+        order = np.flatnonzero(moves)[stable_order(receiver[moves])]
+        receiver, senders = receiver[order], senders[order]
         ends = np.concatenate([senders, hop.outputs.rows[receiver]])
         at = hop.live.locate(ends)
         others = RowSet.of(ends[at < 0])
@@ -83,11 +87,28 @@ class AttentionStandIn(StandIn):
         other_rows = self.projected(hop, others.rows)
         add_residual = self._residual_adder(hop, live_output)
 
+        # One matrix holds every head's edges, head after head, so no message is ever copied for an edge.
+        heads, count = np.arange(self.heads)[:, None], len(hop.outputs)
+        sender_at, receiver_at = ((at * self.heads + heads).ravel() for at in (sender_at, receiver_at))
+        shape = self.heads * count, (len(hop.live) + len(others)) * self.heads
+        pattern = Pattern((heads * count + receiver).ravel(), sender_at, shape)
+        softmax, sender, itself = pattern.csr.rows, pattern.csr.columns, torch.from_numpy(receiver_at)
+        log_weight, mean = (part.transpose(0, 1).flatten(0, 1).contiguous() for part in settled)
+
+        def by_edge(values: Tensor, entries: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, entries).unflatten(0, (self.heads, -1)).transpose(0, 1)
+
         def aggregate(projected: Tensor) -> Tensor:
             table = self._parts(torch.cat([projected, other_rows]))
-            scores = self._score(take(table.as_sender, sender_at), take(table.as_receiver, receiver_at))
-            pooled = _pool(scores, take(table.message, sender_at), torch.from_numpy(receiver), settled)
-            return add_residual(pooled.mean.flatten(1), table.residual)
+            scores = self._score(by_edge(table.as_sender, sender), by_edge(table.as_receiver, itself)).T.flatten()
+            peak = log_weight.scatter_reduce(0, softmax, scores.detach(), "amax").nan_to_num_(neginf=0)
+            weights, settled_weight = (scores - peak.index_select(0, softmax)).exp_(), (log_weight - peak).exp_()
+            total = settled_weight.scatter_add(0, softmax, weights)
+            summed = (SparseMatrix(pattern, weights) @ table.message.flatten(0, 1)).addcmul_(
+                mean, settled_weight[:, None]
+            )
+            means = summed * total.clamp(min=LEAST_TOTAL).reciprocal()[:, None]
+            return add_residual(means.view(self.heads, count, self.width).transpose(0, 1).flatten(1), table.residual)
 
         return aggregate
 
