@@ -14,6 +14,7 @@ from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 ACCESSES = ["white-box", "transfer"]
+AIMLESS = ["random", "cosine", "cosine-l2"]
 
 
 def quick(name):
@@ -56,7 +57,7 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     verdict = judge(injection)
     assert injection.num_edges > 0
     assert same(injection, run(name, problem))
-    if name == "coverage" or (name != "random" and domain != "zero"):
+    if name == "coverage" or (name not in AIMLESS and domain != "zero"):
         assert verdict.accuracy < min(judge(run("random", problem, seed)).accuracy for seed in range(3))
 
 

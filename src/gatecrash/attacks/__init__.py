@@ -27,6 +27,9 @@ ATTACKS: dict[str, Attack] = {
     "r-nia-linf": replace(_SIGN_FAMILY["mdta"], wiring="gradient"),
     **_SIGN_FAMILY,
     **{f"{name}-l2": replace(attack, step="l2") for name, attack in _SIGN_FAMILY.items()},
+    "cosine": GradientAttack(loss="none", gamma=0.1),
+    "cosine-l2": GradientAttack(loss="none", gamma=0.1, step="l2"),
+    "hao": GradientAttack(homophily=1.0),
     "random": Random(),
 }
 

@@ -1,5 +1,6 @@
 """PGD and the R-NIA family: a wiring rule, a loss and a feature step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,34 +9,47 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from gatecrash.attacks.losses import LOSSES
+from gatecrash.attacks.objective import WiredLoss, require_size
 from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Problem
-from gatecrash.attacks.steps import DIRECTIONS, descend, noisy_start
+from gatecrash.attacks.similarity import CosineTerm
+from gatecrash.attacks.steps import DIRECTIONS, Objective, descend, noisy_start
 from gatecrash.attacks.surrogates import SURROGATES
-from gatecrash.attacks.wiring import WIRINGS
+from gatecrash.attacks.wiring import gradient_wiring, random_wiring
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
-from gatecrash.engine import build_engine
+from gatecrash.engine import Wired, build_engine
 
 COSINE_SHARE_OF_STEPS = 2 / 3
+JITTER = 0.01
+CHOICES: dict[str, Iterable[str]] = {
+    "loss": LOSSES,
+    "cosine": ("outputs", "features"),
+    "wiring": ("random", "gradient"),
+    "step": DIRECTIONS,
+    "surrogate": SURROGATES,
+}
 
 
 @dataclass(frozen=True)
 class GradientAttack:
     """Algorithm 1 of Jain and Dutta 2024, "Stronger and Transferable Node Injection Attacks".
 
-    It lowers loss(z) + γ·cos(z_start, z) over the targets' logits z. The defaults give PGD.
+    It lowers the mean of loss(z) + γ·cos(z_start, z) over the targets' logits z. The defaults give PGD.
 
     Args:
-        loss: `cross-entropy` or `margin`.
+        loss: `cross-entropy`, `margin`, `margin-probabilities`, or `none` for the cosine alone, in every step.
         gamma: γ, which drops to zero after two thirds of the steps. The paper has 0.1.
         rho: ρ, the ℓ2 radius by which the attacked model's weights are perturbed. The paper has 0.2.
         wiring: `random` or `gradient`.
-        step: `sign` or `l2`.
+        step: `sign`, `l2` (over the whole matrix) or `l2-per-node`.
         step_size: The root mean square of a step, as a share of each column's range.
         steps: Feature steps.
         surrogate: The kind of model that is attacked under `transfer`.
+        cosine: Between the targets' `outputs`, or between the fake nodes' `features`, now and at the start.
+        wiring_steps: Sign steps on the edge matrix, for the gradient wiring.
+        homophily: HAO's λ, which rewards fake rows that resemble their neighbours.
     """
 
     loss: str = "cross-entropy"
@@ -46,13 +60,21 @@ class GradientAttack:
     step_size: float = 0.01
     steps: int = 1000
     surrogate: str = "gcn"
+    cosine: str = "outputs"
+    wiring_steps: int = 1
+    homophily: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, choices in (("loss", LOSSES), ("wiring", WIRINGS), ("step", DIRECTIONS), ("surrogate", SURROGATES)):
+        for name, choices in CHOICES.items():
             require_choice(name, getattr(self, name), choices)
-        require_count("steps", self.steps)
-        if not (self.step_size > 0 and self.gamma >= 0 and self.rho >= 0):
-            raise InputError("step_size must be above zero, and gamma and rho must not be below it.")
+        for name in ("steps", "wiring_steps"):
+            require_count(name, getattr(self, name))
+        for name in ("step_size", "gamma", "rho", "homophily"):
+            require_size(name, getattr(self, name), may_be_zero=name != "step_size")
+        if self.loss == "none" and not self.gamma:
+            raise InputError("With the loss 'none' only the cosine is left to lower, so gamma must be above zero.")
+        if self.wiring_steps > 1 and self.wiring != "gradient":
+            raise InputError(f"wiring_steps counts the steps of the gradient wiring, but wiring is {self.wiring!r}.")
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         (engine,) = problem.engines([self.surrogate])
@@ -62,20 +84,39 @@ class GradientAttack:
             engine = build_engine(model, problem.graph, problem.aim.targets)
 
         start = noisy_start(domain, problem.budget.nodes, rng)
-        injection = WIRINGS[self.wiring](problem, engine, domain.project(start), rng)
-        wired = engine.wire(injection)
-        labels = labels[wired.reached]
-        with torch.no_grad():
-            first_scores = wired(injection.features)
-
-        def objective(step: int, features: Tensor) -> tuple[float, Tensor]:
-            def loss(scores: Tensor) -> Tensor:
-                losses = LOSSES[self.loss](scores, labels, problem.aim.to)
-                if self.gamma and step < COSINE_SHARE_OF_STEPS * self.steps:
-                    losses = losses + self.gamma * cosine_similarity(scores, first_scores)
-                return losses.sum()
-
-            return wired.gradient(features, loss)
-
+        if self.wiring == "gradient":
+            injection = gradient_wiring(problem, engine, domain.project(start), rng, self.wiring_steps)
+        else:
+            injection = random_wiring(problem, domain.project(start), rng)
+        objective = self._objective(problem, injection, engine.wire(injection), labels, rng)
         sizes = track([self.step_size] * self.steps, "Tuning features")
         return injection.with_features(descend(domain, start, objective, DIRECTIONS[self.step], sizes))
+
+    def _objective(
+        self, problem: Problem, injection: Injection, wired: Wired, labels: Tensor, rng: np.random.Generator
+    ) -> Objective:
+        labels, first_rows = labels[wired.reached], injection.features
+        cosine_steps = COSINE_SHARE_OF_STEPS * self.steps if self.gamma else 0
+        if self.loss == "none":
+            # A cosine is flat where it starts, at 1. Jitter on the rows themselves would be projected away.
+            noise = torch.from_numpy(rng.standard_normal(first_rows.shape)).to(first_rows)
+            first_rows, cosine_steps = first_rows + JITTER * problem.budget.domain.width * noise, self.steps
+        with torch.no_grad():
+            first_scores = wired(first_rows.clone())
+
+        def losses(step: int, scores: Tensor) -> Tensor:
+            own = LOSSES[self.loss](scores, labels, problem.aim.to)
+            if self.cosine == "outputs" and step < cosine_steps:
+                return own.add(cosine_similarity(scores, first_scores), alpha=self.gamma)
+            return own
+
+        on_outputs = WiredLoss(problem, injection, wired, losses, self.homophily)
+        if self.cosine == "outputs":
+            return on_outputs
+        term = CosineTerm(first_rows, self.gamma * len(problem.aim.targets))
+
+        def with_feature_cosine(step: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+            value, gradient = on_outputs(step, rows)
+            return value + term.add_to(gradient, rows) if step < cosine_steps else value, gradient
+
+        return with_feature_cosine

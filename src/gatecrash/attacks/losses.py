@@ -13,8 +13,9 @@ TargetLoss = Callable[[Tensor, Tensor, int | None], Tensor]
 
 def cross_entropy(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
     """ln p_y, or −ln p_to."""
-    log_p = scores.log_softmax(1)
-    return log_p.gather(1, labels[:, None])[:, 0] if to is None else -log_p[:, to]
+    # With few classes, a softmax down the columns is faster than one along the rows.
+    log_p = scores.T.log_softmax(0)
+    return log_p.gather(0, labels[None])[0] if to is None else -log_p[to]
 
 
 def margin(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
@@ -22,7 +23,12 @@ def margin(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
     return margins(scores, labels) if to is None else -margins(scores, torch.full_like(labels, to))
 
 
-LOSSES: dict[str, TargetLoss] = {"cross-entropy": cross_entropy, "margin": margin}
+LOSSES: dict[str, TargetLoss] = {
+    "cross-entropy": cross_entropy,
+    "margin": margin,
+    "margin-probabilities": lambda scores, labels, to: margin(scores.softmax(1), labels, to),
+    "none": lambda scores, _, __: scores.new_zeros(len(scores)),
+}
 
 
 def failure_chances(beliefs: Tensor, to: int | None) -> Tensor:

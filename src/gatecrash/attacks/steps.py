@@ -1,6 +1,7 @@
 """Feature steps, and the one loop that every gradient attack runs."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,16 +12,23 @@ from gatecrash.core.domains import Domain
 Direction = Callable[[Tensor], Tensor]
 """From a gradient, which it may overwrite, to a direction whose entries have a size of about 1."""
 
+Objective = Callable[[int, Tensor], tuple[float | Tensor, Tensor]]
+"""From the step's number and the fake rows to the loss and its gradient."""
+
 START_NOISE = 0.1
 
 
-def l2_direction(gradient: Tensor) -> Tensor:
-    """Unit length over the whole matrix, times √size, so that a step size means the same as for signs."""
-    length = float(torch.linalg.vector_norm(gradient))
-    return gradient.div_(length).mul_(gradient.numel() ** 0.5) if length > 0 else gradient
+def l2_direction(gradient: Tensor, dim: int | None = None) -> Tensor:
+    """Unit length over the whole matrix or along `dim`, times √size, which is the length of a sign step."""
+    length = torch.linalg.vector_norm(gradient, dim=dim, keepdim=True)
+    return gradient.mul_(torch.where(length > 0, (gradient.numel() / length.numel()) ** 0.5 / length, 0))
 
 
-DIRECTIONS: dict[str, Direction] = {"sign": Tensor.sign_, "l2": l2_direction}
+DIRECTIONS: dict[str, Direction] = {
+    "sign": Tensor.sign_,
+    "l2": l2_direction,
+    "l2-per-node": partial(l2_direction, dim=1),
+}
 
 
 def noisy_start(domain: Domain, count: int, rng: np.random.Generator) -> Tensor:
@@ -32,7 +40,7 @@ def noisy_start(domain: Domain, count: int, rng: np.random.Generator) -> Tensor:
 def descend(
     domain: Domain,
     start: Tensor,
-    objective: Callable[[int, Tensor], tuple[float, Tensor]],
+    objective: Objective,
     direction: Direction,
     sizes: Iterable[float],
     *,
@@ -55,10 +63,10 @@ def descend(
     for step, size in enumerate(sizes):
         loss, gradient = objective(step, rows)
         if keep_best and loss < best_loss:
-            best_loss, best_rows = loss, rows.clone()
+            best_loss, best_rows = float(loss), rows.clone()
         if gain is not None:
-            gain.mul_(momentum or 1).sub_(gradient)
-            gradient = -gain if momentum else gradient
+            (gain.mul_(momentum) if momentum else gain).sub_(gradient)
+            gradient = torch.neg(gain, out=gradient) if momentum else gradient
         domain.clamp_(position.addcmul_(direction(gradient), width, value=-size))
         rows = domain.project(position, gain)
     return best_rows if keep_best else rows

@@ -1,18 +1,14 @@
 """Wiring rules: where the edges go."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch import Tensor
 
+from gatecrash.attacks.links import among, link_blocks, link_slopes
 from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.problem import Problem
-from gatecrash.core.arrays import Ints, distinct, rank_in_group
+from gatecrash.core.arrays import Ints, distinct, rank_in_group, stable_order
 from gatecrash.core.injection import Injection
 from gatecrash.engine import Engine
-
-WiringRule = Callable[[Problem, Engine, Tensor, np.random.Generator], Injection]
-"""From the problem, the attacked model and the starting features to an injection with those features."""
 
 PAIRS_PER_EDGE = 16
 PROPOSALS_SCORED = 8
@@ -23,7 +19,7 @@ def nearest_partners(problem: Problem) -> Ints:
     budget = problem.budget
     wanted = min(-(-budget.edges // budget.nodes), budget.links_per_fake)
     near = problem.aim.targets
-    while len(partners := np.intersect1d(near, budget.linkable, assume_unique=True)) < wanted:
+    while len(partners := near[among(near, budget.linkable)]) < wanted:
         wider = distinct(np.concatenate([near, problem.graph.incoming.expand(near)[1]]))
         if len(wider) == len(near):
             return partners if len(partners) else budget.linkable
@@ -38,34 +34,48 @@ def random_wiring(problem: Problem, features: Tensor, rng: np.random.Generator) 
     return problem.injection(features, fakes, np.resize(partners, len(fakes)))
 
 
-def gradient_wiring(problem: Problem, engine: Engine, features: Tensor, rng: np.random.Generator) -> Injection:
+def gradient_wiring(
+    problem: Problem, engine: Engine, features: Tensor, rng: np.random.Generator, steps: int = 1
+) -> Injection:
     """Lines 5 to 7 of R-NIA's Algorithm 1: the top entries of noise + the sign of the link gradient.
 
-    That is a random choice among the links that help. So only a random sample of the links is scored, which
-    gives the same distribution without a matrix of fake nodes by targets.
+    That is a random choice among the links that help. So random links are scored, a block at a time, until enough
+    of them help, which gives the same distribution without a matrix of fake nodes by targets. Each further step adds
+    the signs on the graph that has the top entries so far.
     """
-    budget, partners = problem.budget, nearest_partners(problem)
+    budget, pool = problem.budget, nearest_partners(problem)
     proposer, labels = problem.proposer(engine), problem.labels(engine)
+    pairs = budget.nodes * len(pool)
+    sample = rng.choice(pairs, min(pairs, PAIRS_PER_EDGE * max(budget.edges, budget.nodes)), replace=False)
+    fakes, partners = sample // len(pool), pool[sample % len(pool)]
 
-    def loss(scores: Tensor) -> Tensor:
-        return cross_entropy(scores, labels, problem.aim.to).sum()
+    def loss(scores: Tensor, positions: Ints | slice = slice(None)) -> Tensor:
+        return cross_entropy(scores, labels[positions], problem.aim.to).sum()
 
-    slope = proposer.link_gradient(problem.injection(features, partners[:0], partners[:0]), loss)
+    def signs(injection: Injection, block: Ints) -> Ints:
+        return link_slopes(proposer, injection, loss, fakes[block], partners[block]).sign().long().cpu().numpy()
 
-    def draw() -> Injection:
-        pairs = budget.nodes * len(partners)
-        sample = rng.choice(pairs, min(pairs, PAIRS_PER_EDGE * max(budget.edges, budget.nodes)), replace=False)
-        fakes, chosen = np.divmod(sample, len(partners))
-        order = slope(fakes + problem.graph.num_nodes, partners[chosen]).sign().argsort(stable=True).numpy()
-        kept = order[rank_in_group(fakes[order]) < budget.max_degree][: budget.edges]
-        return problem.injection(features, fakes[kept], partners[chosen[kept]])
+    def top(order: Ints) -> Ints:
+        """The best of these links that the budget allows. Their order stands for the noise, and breaks ties."""
+        order = order[stable_order(summed[order])]
+        return order[rank_in_group(fakes[order]) < budget.max_degree][: budget.edges]
+
+    def linked(kept: Ints) -> Injection:
+        return problem.injection(features, fakes[kept], partners[kept])
+
+    summed = np.zeros(len(sample), dtype=np.int64)
+    blocks: list[Ints] = []
+    for block in link_blocks(proposer, len(sample)):
+        summed[block] = signs(linked(block[:0]), block)
+        blocks.append(block)
+        kept = top(scored := np.concatenate(blocks))
+        if steps == 1 and (summed[kept] < 0).sum() == budget.edges:
+            break
+    for _ in range(steps - 1):
+        summed += np.concatenate([signs(linked(kept), block) for block in blocks])
+        kept = top(scored)
 
     if proposer is engine:
-        return draw()
-    return min((draw() for _ in range(PROPOSALS_SCORED)), key=lambda drawn: float(loss(engine.scores(drawn))))
-
-
-WIRINGS: dict[str, WiringRule] = {
-    "random": lambda problem, _, features, rng: random_wiring(problem, features, rng),
-    "gradient": gradient_wiring,
-}
+        return linked(kept)
+    proposals = (linked(top(rng.permutation(scored))) for _ in range(PROPOSALS_SCORED))
+    return min(proposals, key=lambda proposal: float(loss(engine.scores(proposal))))
