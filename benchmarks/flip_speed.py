@@ -12,14 +12,14 @@ from dataclasses import replace
 from common import print_table
 
 import gatecrash
-from gatecrash.models.kipf import train_kipf
+from gatecrash.defences.training import train
 from gatecrash.studies.flip_cell import split_pairs
 
 
 def rows() -> Iterator[list[str]]:
     cora = gatecrash.load("cora")
     cora = replace(cora, x=cora.x / cora.x.sum(1, keepdim=True))
-    model = train_kipf(cora, seed=0)
+    model = train("gcn", cora, recipe="kipf")
     _, pairs = split_pairs(model, cora, seed=0)
     for attack in ("gradatt", "local-search"):
         started = time.perf_counter()

@@ -10,6 +10,7 @@ from gatecrash.core.threat import Threat
 from gatecrash.data.conversion import convert
 from gatecrash.data.generated import generate
 from gatecrash.data.named import load
+from gatecrash.defences.training import train
 from gatecrash.evaluate import result_files
 from gatecrash.evaluate.audit import audit
 from gatecrash.evaluate.flip import flip, train_policy
@@ -21,7 +22,6 @@ from gatecrash.evaluate.replay import replay
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import load_result
 from gatecrash.models.storage import load_model, save_model
-from gatecrash.models.training import train
 from gatecrash.report import views
 
 # `Result.save` lies below `report` and may not import it, so the two are joined here.

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gatecrash
-from gatecrash.models import fixed_graph
+from gatecrash.models import blocks
 from gatecrash.models.balance import class_weights
 from gatecrash.models.scaling import column_scaling
 
@@ -52,7 +52,7 @@ def test_a_rare_class_is_predicted():
 
 def test_attention_learns_from_samples_of_the_neighbours(monkeypatch):
     whole = gatecrash.train("gat", DENSE, epochs=30)
-    monkeypatch.setattr(fixed_graph, "MOST_ATTENDED_EDGES", 2000)
+    monkeypatch.setattr(blocks, "MOST_ATTENDED_EDGES", 2000)
     sampled = gatecrash.train("gat", DENSE, epochs=30)
     assert not sampled.convs[0].att_src.equal(whole.convs[0].att_src)
     assert correct(sampled, DENSE).mean() > correct(whole, DENSE).mean() - 0.04

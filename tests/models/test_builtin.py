@@ -1,42 +1,58 @@
-from dataclasses import replace
-
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import CLASSES, FEATURES, awkward_graph, builtin, randomised
-from torch_geometric.nn import SAGEConv
+from support import CLASSES, FEATURES, awkward_graph, builtin, random_injection, randomised
+from torch import nn
+from torch_geometric.nn import GINConv, SAGEConv, SGConv
 
 import gatecrash
 from gatecrash.core.files import pack_tensors
-from gatecrash.models.builtin import LAYERS, ProjectFirstSAGEConv
-from gatecrash.models.fixed_graph import FixedGraphForward
+from gatecrash.engine import build_engine
+from gatecrash.models.builtin import LAYERS
+from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
 
-@pytest.mark.parametrize("density", [1, 0.05], ids=["dense", "sparse"])
-@pytest.mark.parametrize("kind", LAYERS)
-def test_the_training_pass_equals_the_pyg_layers(kind, density):
-    graph, model = awkward_graph(0), randomised(lambda: builtin(kind, layers=3), 0)
-    graph = replace(graph, x=graph.x * (torch.rand_like(graph.x) < density))
-    outputs = FixedGraphForward(graph)(model), model(graph.x, graph.edge_index)
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*(torch.autograd.grad(z.square().sum(), list(model.parameters())) for z in outputs))
-
-
-def test_projecting_first_gives_what_sageconv_gives():
+@pytest.mark.parametrize(
+    ("ours", "theirs", "arguments"),
+    [
+        (ProjectFirstSAGEConv, SAGEConv, lambda: (FEATURES, CLASSES)),
+        (ProjectFirstSGConv, SGConv, lambda: (FEATURES, CLASSES, 3)),
+        (ProjectFirstGINConv, GINConv, lambda: (nn.Sequential(nn.Linear(FEATURES, 4), nn.Tanh()), 0.3)),
+    ],
+)
+def test_projecting_first_gives_what_pyg_gives(ours, theirs, arguments):
     graph = awkward_graph(0)
-    ours, theirs = ProjectFirstSAGEConv(FEATURES, CLASSES).double(), SAGEConv(FEATURES, CLASSES).double()
+    ours, theirs = ours(*arguments()).double(), theirs(*arguments()).double()
     theirs.load_state_dict(ours.state_dict())
     torch.testing.assert_close(ours(graph.x, graph.edge_index), theirs(graph.x, graph.edge_index))
+
+
+def test_the_non_local_head_mixes_rows_in_the_order_of_their_scores():
+    head, x = randomised(lambda: NonLocalHead(CLASSES), 0), torch.randn(30, CLASSES, dtype=torch.float64)
+    scores = head.score(x)
+    order = scores[:, 0].argsort()
+    mixed = head.along_order((scores * x)[order].T).T[order.argsort()]
+    torch.testing.assert_close(head(x), head.classify(torch.cat([x, mixed], dim=1)))
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_the_engine_finds_the_right_way_for_each_kind(kind):
+    graph, model = awkward_graph(0, nodes=200), randomised(lambda: builtin(kind), 0)
+    engine, injection = build_engine(model, graph, np.arange(0, 200, 2)), random_injection(graph, 0, 3, 8)
+    assert engine.way == ("whole-graph" if kind == "nlgcn" else "incremental")
+    attacked = injection.apply(graph)
+    torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:200:2])
 
 
 @pytest.mark.parametrize("kind", LAYERS)
 def test_training_learns_repeats_and_survives_saving(kind, graph, tmp_path):
     state = torch.get_rng_state()
-    model = gatecrash.train(kind, graph, seed=1, epochs=60)
+    model = gatecrash.train(kind, graph, seed=1, epochs=30)
     assert torch.get_rng_state().equal(state)
     scores = model(graph.x, graph.edge_index)
-    assert (scores.argmax(1) == graph.y)[graph.test].float().mean() > 0.6
-    assert gatecrash.train(kind, graph.to_data(), seed=1, epochs=60)(graph.x, graph.edge_index).equal(scores)
+    assert (scores.argmax(1) == graph.y)[graph.test].float().mean() > (0.4 if kind == "mlp" else 0.6)
+    assert gatecrash.train(kind, graph.to_data(), seed=1, epochs=30)(graph.x, graph.edge_index).equal(scores)
 
     gatecrash.save_model(model, tmp_path / "model")
     assert gatecrash.load_model(tmp_path / "model")(graph.x, graph.edge_index).equal(scores)

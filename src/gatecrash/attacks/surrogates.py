@@ -2,20 +2,35 @@
 
 import copy
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.nn import GATConv
 
+from gatecrash.attacks.sparring import SparringPGD
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
 from gatecrash.models.balance import class_weights
+from gatecrash.models.batches import Examples
 from gatecrash.models.builtin import LAYERS, Architecture, BuiltinModel
+from gatecrash.models.classifier import as_classifier
 from gatecrash.models.training import Recipe, fit
 
-SURROGATES = {kind: (kind, Recipe()) for kind in LAYERS} | {"gcn-early": ("gcn", Recipe(epochs=15))}
+
+class Surrogate(NamedTuple):
+    kind: str
+    recipe: Recipe = Recipe()
+    adversarial: bool = False
+
+
+SURROGATES = {
+    **{kind: Surrogate(kind) for kind in LAYERS},
+    "gcn-early": Surrogate("gcn", Recipe(epochs=15)),
+    **{f"{kind}-adversarial": Surrogate(kind, adversarial=True) for kind in LAYERS},
+}
 
 
 class Surrogates:
@@ -45,16 +60,18 @@ class Surrogates:
     @cached_property
     def label_beliefs(self) -> Tensor:
         """Class probabilities for every node, from a model that learns from all the known labels."""
+        labeller = as_classifier(self._fit("gcn", self._known, "labeller"), self._graph)
         with torch.no_grad():
-            scores = self._fit("gcn", self._known, "labeller")(self._graph.x, self._graph.edge_index)
+            scores = labeller(self._graph.x, self._graph.edge_index)
         weights = class_weights(self._graph.y[self._known], self._graph.num_classes)
         # Class weights taught the model that all classes are equally common. Beliefs need the real shares.
         return (scores if weights is None else scores - weights.log()).softmax(1)
 
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
-        layer, recipe = SURROGATES[kind]
+        layer, recipe, adversarial = SURROGATES[kind]
         architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
-        return fit(architecture, self._graph, nodes, nodes[:0], recipe, stream(self._seed, purpose, kind))
+        rng, adversary = stream(self._seed, purpose, kind), SparringPGD.on(self._graph) if adversarial else None
+        return fit(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
 
 
 def with_scaled_attention(model: BuiltinModel, factor: float) -> BuiltinModel:

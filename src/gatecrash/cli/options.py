@@ -13,11 +13,11 @@ from gatecrash.core.files import check_apart
 from gatecrash.core.graph import Graph
 from gatecrash.core.progress import announce
 from gatecrash.data.named import NAMED
+from gatecrash.defences.training import train
 from gatecrash.models.builtin import LAYERS
 from gatecrash.models.classifier import with_model_classes
 from gatecrash.models.factory import from_factory, names_factory
 from gatecrash.models.storage import load_model
-from gatecrash.models.training import train
 
 GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"A file, a folder, or one of: {', '.join(NAMED)}.")]
 Id = Annotated[str | None, Option("--id", help="The node table's column of ids.")]

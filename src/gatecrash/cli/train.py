@@ -10,9 +10,10 @@ from gatecrash.cli import options, output
 from gatecrash.core.files import check_writable
 from gatecrash.core.graph import SPLITS
 from gatecrash.data.named import load
+from gatecrash.defences import training
 from gatecrash.metrics.margins import share
-from gatecrash.models import training
 from gatecrash.models.builtin import LAYERS, Architecture
+from gatecrash.models.classifier import as_classifier
 from gatecrash.models.storage import save_model
 from gatecrash.report.terminal import facts
 
@@ -20,9 +21,12 @@ from gatecrash.report.terminal import facts
 def train(
     graph: options.GraphName,
     model: Annotated[str, Option(help=f"One of: {', '.join(LAYERS)}.")] = "gcn",
-    hidden: Annotated[int, Option(help="Hidden units.")] = Architecture.hidden,
+    hidden: Annotated[int | None, Option(help="Hidden units. By default 64, or 16 for the recipe kipf.")] = None,
     layers: Annotated[int, Option(help="Message-passing layers.")] = Architecture.layers,
-    epochs: Annotated[int, Option(help="The best one on the validation nodes is kept.")] = training.Recipe.epochs,
+    epochs: Annotated[int | None, Option(help="By default the recipe's own number.")] = None,
+    recipe: Annotated[str, Option(help=f"One of: {', '.join(training.RECIPES)}.")] = "default",
+    adversarial: Annotated[bool, Option("--adversarial", help="Train against ten-step PGD injections.")] = False,
+    inductive: Annotated[bool, Option("--inductive", help="Hide validation and test nodes from training.")] = False,
     id: options.Id = None,
     label: options.Label = None,
     ignore: options.Ignore = None,
@@ -36,11 +40,21 @@ def train(
     check_writable(out, overwrite)
     with output.progress_bars():
         data = load(graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed)
-        trained = training.train(model, data, seed, hidden=hidden, layers=layers, epochs=epochs)
+        trained = training.train(
+            model,
+            data,
+            seed,
+            hidden=hidden,
+            layers=layers,
+            epochs=epochs,
+            recipe=recipe,
+            adversarial=adversarial,
+            inductive=inductive,
+        )
     save_model(trained, out, overwrite=overwrite)
 
     with torch.no_grad():
-        correct = trained(data.x, data.edge_index).argmax(1) == data.y
+        correct = as_classifier(trained, data)(data.x, data.edge_index).argmax(1) == data.y
     splits = {split: data.labelled(getattr(data, split)) for split in SPLITS}
     accuracy = {split: share(correct[nodes]) for split, nodes in splits.items() if len(nodes)}
     if json:

@@ -14,6 +14,7 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.core.seeds import stream, torch_seeded
 from gatecrash.core.validation import validate
+from gatecrash.defences.training import train
 from gatecrash.evaluate.flip_judge import probabilities
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.judge import judged_scores
@@ -22,7 +23,6 @@ from gatecrash.evaluate.result import Result
 from gatecrash.metrics.margins import share
 from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.classifier import as_classifier
-from gatecrash.models.training import train
 
 Fit = Callable[[Data, int], nn.Module]
 """From a graph and a seed to a freshly trained model."""

@@ -2,35 +2,50 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, linear
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch.nn.functional import dropout
+from torch_geometric.nn import APPNP, GATConv, GCNConv, MessagePassing
 
 from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 from gatecrash.models.schema import Schema
 
 GAT_HEADS = 8
+APPNP_HOPS = 10
+APPNP_RESTART = 0.1
+
+Widths = list[tuple[int, int]]
+"""Each layer's inputs and outputs."""
 
 
-class ProjectFirstSAGEConv(SAGEConv):
-    """`SAGEConv`'s function and weights, but it averages projected rows, which are far narrower."""
-
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        messages = linear(x, self.lin_l.weight)
-        return self.propagate(edge_index, x=(messages, messages), size=None) + self.lin_l.bias + self.lin_r(x)
+def _each(layer: Callable[[int, int], nn.Module]) -> Callable[[Widths], list[nn.Module]]:
+    return lambda widths: list(starmap(layer, widths))
 
 
-def _gat_layer(inputs: int, outputs: int, is_last: bool) -> nn.Module:
-    heads = 1 if is_last else GAT_HEADS
-    return GATConv(inputs, outputs // heads, heads=heads)
+def _gat(widths: Widths) -> list[nn.Module]:
+    hidden = [GATConv(inputs, outputs // GAT_HEADS, heads=GAT_HEADS) for inputs, outputs in widths[:-1]]
+    return [*hidden, GATConv(*widths[-1])]
 
 
-LAYERS: dict[str, Callable[[int, int, bool], nn.Module]] = {
-    "gcn": lambda inputs, outputs, _: GCNConv(inputs, outputs),
-    "gat": _gat_layer,
-    "sage": lambda inputs, outputs, _: ProjectFirstSAGEConv(inputs, outputs),
+def _gin_layer(inputs: int, outputs: int) -> nn.Module:
+    # Sums grow with the degree, and a hub's would swamp training without the norm.
+    inner = max(outputs, min(inputs, Architecture.hidden))
+    network = nn.Sequential(nn.Linear(inputs, inner), nn.LayerNorm(inner), nn.ReLU(), nn.Linear(inner, outputs))
+    return ProjectFirstGINConv(network)
+
+
+LAYERS: dict[str, Callable[[Widths], list[nn.Module]]] = {
+    "gcn": _each(GCNConv),
+    "gat": _gat,
+    "sage": _each(ProjectFirstSAGEConv),
+    "gin": _each(_gin_layer),
+    "sgc": lambda widths: [ProjectFirstSGConv(widths[0][0], widths[-1][1], K=len(widths))],
+    "appnp": lambda widths: [*starmap(nn.Linear, widths), APPNP(APPNP_HOPS, APPNP_RESTART)],
+    "mlp": _each(nn.Linear),
+    "nlgcn": _each(GCNConv),
 }
 
 
@@ -65,13 +80,21 @@ class BuiltinModel(nn.Module):
         self.architecture = architecture
         self.schema = Schema()
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
-        self.convs = nn.ModuleList(
-            LAYERS[architecture.kind](widths[i], widths[i + 1], i == architecture.layers - 1)
-            for i in range(architecture.layers)
-        )
+        self.convs = nn.ModuleList(LAYERS[architecture.kind](list(pairwise(widths))))
+        self.head = NonLocalHead(architecture.classes) if architecture.kind == "nlgcn" else None
         if architecture.standardised:
             self.register_buffer("centre", torch.zeros(architecture.features))
             self.register_buffer("scale", torch.ones(architecture.features))
+
+    @property
+    def is_plain_chain(self) -> bool:
+        """It passes messages, and each of its layers is local and reads only the one before."""
+        return self.head is None and self.hops > 0
+
+    @property
+    def hops(self) -> int:
+        """How far its layers pass messages."""
+        return sum(getattr(conv, "K", 1) for conv in self.convs if isinstance(conv, MessagePassing))
 
     def standardise(self, x: Tensor) -> Tensor:
         return (x - self.centre).div_(self.scale) if self.architecture.standardised else x
@@ -79,5 +102,7 @@ class BuiltinModel(nn.Module):
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         x = self.standardise(x)
         for depth, conv in enumerate(self.convs):
-            x = conv(dropout(x.relu() if depth else x, self.architecture.dropout, self.training), edge_index)
-        return x
+            if not isinstance(conv, APPNP):
+                x = dropout(x.relu() if depth else x, self.architecture.dropout, self.training)
+            x = conv(x, edge_index) if isinstance(conv, MessagePassing) else conv(x)
+        return x if self.head is None else self.head(x)

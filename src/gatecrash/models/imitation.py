@@ -7,6 +7,7 @@ from torch.nn.functional import smooth_l1_loss
 
 from gatecrash.core.graph import Graph
 from gatecrash.core.progress import track
+from gatecrash.models.batches import Batches, Examples
 from gatecrash.models.builtin import Architecture, BuiltinModel
 from gatecrash.models.training import Recipe, untrained
 
@@ -15,13 +16,14 @@ RECIPE = Recipe(epochs=150, learning_rate=0.02, weight_decay=5e-5)
 
 def imitate(kind: str, graph: Graph, logits: Tensor, rng: np.random.Generator) -> BuiltinModel:
     """`logits` has a row for every node, whose mean is zero and whose entries are a few units in size."""
-    model, forward = untrained(Architecture(kind, graph.num_features, logits.shape[1]), graph, rng)
+    model = untrained(Architecture(kind, graph.num_features, logits.shape[1]), graph, rng)
+    batches = Batches(model, Examples(graph, np.arange(graph.num_nodes)))
     optimiser = torch.optim.Adam(model.parameters(), RECIPE.learning_rate, weight_decay=RECIPE.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, RECIPE.epochs)
     for _ in track(range(RECIPE.epochs), f"Imitating with {kind}"):
         with torch.enable_grad():
-            scores = forward(model)
-            smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits.to(scores.dtype)).backward()
+            scores, nodes = batches.draw(rng, with_dropout=False)
+            smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits[nodes].to(scores.dtype)).backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()

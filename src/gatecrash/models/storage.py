@@ -14,6 +14,8 @@ from gatecrash.models.builtin import Architecture, BuiltinModel
 from gatecrash.models.schema import Schema
 
 MODEL_FORMAT = 1
+# An sgc has two weights however many hops it takes.
+MOST_LAYERS_WITHOUT_WEIGHTS = 64
 
 
 def pack_model(model: nn.Module) -> bytes:
@@ -38,7 +40,7 @@ def load_model(path: str | PathLike[str]) -> BuiltinModel:
     weights, header = read_tensors(Path(path), "model", MODEL_FORMAT)
     try:
         architecture = Architecture(**header["architecture"])
-        if architecture.layers > len(weights):
+        if architecture.layers > len(weights) + MOST_LAYERS_WITHOUT_WEIGHTS:
             raise ValueError("it has fewer weights than layers")
         # On the meta device, sizes that the file only claims allocate nothing.
         with torch.device("meta"):

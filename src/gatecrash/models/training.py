@@ -1,101 +1,124 @@
-"""Full-batch training of the built-in models."""
+"""The training loop of the built-in models."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torch_geometric.data import Data
 
-from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_count
-from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.graph import Graph
 from gatecrash.core.progress import track
 from gatecrash.core.seeds import stream, torch_seeded
 from gatecrash.models.balance import class_weights
+from gatecrash.models.batches import Adversary, Batches, Examples, is_large
 from gatecrash.models.builtin import Architecture, BuiltinModel
-from gatecrash.models.fixed_graph import FixedGraphForward
 from gatecrash.models.scaling import column_scaling
 from gatecrash.models.schema import Schema
+
+COSTLY_VALIDATIONS = 10
+VALUES_FOR_SCALING = 2**23
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Adam on cross-entropy, with weight decay."""
+    """Cross-entropy with weight decay. An epoch is one step.
+
+    Args:
+        momentum: That of SGD. Without it the optimiser is Adam.
+        decays: The shares of the epochs after which the rate falls tenfold.
+        validate_every: Epochs between validations. The last epoch is always validated.
+        every_row: Compute and draw dropout for every row of a small graph, needed or not. It changes only the draws.
+    """
 
     epochs: int = 200
     learning_rate: float = 0.01
     weight_decay: float = 5e-4
+    momentum: float | None = None
+    decays: tuple[float, ...] = ()
+    validate_every: int = 1
+    every_row: bool = True
 
     def __post_init__(self) -> None:
         require_count("epochs", self.epochs)
 
+    def optimiser(self, model: BuiltinModel) -> torch.optim.Optimizer:
+        if self.momentum is None:
+            return torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True)
+        return torch.optim.SGD(
+            model.parameters(), self.learning_rate, self.momentum, weight_decay=self.weight_decay, fused=True
+        )
 
-def train(
-    kind: str,
-    graph: Graph | Data,
-    seed: int = 0,
-    *,
-    hidden: int = Architecture.hidden,
-    layers: int = Architecture.layers,
-    epochs: int = Recipe.epochs,
-) -> BuiltinModel:
-    """Train `gcn`, `gat` or `sage` on the training nodes, and keep the best epoch on the validation nodes."""
-    graph = as_graph(graph)
-    nodes = training_nodes(graph)
-    architecture = Architecture(kind, graph.num_features, graph.num_classes, hidden, layers)
-    return fit(architecture, graph, nodes, graph.labelled(graph.val), Recipe(epochs), stream(seed, "victim"))
+    def rate(self, epoch: int, is_sampled: bool) -> float:
+        """Sampled steps are noisy, so a rate with no decays of its own eases to zero over the last third."""
+        if is_sampled and not self.decays:
+            return self.learning_rate * min(3 * (1 - epoch / self.epochs), 1)
+        return self.learning_rate * 0.1 ** sum(epoch >= share * self.epochs for share in self.decays)
 
 
-def training_nodes(graph: Graph) -> Ints:
-    nodes = graph.labelled(graph.train)
-    if not len(nodes):
-        raise InputError("The graph has no labelled training nodes. Give it `y` and a `train_mask`.")
-    return nodes
+R_NIA = Recipe(5000, 0.1, momentum=0.9, decays=(0.5, 0.75), validate_every=10, every_row=False)
+"""Jain and Dutta 2024. They give neither the momentum nor a weight decay, so these are the usual ones."""
 
 
 def fit(
-    architecture: Architecture, graph: Graph, nodes: Ints, validation: Ints, recipe: Recipe, rng: np.random.Generator
+    architecture: Architecture,
+    training: Examples,
+    validation: Examples | None,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    adversary: Adversary | None = None,
 ) -> BuiltinModel:
-    """Learn the labels of `nodes`. With no validation nodes, the last epoch is kept.
+    """Learn the examples' labels, and keep the best epoch on the validation nodes or, without any, the last.
 
-    On unbalanced classes, each class counts the same in the loss and in the validation score.
+    On unbalanced classes, each class counts the same in the loss and in the validation score. An adversary attacks
+    both sets of nodes.
     """
-    model, forward = untrained(architecture, graph, rng)
-    weights = class_weights(graph.y[nodes], architecture.classes)
-    weights = None if weights is None else weights.to(graph.x.dtype)
-    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+    model = untrained(architecture, training.graph, rng)
+    weights = class_weights(training.graph.y[training.nodes], architecture.classes)
+    batches = Batches(model, training, weights, adversary, recipe.every_row and adversary is None)
+    held_out = None if validation is None else Batches(model, validation, weights, adversary)
+    every = recipe.validate_every
+    if held_out is not None and (held_out.is_sampled or adversary is not None):
+        every = max(every, math.ceil(recipe.epochs / COSTLY_VALIDATIONS))
+    optimiser = recipe.optimiser(model)
     best_accuracy, best_weights = -1.0, None
-    for _ in track(range(recipe.epochs), f"Training {architecture.kind}"):
+    for epoch in track(range(recipe.epochs), f"Training {architecture.kind}"):
+        optimiser.param_groups[0]["lr"] = recipe.rate(epoch, batches.is_sampled)
         with torch.enable_grad():
-            cross_entropy(forward(model, dropout_rng=rng)[nodes], graph.y[nodes], weights).backward()
+            batches.loss(rng).backward()
         optimiser.step()
         optimiser.zero_grad()
-        if len(validation):
-            with torch.no_grad():
-                accuracy = _accuracy(forward(model)[validation], graph.y[validation], balanced=weights is not None)
+        if held_out is not None and (recipe.epochs - 1 - epoch) % every == 0:
+            accuracy = _accuracy(*held_out.evaluate(), balanced=weights is not None)
             if accuracy >= best_accuracy:
                 best_accuracy, best_weights = accuracy, copy.deepcopy(model.state_dict())
     if best_weights is not None:
         model.load_state_dict(best_weights)
+    if not all(weight.isfinite().all() for weight in model.parameters()):
+        raise InputError(
+            f"Training the {architecture.kind} diverged at the rate {recipe.learning_rate}. Try another recipe."
+        )
     return model.eval()
 
 
-def untrained(
-    architecture: Architecture, graph: Graph, rng: np.random.Generator
-) -> tuple[BuiltinModel, FixedGraphForward]:
-    """A new model that standardises the graph's columns if they need it, and its fast forward pass."""
-    scaling = None if graph.prescaled else column_scaling(graph.x)
+def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator) -> BuiltinModel:
+    """A new model that standardises the graph's columns if they need it. A large graph is judged by a sample."""
+    count = VALUES_FOR_SCALING // graph.num_features
+    if is_large(graph) and count < graph.num_nodes:
+        x = graph.rows(np.sort(stream(0, "column scaling").integers(graph.num_nodes, size=count)))
+    else:
+        x = graph.x
+    scaling = column_scaling(x)
     with torch_seeded(rng):
-        model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(graph.x.dtype)
+        model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(x.dtype)
     model.schema = Schema.of(graph)
     if scaling is not None:
         model.centre, model.scale = scaling
-    return model, FixedGraphForward(graph, model.standardise(graph.x))
+    return model
 
 
 def _accuracy(scores: Tensor, labels: Tensor, balanced: bool) -> float:
-    correct = (scores.argmax(1) == labels).float()
+    correct = ((scores.argmax(1) == labels) & scores.isfinite().all(1)).float()
     return float((correct / labels.bincount()[labels]).sum() / len(labels.unique()) if balanced else correct.mean())

@@ -11,10 +11,10 @@ from torch import nn
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import SPLITS, Graph, as_graph
 from gatecrash.data.named import load
+from gatecrash.defences.training import train
 from gatecrash.evaluate.poison import Fit
 from gatecrash.models.builtin import Architecture
-from gatecrash.models.kipf import train_kipf
-from gatecrash.models.training import Recipe, train
+from gatecrash.models.training import Recipe
 from gatecrash.studies.spec import GraphSpec, ModelSpec
 
 MODELS_KEPT = 8
@@ -47,9 +47,7 @@ def check_model(spec: ModelSpec, graph: Graph) -> None:
 
 
 def train_model(spec: ModelSpec, graph: Graph, seed: int) -> nn.Module:
-    if spec.recipe == "kipf":
-        return train_kipf(graph, seed, hidden=spec.hidden, layers=spec.layers, epochs=spec.epochs)
-    return train(spec.kind, graph, seed, hidden=spec.hidden, layers=spec.layers, epochs=spec.epochs)
+    return train(spec.kind, graph, seed, hidden=spec.hidden, layers=spec.layers, epochs=spec.epochs, recipe=spec.recipe)
 
 
 def _load(spec: GraphSpec) -> Graph:

@@ -6,7 +6,7 @@ from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, Grap
 
 from gatecrash.engine.standins import attention, sums
 from gatecrash.engine.standins.base import Hop, StandIn, UnsupportedError
-from gatecrash.models.builtin import ProjectFirstSAGEConv
+from gatecrash.models.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
 # From the layer, the graph, the layer's clean input and its other arguments to one stand-in for each hop.
 # Looked up by exact type, since a subclass may compute anything.
@@ -16,7 +16,9 @@ STAND_INS: dict[type, Callable[..., list[StandIn]]] = {
     ProjectFirstSAGEConv: sums.sage,
     GraphConv: sums.graph_conv,
     GINConv: sums.gin,
+    ProjectFirstGINConv: sums.gin,
     SGConv: sums.sg,
+    ProjectFirstSGConv: sums.sg,
     APPNP: sums.appnp,
     GATConv: attention.gat,
     GATv2Conv: attention.gat_v2,

@@ -1,0 +1,172 @@
+"""What a training step sees: all the examples on a small graph, and a sample of them on a large one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from gatecrash.core.arrays import Ints, spans
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.seeds import stream
+from gatecrash.core.sparse import Pattern, SparseMatrix, sparse_if_mostly_zeros
+from gatecrash.models.block_forward import Rows, Stacked, block_forward, dropped
+from gatecrash.models.blocks import Block, Fields, Sampling
+from gatecrash.models.builtin import BuiltinModel
+
+MOST_FULL_BATCH_NODES = 30_000
+MOST_FULL_BATCH_EDGES = 1_000_000
+BATCH_NODES = 512
+LEAST_BATCH_NODES = 16
+ROWS_PER_NODE = 121
+VALUES_PER_BATCH = 2**25
+SAMPLED_APPNP_HOPS = 2
+VALIDATION_BATCHES = 4
+
+
+class Examples(NamedTuple):
+    graph: Graph
+    nodes: Ints
+
+
+Wire = Callable[[Injection], Callable[[Tensor], Tensor]]
+"""From an injection's edges to the examples' logits, as a differentiable function of the fake features."""
+
+Adversary = Callable[[Wire, Examples, np.random.Generator], Injection]
+"""Attacks the examples, by links to them. It sees the model only through `Wire`, so any model will do."""
+
+
+def is_large(graph: Graph) -> bool:
+    return graph.num_nodes > MOST_FULL_BATCH_NODES or int(graph.incoming.pointers[-1]) > MOST_FULL_BATCH_EDGES
+
+
+def fanout_for(hops: int) -> int:
+    """Deeper models sample fewer neighbours, so that a node needs about the same number of rows."""
+    return max(round(ROWS_PER_NODE ** (1 / max(hops, 1))) - 1, 2)
+
+
+def batch_size(graph: Graph) -> int:
+    return min(max(VALUES_PER_BATCH // (ROWS_PER_NODE * graph.num_features), LEAST_BATCH_NODES), BATCH_NODES)
+
+
+@dataclass(eq=False)
+class _Batch:
+    """`picked` are the examples' positions among the last block's outputs."""
+
+    model: BuiltinModel
+    x: Tensor | SparseMatrix
+    blocks: list[Block]
+    picked: Tensor
+    drops_features: bool
+    turn: int = 0
+
+    def scores(self, fake: Tensor | None = None, dropout_rng: np.random.Generator | None = None) -> Tensor:
+        real, drop = self.x, None
+        fake = None if fake is None else self.model.standardise(fake.to(self.picked.device))
+        if dropout_rng is not None:
+            self.turn += 1
+            drop = partial(dropped, rate=self.model.architecture.dropout, rng=dropout_rng)
+            if self.drops_features:
+                real = drop(real) if isinstance(real, Tensor) else SparseMatrix(real.pattern, drop(real.values))
+                fake = None if fake is None else drop(fake)
+        x: Rows = real if fake is None else Stacked(fake, real)
+        return block_forward(self.model, x, self.blocks, drop, self.turn).index_select(0, self.picked)
+
+
+class Batches:
+    """A model's logits for examples, under an adversary's injection if there is one.
+
+    Args:
+        model: The model in training.
+        examples: Distinct nodes, and their graph.
+        weights: Each class's weight. On a large graph it sets how often the class is drawn.
+        adversary: Attacks each batch afresh.
+        every_row: On a small graph, compute every row, and not only those that the examples need.
+    """
+
+    def __init__(
+        self,
+        model: BuiltinModel,
+        examples: Examples,
+        weights: Tensor | None = None,
+        adversary: Adversary | None = None,
+        every_row: bool = False,
+    ) -> None:
+        self._model, self._adversary, self._weights = model, adversary, weights
+        self._graph, self._nodes = examples
+        self._like = next(model.parameters())
+        self._fields = Fields(self._graph, self._like)
+        self.is_sampled = is_large(self._graph)
+        self._every_row = not self.is_sampled and (every_row or model.head is not None)
+
+    def draw(self, rng: np.random.Generator, with_dropout: bool = True) -> tuple[Tensor, Ints]:
+        """The logits of one batch, and its nodes."""
+        nodes = self._sample(rng) if self.is_sampled else self._nodes
+        dropout_rng = rng if with_dropout else None
+        if self._adversary is None:
+            batch = self._batch(nodes, rng) if self.is_sampled else self._only_batch
+            return batch.scores(None, dropout_rng), nodes
+        injection = self._adversary(
+            lambda wiring: self._batch(nodes, rng, wiring).scores, Examples(self._graph, nodes), rng
+        )
+        return self._batch(nodes, rng, injection).scores(injection.features, dropout_rng), nodes
+
+    def loss(self, rng: np.random.Generator) -> Tensor:
+        """The cross-entropy of one batch, with dropout."""
+        scores, nodes = self.draw(rng)
+        weights = None if self._weights is None or self.is_sampled else self._weights.to(scores)
+        return cross_entropy(scores, self._graph.y[nodes].to(scores.device), weights)
+
+    @torch.no_grad()
+    def evaluate(self) -> tuple[Tensor, Tensor]:
+        """Logits without dropout, and labels. A large graph gives the same bounded sample every time."""
+        rng = stream(0, "validation")
+        drawn = [self.draw(rng, with_dropout=False) for _ in range(VALIDATION_BATCHES if self.is_sampled else 1)]
+        scores = torch.cat([scores for scores, _ in drawn])
+        return scores, self._graph.y[np.concatenate([nodes for _, nodes in drawn])].to(scores.device)
+
+    def _sample(self, rng: np.random.Generator) -> Ints:
+        return self._nodes[np.searchsorted(self._line[:-1], rng.random(batch_size(self._graph)) * self._line[-1])]
+
+    @cached_property
+    def _line(self) -> np.ndarray:
+        """The examples end to end, each as long as its class's weight."""
+        if self._weights is None:
+            return np.arange(1.0, len(self._nodes) + 1)
+        return self._weights[self._graph.y[self._nodes]].double().cumsum(0).numpy()
+
+    @cached_property
+    def _only_batch(self) -> _Batch:
+        return self._batch(self._nodes, None)
+
+    def _batch(self, nodes: Ints, rng: np.random.Generator | None, injection: Injection | None = None) -> _Batch:
+        outputs, picked = (
+            (np.arange(self._graph.num_nodes), nodes) if self._every_row else np.unique(nodes, return_inverse=True)
+        )
+        hops, sampling = self._model.hops, None
+        if self.is_sampled and rng is not None:
+            hops = SAMPLED_APPNP_HOPS if self._model.architecture.kind == "appnp" else hops
+            sampling = Sampling(fanout_for(hops), rng)
+        field = self._fields(outputs, hops, sampling, injection)
+        positions = torch.from_numpy(picked + (0 if injection is None else injection.num_nodes)).to(self._like.device)
+        # Sampling is noise enough, and dropout on so many features would cost more than the rest of a step.
+        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, drops_features=sampling is None)
+
+    def _rows(self, nodes: Ints) -> Tensor | SparseMatrix:
+        if self.is_sampled:
+            return self._model.standardise(self._graph.rows(nodes).to(self._like))
+        if isinstance(x := self._features, Tensor):
+            return x[nodes]
+        starts, stops = np.searchsorted(x.pattern.rows, [nodes, nodes + 1])
+        owner, entries = spans(starts, stops)
+        pattern = Pattern(owner, x.pattern.columns[entries], (len(nodes), self._graph.num_features))
+        return SparseMatrix(pattern, x.values[entries])
+
+    @cached_property
+    def _features(self) -> Tensor | SparseMatrix:
+        return sparse_if_mostly_zeros(self._model.standardise(self._graph.x.to(self._like)))
