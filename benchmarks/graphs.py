@@ -17,7 +17,7 @@ from gatecrash.core.graph import SPLITS
 
 @dataclass(frozen=True)
 class Size:
-    """A denser graph averages more noise away, so its classes mix more and lie closer: a GCN must not be always right."""
+    """A denser graph averages more noise away, so its classes mix more: a GCN must not always be right."""
 
     nodes: int
     edges: int
