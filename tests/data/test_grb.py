@@ -61,5 +61,8 @@ def test_the_threat_counts_edges_for_each_node(graph):
     assert grb.threat(graph) == gatecrash.Threat(4, 20, 5, "box")
 
 
-def test_a_built_in_model_does_not_undo_the_scaling(graph):
-    assert not gatecrash.train("gcn", grb.scale_features(graph), epochs=1).architecture.standardised
+@pytest.mark.parametrize("inductive", [False, True])
+def test_a_built_in_model_does_not_undo_the_scaling(inductive, graph):
+    assert not gatecrash.train(
+        "gcn", grb.scale_features(graph), epochs=1, inductive=inductive
+    ).architecture.standardised

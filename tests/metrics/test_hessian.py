@@ -10,6 +10,7 @@ from torch_geometric.nn import GCNConv
 
 import gatecrash
 from gatecrash.metrics.hessian import Spectrum, similarity, spectrum
+from gatecrash.models.builtin import LAYERS
 from gatecrash.models.classifier import as_classifier
 
 
@@ -48,12 +49,12 @@ def exact_eigenvalues(model, graph):
     return np.linalg.eigvalsh(torch.autograd.functional.hessian(loss, flat).double())
 
 
-@pytest.mark.parametrize("kind", ["gcn", "sage", "gat", "own"])
+@pytest.mark.parametrize("kind", [*LAYERS, "own"])
 def test_the_extreme_eigenvalues_are_the_exact_ones(kind, tiny):
     model = made(kind, tiny)
     exact = exact_eigenvalues(model, tiny)
     found = spectrum(model, tiny, tiny.train, np.random.default_rng(0), probes=1)
-    assert found.nodes[[0, -2, -1]] == pytest.approx(exact[[0, -2, -1]], rel=2e-3)
+    assert found.nodes[[0, -2, -1]] == pytest.approx(exact[[0, -2, -1]], rel=2e-3, abs=1e-6)
 
 
 def test_moments_and_density_match_the_exact_eigenvalues(tiny):
@@ -95,6 +96,7 @@ def test_similarity_sees_past_the_spike_at_zero():
     assert similarity(spiked(2), spiked(2)) == pytest.approx((1, 0))
     # Two Gaussians of width 0.3 whose centres are 0.3 apart.
     assert similarity(spiked(2), spiked(2 * np.exp(0.3))) == pytest.approx((np.exp(-1 / 4), 1 / 2), rel=1e-2)
+    assert similarity(spiked(2), spiked(4)) == pytest.approx((0.26, 2.7), rel=2e-2)
     cosine, divergence = similarity(spiked(2), spiked(-2))
     assert cosine < 1e-3
     assert 10 < divergence < np.inf

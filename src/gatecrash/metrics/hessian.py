@@ -16,12 +16,12 @@ from torch_geometric.data import Data
 from gatecrash.core.arrays import Floats, Ints, Nodes, node_numbers
 from gatecrash.core.errors import InputError, first_line, require_count
 from gatecrash.core.graph import Graph, as_graph
+from gatecrash.models.batches import Batches, Examples, is_large
 from gatecrash.models.classifier import Classifier, as_classifier
 from gatecrash.models.copies import private_copy
-from gatecrash.models.fixed_graph import FixedGraphForward
 
 # The sparse product has no second derivative in the matrix's own values, which attention would need.
-FIXED_AGGREGATION = ("gcn", "sage")
+FIXED_AGGREGATION = ("gcn", "sage", "gin", "sgc", "appnp", "mlp")
 WIDTH_OF_RANGE = 0.01
 LOG_WIDTH = 0.3
 LOG_SPACING = 0.05
@@ -99,7 +99,7 @@ class _Hessian:
 
     def __init__(self, model: Classifier, graph: Graph, nodes: Ints) -> None:
         self._weights = [weight.requires_grad_() for weight in model.parameters() if weight.is_floating_point()]
-        loss = cross_entropy(_logits(model, graph)[nodes], graph.y[nodes])
+        loss = cross_entropy(_logits(model, graph, nodes), graph.y[nodes])
         if not loss.requires_grad:
             raise InputError("The model's output has no gradient in its weights, so it has no Hessian.")
         self._gradient = self._derivative(loss, create_graph=True)
@@ -121,11 +121,12 @@ class _Hessian:
         return derivative
 
 
-def _logits(model: Classifier, graph: Graph) -> Tensor:
+def _logits(model: Classifier, graph: Graph, nodes: Ints) -> Tensor:
+    """Where it is exact, by the pass that training uses: on the receptive field alone, with sparse features."""
     builtin = model.builtin
-    if builtin is None or model.name not in FIXED_AGGREGATION or model.runner.dtype != graph.x.dtype or model.threshold:
-        return model(graph.x.clone(), graph.edge_index)
-    return FixedGraphForward(graph, builtin.standardise(graph.x))(builtin)
+    if builtin is None or model.name not in FIXED_AGGREGATION or is_large(graph) or model.threshold:
+        return model(graph.x.clone(), graph.edge_index)[nodes]
+    return Batches(builtin, Examples(graph, nodes)).draw(np.random.default_rng(0), with_dropout=False)[0]
 
 
 def _quadrature(product: Callable[[Tensor], Tensor], start: Tensor, steps: int) -> tuple[Floats, Floats]:

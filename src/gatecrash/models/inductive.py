@@ -22,5 +22,13 @@ def without(examples: Examples, hidden: Ints) -> Examples:
         senders = number[neighbours]
         edges.append(np.stack([senders, start + owner])[:, senders >= 0])
     edge_index = torch.from_numpy(np.concatenate(edges, axis=1))
-    seen = Graph(graph.rows(kept), edge_index, graph.y[kept], class_names=graph.class_names, columns=graph.columns)
+    seen = Graph(
+        graph.rows(kept),
+        edge_index,
+        graph.y[kept],
+        class_names=graph.class_names,
+        columns=graph.columns,
+        origin=graph.origin,
+        prescaled=graph.prescaled,
+    )
     return Examples(seen, number[nodes])

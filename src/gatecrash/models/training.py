@@ -110,7 +110,7 @@ def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator
         x = graph.rows(np.sort(stream(0, "column scaling").integers(graph.num_nodes, size=count)))
     else:
         x = graph.x
-    scaling = column_scaling(x)
+    scaling = None if graph.prescaled else column_scaling(x)
     with torch_seeded(rng):
         model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(x.dtype)
     model.schema = Schema.of(graph)
