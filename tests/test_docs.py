@@ -23,5 +23,7 @@ def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path
     exec(code, names)
     if "flips" in names:
         assert names["flips"].success_rate > 0
+    elif "cosine" in names:
+        assert 0 < names["cosine"] < 1
     else:
         assert names["result"].robust_accuracy < names["result"].clean_accuracy

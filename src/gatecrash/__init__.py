@@ -13,6 +13,7 @@ from gatecrash.data.named import load
 from gatecrash.defences.training import train
 from gatecrash.evaluate import result_files
 from gatecrash.evaluate.audit import audit
+from gatecrash.evaluate.external import judge
 from gatecrash.evaluate.flip import flip, train_policy
 from gatecrash.evaluate.flip_files import load_flips
 from gatecrash.evaluate.flip_judge import Flip
@@ -44,6 +45,7 @@ __all__ = [
     "convert",
     "flip",
     "generate",
+    "judge",
     "load",
     "load_flips",
     "load_model",

@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Context, Option
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
-from gatecrash.cli import gate_options, options, output, poison_options, threat_options
+from gatecrash.cli import comparing_options, gate_options, options, output, poison_options, threat_options
 from gatecrash.core.goal import TARGET_SPLITS, Goal
+from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
 from gatecrash.evaluate.audit import ACCESSES, DEFAULT_ATTACKS, AuditPlan
+from gatecrash.evaluate.external import Submission
 from gatecrash.evaluate.result_files import check_destination
 from gatecrash.report.terminal import audit_summary
 from gatecrash.report.views import REPORT_FILE
@@ -24,6 +26,7 @@ def audit(
     label: options.Label = None,
     ignore: options.Ignore = None,
     directed: options.Directed = False,
+    protocol: comparing_options.Protocol = None,
     model: options.Model = "gcn",
     weights: options.Weights = None,
     threshold: threat_options.Threshold = None,
@@ -42,7 +45,9 @@ def audit(
     nodes: Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")] = None,
     edges: Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")] = None,
     max_degree: options.MaxDegree = None,
-    features: options.Features = "realistic",
+    features: Annotated[
+        str | None, Option(help=options.FEATURES_HELP, show_default="realistic, or box under --protocol")
+    ] = None,
     fix: threat_options.Fix = None,
     bound: threat_options.Bound = None,
     linkable: threat_options.Linkable = None,
@@ -57,6 +62,8 @@ def audit(
         list[str] | None,
         Option(help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.", show_default=", ".join(DEFAULT_ATTACKS)),
     ] = None,
+    injection: comparing_options.InjectionFile = None,
+    injection_features: comparing_options.InjectionFeatures = None,
     seed: options.Seed = 0,
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
@@ -67,11 +74,13 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
+    comparing_options.check_protocol(protocol, poison=poison, edges=edges)
+    comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
     threat = threat_options.threat_from(
         nodes,
         edges,
         max_degree,
-        features,
+        Threat.features if features is None else features,
         one_way=one_way,
         linkable=linkable,
         linkable_file=linkable_file,
@@ -86,11 +95,11 @@ def audit(
     if out is not None:
         check_destination(out, overwrite)
     with output.progress_bars():
-        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
+        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
         loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
         plan = AuditPlan.of(
             loaded,
-            threat,
+            threat if protocol is None else comparing_options.under_protocol(threat, loaded, features),
             goal,
             options.split_names(access),
             options.split_names(attack),
@@ -100,7 +109,8 @@ def audit(
             min_accuracy=min_accuracy,
             min_recall=recalls,
         )
-        result = plan.run(victim(), _command(context))
+        work = plan if injection is None else Submission.of(plan, injection_features, injection)
+        result = work.run(victim(), _command(context))
     try:
         poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
     finally:

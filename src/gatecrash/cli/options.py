@@ -32,7 +32,8 @@ Model = Annotated[
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out already.")]
-Features = Annotated[str, Option(help="What a fake node's row may hold: realistic, box or zero.")]
+FEATURES_HELP = "What a fake node's row may hold: realistic, box or zero."
+Features = Annotated[str, Option(help=FEATURES_HELP)]
 MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
 OneWay = Annotated[bool, Option("--one-way", help="Links lead out of fake nodes only.")]
 
@@ -44,7 +45,7 @@ def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None
         raise InputError(f"--weights goes with --model package.module:factory, not with {name!r}.")
     if name in LAYERS:
         announce(f"Training {name} on {graph.name}")
-        return train(name, graph, seed)
+        return train(name, graph, seed, inductive=graph.origin is not None and graph.origin.protocol is not None)
     if not Path(name).is_file():
         raise InputError(
             f"Unknown model {name!r}. Give a saved model's file, package.module:factory, "

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import gate_options, options, output, poison_options, threat_options
+from gatecrash.cli import comparing_options, gate_options, options, output, poison_options, threat_options
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Origin
 from gatecrash.data.named import load
@@ -24,6 +24,7 @@ def replay(
     label: options.Label = None,
     ignore: options.Ignore = None,
     directed: options.Directed = False,
+    protocol: Annotated[str | None, Option(help="The protocol to load it under.", show_default="the saved one")] = None,
     model: Annotated[
         str | None, Option(help="Another model, named as for `audit`.", show_default="the saved one")
     ] = None,
@@ -46,12 +47,15 @@ def replay(
         if graph is None and saved.setting.graph.origin is None:
             raise InputError("This audit ran on a graph that was made in Python. Name its files with --graph.")
         origin = saved.setting.graph.origin or Origin(str(graph))
+        protocol = protocol or origin.protocol
+        comparing_options.check_protocol(protocol, poison=poison)
         audited = load(
             graph or origin.source,
             id=id or origin.id,
             label=label or origin.label,
             ignore=ignore or origin.ignore,
             directed=directed or origin.directed,
+            protocol=protocol,
         )
         audited = replaying.graph_of(saved, audited)
         victim = None if model is None else options.obtain_model(model, audited, seed, weights)

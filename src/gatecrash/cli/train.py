@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 from typer import Option
 
-from gatecrash.cli import options, output
+from gatecrash.cli import comparing_options, options, output
 from gatecrash.core.files import check_writable
 from gatecrash.core.graph import SPLITS
 from gatecrash.data.named import load
@@ -31,6 +31,7 @@ def train(
     label: options.Label = None,
     ignore: options.Ignore = None,
     directed: options.Directed = False,
+    protocol: comparing_options.Protocol = None,
     seed: options.Seed = 0,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.safetensors"),
     overwrite: options.Overwrite = False,
@@ -39,7 +40,9 @@ def train(
     """Train a built-in model and save it."""
     check_writable(out, overwrite)
     with output.progress_bars():
-        data = load(graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed)
+        data = load(
+            graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed, protocol=protocol
+        )
         trained = training.train(
             model,
             data,
@@ -49,7 +52,7 @@ def train(
             epochs=epochs,
             recipe=recipe,
             adversarial=adversarial,
-            inductive=inductive,
+            inductive=inductive or protocol is not None,
         )
     save_model(trained, out, overwrite=overwrite)
 

@@ -16,17 +16,28 @@ CLEARLY_RIGHT, CLEARLY_BETTER = 0.6, 0.25
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns and classes of the table that a built-in model was trained on. Empty for other graphs."""
+    """The columns and classes of the table that a built-in model was trained on. Empty for other graphs.
+
+    `prescaled` says whether the features had GRB's scaling. It is None for a graph from memory, which may have had.
+    """
 
     columns: tuple[Column, ...] = ()
     class_names: tuple[str, ...] = ()
+    prescaled: bool | None = None
 
     @classmethod
     def of(cls, graph: Graph) -> "Schema":
-        return cls(graph.columns, graph.class_names if graph.columns and (graph.y >= 0).any() else ())
+        class_names = graph.class_names if graph.columns and (graph.y >= 0).any() else ()
+        return cls(graph.columns, class_names, graph.prescaled if graph.prescaled or graph.origin else None)
 
     def check(self, graph: Graph) -> None:
         given = Schema.of(graph)
+        if {self.prescaled, given.prescaled} == {True, False}:
+            trained, loaded = ("under", "without") if self.prescaled else ("without", "under")
+            raise InputError(
+                f"The model was trained {trained} GRB's protocol and the graph was loaded {loaded} it, so their "
+                "features differ in scale. Give both the same --protocol."
+            )
         for ours, theirs in zip_longest(self.columns, given.columns) if self.columns and given.columns else ():
             if _meaning(ours) != _meaning(theirs):
                 raise InputError(f"The model was trained with {_meaning(ours)} where the graph has {_meaning(theirs)}.")

@@ -6,6 +6,7 @@ from dataclasses import fields
 from gatecrash.attacks import ATTACKS
 from gatecrash.core.graph import Origin
 from gatecrash.evaluate.audit import settings_of
+from gatecrash.evaluate.external import UNKNOWN_ACCESS
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import NO_ATTACK, PART
 
@@ -17,6 +18,8 @@ def command(result: Result) -> str | None:
 
 def python(result: Result) -> str:
     """Code that repeats the audit from its saved setting. What was not saved is left as a name to fill in."""
+    if result.runs[0].access == UNKNOWN_ACCESS:
+        return _replay(result)
     setting = result.setting
     attacked = [run for run in result.runs if run.attack != NO_ATTACK and not run.attack.endswith(PART)]
     are_stock = all(run.attack in ATTACKS and run.settings == settings_of(ATTACKS[run.attack]) for run in attacked)
@@ -43,6 +46,13 @@ def python(result: Result) -> str:
             ")",
         ]
     )
+
+
+def _replay(result: Result) -> str:
+    """Another tool's injection cannot be made again, only judged again."""
+    model = ", model=your_model" if result.victim is None else ""
+    graph = ", graph=your_graph" if result.setting.graph.origin is None else ""
+    return f'import gatecrash\n\nresult = gatecrash.replay("."{model}{graph})  # the folder of this report'
 
 
 def _load(origin: Origin) -> str:

@@ -26,9 +26,10 @@ def graph_name(name: str) -> str:
 
 
 def graph_in_words(graph: GraphRecord) -> str:
+    protocol = f", under the protocol {graph.origin.protocol}" if graph.origin and graph.origin.protocol else ""
     return (
         f"{graph_name(graph.name)} ({count(graph.nodes, 'node')}, {count(graph.edges, 'edge')}, "
-        f"{count(graph.features, 'feature')}, {count(len(graph.class_names), 'class', 'classes')})"
+        f"{count(graph.features, 'feature')}, {count(len(graph.class_names), 'class', 'classes')}){protocol}"
     )
 
 
