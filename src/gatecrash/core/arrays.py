@@ -16,7 +16,7 @@ Bools = NDArray[np.bool_]
 Nodes = Sequence[int] | np.ndarray | Tensor
 """Node numbers, or a boolean mask over all nodes."""
 
-VALUES_PER_BLOCK = 2**21
+VALUES_PER_BLOCK = 2**20
 
 
 def row_blocks(rows: int, width: int = 1) -> list[slice]:

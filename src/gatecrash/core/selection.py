@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from torch import Tensor
 
 from gatecrash.core.arrays import Ints, Nodes, distinct, node_numbers
 from gatecrash.core.errors import InputError
@@ -39,6 +40,7 @@ def select(graph: Graph, nodes: Selection, what: str) -> Ints:
     """Sorted, distinct node numbers."""
     if not isinstance(nodes, Iterable):
         raise InputError(f"{what} must be a list of nodes or a mask, not {nodes!r}.")
-    if isinstance(next(iter(nodes), None), str):
+    # Iterating over a tensor first splits all of it.
+    if not isinstance(nodes, Tensor) and isinstance(next(iter(nodes), None), str):
         return distinct(node_numbers_of(graph, nodes))
     return node_numbers(nodes, graph.num_nodes, what)  # type: ignore[arg-type]

@@ -8,11 +8,15 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
+from gatecrash.core.facts import Facts
 from gatecrash.core.graph import UNLABELLED, Column, Graph
 from gatecrash.data import limits
+from gatecrash.data.edge_merge import tidy_on_disk
 from gatecrash.data.edges import Edges, tidy
+from gatecrash.data.mapping import as_tensor
+from gatecrash.data.spill import collect, spill_folder
 from gatecrash.data.splits import Split
 from gatecrash.data.tables.cells import Cells
 from gatecrash.data.tables.labels import read_classes
@@ -33,18 +37,23 @@ def assemble(
     columns: tuple[Column, ...] = (),
 ) -> Graph:
     """`features` is a dense or sparse matrix, and `labels` holds numbers, names or one-hot rows. Both may be None."""
-    limits.require_at_most(num_nodes, limits.MAX_NODES, "nodes")
+    limits.require_in_memory(num_nodes, limits.MAX_NODES, "nodes")
     if not num_nodes:
         raise InputError("The graph has no nodes.")
     notes = list(notes)
     x = _identity(num_nodes, notes) if features is None else _dense(features, num_nodes)
     y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else _classes(labels, num_nodes, notes)
-    edges = tidy(edges, num_nodes, directed, notes)
+    if spill_folder() is None:
+        edges = tidy(edges, num_nodes, directed, notes)
+        edge_index, facts = torch.from_numpy(np.stack([edges.source, edges.target])), Facts()
+    else:
+        edges, structure = tidy_on_disk(edges, num_nodes, directed, notes)
+        edge_index, facts = structure.edge_index, Facts().knowing("structure", [structure.edge_index], structure)
     train, val, test = split or (np.empty(0, dtype=np.int64),) * 3
     return Graph(
-        torch.from_numpy(x),
-        torch.from_numpy(np.stack([edges.source, edges.target])),
-        torch.from_numpy(y),
+        as_tensor(x),
+        edge_index,
+        as_tensor(y),
         train,
         val,
         test,
@@ -54,11 +63,12 @@ def assemble(
         edge_weight=_tensor(edges.weight),
         edge_attr=_tensor(edges.attributes),
         notes=tuple(notes),
+        facts=facts,
     )
 
 
 def _tensor(values: Floats | None) -> Tensor | None:
-    return None if values is None else torch.from_numpy(values.astype(np.float32))
+    return None if values is None else as_tensor(np.ascontiguousarray(values, dtype=np.float32))
 
 
 def _identity(num_nodes: int, notes: list[str]) -> Floats:
@@ -73,10 +83,17 @@ def _dense(features: Any, num_nodes: int) -> Floats:
         raise InputError(f"The features must have a row for each of {num_nodes:,} nodes, not shape {matrix.shape}.")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"The features must be numbers, not {matrix.dtype} values.")
-    limits.check_feature_shape(*matrix.shape)
-    if not isinstance(matrix, np.ndarray):
-        matrix = matrix.astype(np.float32).toarray()
-    return np.ascontiguousarray(matrix, dtype=np.float32)
+    limits.check_streamed_features(*matrix.shape)
+    is_sparse = not isinstance(matrix, np.ndarray)
+    if spill_folder() is None or (not is_sparse and matrix.dtype == np.float32 and matrix.flags.c_contiguous):
+        return _floats(matrix)
+    matrix = matrix.tocsr() if is_sparse else matrix
+    return collect(_floats(matrix[rows]) for rows in row_blocks(*matrix.shape))
+
+
+def _floats(matrix: Any) -> Floats:
+    dense = matrix if isinstance(matrix, np.ndarray) else matrix.astype(np.float32).toarray()
+    return np.ascontiguousarray(dense, dtype=np.float32)
 
 
 def _classes(labels: Any, num_nodes: int, notes: list[str]) -> tuple[Ints, tuple[str, ...]]:

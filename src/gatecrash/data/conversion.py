@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from gatecrash.core.graph import Graph
+from gatecrash.core.progress import announce
 from gatecrash.data.named import load
+from gatecrash.data.spill import spilling
 from gatecrash.data.store.placing import drafting
 from gatecrash.data.store.writing import write_store
 
@@ -17,6 +19,9 @@ def convert(source: Any, out: str | os.PathLike[str], *, overwrite: bool = False
     is at `out` already, and never anything else.
     """
     folder = Path(out).expanduser().resolve()
-    with drafting(folder, overwrite) as draft:
-        write_store(load(source, **options), draft)
+    with drafting(folder, overwrite) as draft, spilling(draft.parent):
+        graph = load(source, **options)
+        announce(f"Writing {graph.num_nodes:,} nodes and {graph.num_edges:,} edges")
+        write_store(graph, draft)
+        del graph  # Its scratch files go with it.
     return load(folder)

@@ -18,7 +18,7 @@ class Edges:
     weight: Floats | None = None
     attributes: Floats | None = None
 
-    def take(self, chosen: np.ndarray) -> "Edges":
+    def take(self, chosen: np.ndarray | slice) -> "Edges":
         weight = None if self.weight is None else self.weight[chosen]
         attributes = None if self.attributes is None else self.attributes[chosen]
         return Edges(self.source[chosen], self.target[chosen], weight, attributes)
@@ -34,35 +34,38 @@ def both_ways(source: Ints, target: Ints, num_nodes: int) -> Tensor:
 
 def tidy(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edges:
     """Sorted edges without self-loops or repeats and, unless directed, each with its reverse."""
-    _check(edges, num_nodes)
+    check_edges(edges, num_nodes)
     apart = edges.source != edges.target
-    if not apart.all():
-        notes.append(f"Dropped {count(int((~apart).sum()), 'self-loop')}.")
-        edges = edges.take(apart)
+    listed = _without_repeats(edges if apart.all() else edges.take(apart), num_nodes)
+    result = listed if directed else _with_reverses(listed, num_nodes)
+    notes += tidying_notes(edges, directed, int(apart.sum()), len(listed.source), len(result.source))
+    return result
 
-    listed, edges = len(edges.source), _without_repeats(edges, num_nodes)
-    if listed > len(edges.source):
-        which = "" if edges.weight is None and edges.attributes is None else ", keeping the one with the largest values"
-        notes.append(f"Merged {count(listed - len(edges.source), 'repeated edge')}{which}.")
+
+def tidying_notes(given: Edges, directed: bool, links: int, distinct_links: int, final: int) -> list[str]:
+    """From the numbers of edges without self-loops, without repeats too, and with their reverses."""
+    notes = []
+    if len(given.source) > links:
+        notes.append(f"Dropped {count(len(given.source) - links, 'self-loop')}.")
+    if links > distinct_links:
+        which = "" if given.weight is None and given.attributes is None else ", keeping the one with the largest values"
+        notes.append(f"Merged {count(links - distinct_links, 'repeated edge')}{which}.")
     if directed:
         notes.append("Each edge keeps its direction: messages flow from source to target.")
-        return edges
-
-    listed, edges = len(edges.source), _with_reverses(edges, num_nodes)
-    if len(edges.source) > listed:
-        notes.append(f"Added the reverse of {count(len(edges.source) - listed, 'edge')} to make all go both ways.")
-    return edges
+    if final > distinct_links:
+        notes.append(f"Added the reverse of {count(final - distinct_links, 'edge')} to make all go both ways.")
+    return notes
 
 
-def _check(edges: Edges, num_nodes: int) -> None:
+def check_edges(edges: Edges, num_nodes: int) -> None:
     for ends in (edges.source, edges.target):
-        outside = ends[(ends < 0) | (ends >= num_nodes)]
-        if len(outside):
-            raise InputError(f"An edge names node {outside[0]:,}, but the nodes are 0 to {num_nodes - 1:,}.")
+        for node in (ends.min(initial=0), ends.max(initial=0)):
+            if not 0 <= node < num_nodes:
+                raise InputError(f"An edge names node {node:,}, but the nodes are 0 to {num_nodes - 1:,}.")
     for what, values in (("weights", edges.weight), ("attributes", edges.attributes)):
         if values is not None and len(values) != len(edges.source):
             raise InputError(f"There are {count(len(edges.source), 'edge')}, but {what} for {len(values):,}.")
-        if values is not None and not np.isfinite(values).all():
+        if values is not None and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
             raise InputError(f"The edge {what} hold NaN or an infinite value.")
 
 

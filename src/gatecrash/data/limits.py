@@ -1,10 +1,12 @@
 """Sizes past which a file is refused, before memory is spent on it."""
 
 import gzip
+import shutil
 import zipfile
 from pathlib import Path
 
 from gatecrash.core.errors import InputError
+from gatecrash.data.spill import spill_folder
 
 MAX_NODES = 100_000_000
 MAX_FEATURE_VALUES = 1_000_000_000
@@ -20,11 +22,29 @@ MAX_EXPANDED_BYTES = 16 * 1024 * MEGABYTE
 # Sparse features written out in full shrink about a hundredfold, and a run of one byte a thousandfold.
 MAX_EXPANSION = 300
 HARMLESS_BYTES = 256 * MEGABYTE
+FLOAT_BYTES = 4
+
+USE_CONVERT = "Make a store of it with `gatecrash convert`."
 
 
 def require_at_most(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise InputError(f"Too many {what}: {size:,}, and the limit is {limit:,}.")
+
+
+def require_in_memory(size: int, limit: int, what: str) -> None:
+    """A limit that `convert` does not have, since it keeps these on the disk."""
+    if size > limit and spill_folder() is None:
+        raise InputError(f"Too many {what} to load: {size:,}, and the limit is {limit:,}. {USE_CONVERT}")
+
+
+def check_streamed_features(rows: int, width: int) -> None:
+    """For a matrix that is built a few rows at a time."""
+    require_at_most(int(width), MAX_FEATURES, "features")
+    values, what = int(rows) * int(width), f"feature values ({rows:,} rows of {width:,})"
+    require_in_memory(values, MAX_FEATURE_VALUES, what)
+    if values > MAX_FEATURE_VALUES and (folder := spill_folder()):
+        require_at_most(values, shutil.disk_usage(folder).total // FLOAT_BYTES, f"{what} for this disk")
 
 
 def check_feature_shape(rows: int, width: int) -> None:
@@ -51,9 +71,10 @@ def check_gzip(path: Path) -> None:
 
 
 def _check_expansion(path: Path, packed: int, size: int) -> None:
-    limit = min(max(MAX_EXPANSION * packed, HARMLESS_BYTES), MAX_EXPANDED_BYTES)
+    limit = max(MAX_EXPANSION * packed, HARMLESS_BYTES)
     if size > limit:
         raise InputError(
             f"{path.name} expands to more than {limit // MEGABYTE:,} MB from {packed:,} bytes, past the limit. "
             "If you trust it, unpack it first."
         )
+    require_in_memory(size, MAX_EXPANDED_BYTES, f"bytes in {path.name}")

@@ -13,6 +13,7 @@ from gatecrash.data.layouts.npz import read_npz
 from gatecrash.data.layouts.pyg import read_saved_data
 from gatecrash.data.limits import check_zip
 from gatecrash.data.reading import Options, reading, unread_files, visible_entries
+from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.files import SUFFIXES, table_suffix
 from gatecrash.data.tables.folder import read_tables, table_files
 from gatecrash.data.wording import listing
@@ -62,7 +63,7 @@ def read_path(path: Path, options: Options) -> Graph:
 
 def _read_archive(path: Path, options: Options) -> Graph:
     check_zip(path)
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(path) as archive:
+    with tempfile.TemporaryDirectory(dir=spill_folder()) as scratch, zipfile.ZipFile(path) as archive:
         folder = Path(scratch, path.name)
         folder.mkdir()
         archive.extractall(folder)

@@ -1,5 +1,6 @@
 """Arrays from NumPy, SciPy, JSON and plain-text files. Nothing here unpickles."""
 
+import gzip
 import json
 import warnings
 import zipfile
@@ -13,11 +14,14 @@ import scipy.sparse
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
+from gatecrash.core.progress import announce
 from gatecrash.data import limits
 from gatecrash.data.edges import Edges
 from gatecrash.data.reading import reading
+from gatecrash.data.spill import collect, spill_folder
 
 COMPRESSED_PARTS = ("data", "indices", "indptr")
+CHARACTERS_PER_PART = 2**22
 
 
 @contextmanager
@@ -35,8 +39,8 @@ def read_npy(path: Path) -> np.ndarray:
     with reading(path):
         # Mapping checks the shape in the header against the file, before any memory is spent.
         mapped = np.lib.format.open_memmap(path, mode="r")
-        limits.require_at_most(mapped.size, limits.MAX_FEATURE_VALUES, f"values in {path.name}")
-        return np.array(mapped)
+        limits.require_in_memory(mapped.size, limits.MAX_FEATURE_VALUES, f"values in {path.name}")
+        return np.asarray(mapped) if spill_folder() else np.array(mapped)
 
 
 def read_json(path: Path) -> Any:
@@ -51,7 +55,28 @@ def read_text(path: Path, dtype: type, separator: str | None = None) -> np.ndarr
         warnings.filterwarnings("ignore", "loadtxt: input contained no data")
         if path.suffix == ".gz":
             limits.check_gzip(path)
-        return np.loadtxt(path, dtype=dtype, delimiter=separator, ndmin=2, encoding="utf-8-sig")
+        if spill_folder() is None:
+            return np.loadtxt(path, dtype=dtype, delimiter=separator, ndmin=2, encoding="utf-8-sig")
+        announce(f"Reading {path.name}")
+        return collect(_text_parts(path, dtype, separator))
+
+
+def _text_parts(path: Path, dtype: type, separator: str | None) -> Iterator[np.ndarray]:
+    rows, width = 0, 0
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        while lines := file.readlines(CHARACTERS_PER_PART):
+            try:
+                part: np.ndarray = np.loadtxt(lines, dtype=dtype, delimiter=separator, ndmin=2)
+            except ValueError as error:
+                raise ValueError(f"after its first {rows:,} rows, {error}" if rows else error) from error
+            if not len(part):
+                continue
+            if rows and part.shape[1] != width:
+                raise ValueError(f"the number of columns changes from {width} to {part.shape[1]} at row {rows + 1:,}")
+            rows, width = rows + len(part), part.shape[1]
+            yield part
+    if not rows:
+        yield np.empty((0, 1), dtype=dtype)
 
 
 def read_sparse(file: Mapping[str, np.ndarray], prefix: str = "") -> Any:

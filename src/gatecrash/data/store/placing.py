@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
+import duckdb
+
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_writable
 from gatecrash.data.reading import visible_entries
@@ -30,10 +32,16 @@ def drafting(out: Path, overwrite: bool) -> Iterator[Path]:
         _check_free(out, overwrite)
         _swap(work / "new", out, work / "old")
     except Exception as error:
-        if _is_out_of_space(error):
+        causes = list(_with_causes(error))
+        if any(words in str(cause) for cause in causes for words in OUT_OF_SPACE):
             raise InputError(
                 f"The disk that holds {out.parent} is full, so nothing was written. A conversion needs room for "
-                "about three times the store. Free some space, or choose another place."
+                "about four times the store. Free some space, or choose another place."
+            ) from error
+        if isinstance(causes[-1], MemoryError | duckdb.OutOfMemoryException):
+            raise InputError(
+                f"Out of memory, so nothing was written ({first_line(causes[-1])}). Pass the edge table's columns of "
+                "text or dates to --ignore, or allow more memory."
             ) from error
         if isinstance(error, OSError):
             raise InputError(f"Cannot write {out}: {error.strerror or first_line(error)}.") from error
@@ -75,7 +83,8 @@ def _swap(new: Path, out: Path, old: Path) -> None:
             os.rename(old, out)
 
 
-def _is_out_of_space(error: BaseException | None) -> bool:
-    return error is not None and (
-        any(words in str(error) for words in OUT_OF_SPACE) or _is_out_of_space(error.__cause__)
-    )
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    """A reader reports whatever went wrong as its own failure."""
+    while error is not None:
+        yield error
+        error = error.__cause__

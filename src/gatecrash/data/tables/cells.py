@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import compress, count
 
 import numpy as np
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
+from gatecrash.data.spill import collect, look_up, select
 from gatecrash.data.wording import listing, quote
 
 UNNAMED = "(column {})"
+ROWS_GLANCED_AT = 10_000
 _DECLARED_TYPE = re.compile(
     r":(int|long|float|double|bool|boolean|byte|short|char|string|date|datetime|localdatetime)(\[\])?(\(\w+\))?$", re.I
 )
@@ -49,12 +51,16 @@ class Cells:
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> "Cells":
+        return cls.of_parts([cells])
+
+    @classmethod
+    def of_parts(cls, parts: Iterable[Iterable[object]]) -> "Cells":
         seen: dict[object, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(seen.__getitem__, cells), dtype=np.int64)
+        codes = collect(np.fromiter(map(seen.__getitem__, part), dtype=np.int64) for part in parts)
         cleaned = [clean(cell) for cell in seen]
         words = sorted(set(cleaned))
         position = {word: code for code, word in enumerate(words)}
-        return cls(words, np.array([position[word] for word in cleaned], dtype=np.int64)[codes])
+        return cls(words, look_up(np.array([position[word] for word in cleaned], dtype=np.int64), codes))
 
     @cached_property
     def filled(self) -> list[str]:
@@ -69,27 +75,37 @@ class Cells:
         return len(self.codes) - (int(self.counts[0]) if "" in self.words[:1] else 0)
 
     def take(self, rows: np.ndarray) -> "Cells":
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Cells([self.words[code] for code in used], codes)
+        codes = self.codes[rows]
+        is_used = np.bincount(codes, minlength=len(self.words)) > 0
+        return Cells(list(compress(self.words, is_used.tolist())), look_up(np.cumsum(is_used) - 1, codes))
 
     def positions_in(self, position: dict[str, int]) -> Ints:
         """For each row, where its word lies, or -1."""
-        return np.array([position.get(word, -1) for word in self.words], dtype=np.int64)[self.codes]
+        return look_up(np.array([position.get(word, -1) for word in self.words], dtype=np.int64), self.codes)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are fetched when asked for, so that only a few are in memory as text."""
+    """Columns are fetched when asked for, so that only a few are in memory as text.
+
+    `numbers` is a short cut for a column that plainly holds numbers or vectors. It gives each row's, or else None.
+    """
 
     name: str
     headers: list[str]
     fetch: Callable[[int], Cells]
     separator: str = ""
+    numbers: Callable[[int], Floats | None] = lambda _: None
 
     @classmethod
     def of(cls, name: str, columns: dict[str, list[str | None]]) -> "Table":
         cells = list(columns.values())
         return cls(name, list(columns), lambda column: Cells.of(cells[column]))
+
+    def holds_fractions(self, column: int) -> bool:
+        """True only where that is plain without reading the column as text."""
+        values = self.numbers(column)
+        return values is not None and values.ndim == 1 and bool((values[:ROWS_GLANCED_AT] % 1 > 0).any())
 
     def place(self, column: int) -> str:
         return f"Column {quote(self.headers[column])} of {self.name}"
@@ -120,4 +136,13 @@ class Table:
         return found[0]
 
     def take(self, rows: np.ndarray) -> "Table":
-        return Table(self.name, self.headers, lambda column: self.fetch(column).take(rows), self.separator)
+        """The rows with these numbers, or those in a mask."""
+
+        def numbers(column: int) -> Floats | None:
+            values = self.numbers(column)
+            if values is None:
+                return None
+            values = select(values, rows) if rows.dtype == bool else look_up(values, rows)
+            return values if len(values) and not np.isnan(np.fmax.reduce(values, axis=None)) else None
+
+        return Table(self.name, self.headers, lambda column: self.fetch(column).take(rows), self.separator, numbers)

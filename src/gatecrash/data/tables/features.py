@@ -1,14 +1,16 @@
 """Columns of a table as a matrix of numbers, in the user's own units and the file's own order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Column
-from gatecrash.data.limits import check_feature_shape
+from gatecrash.core.progress import track
+from gatecrash.data.limits import check_feature_shape, check_streamed_features
+from gatecrash.data.spill import collect, look_up, should_spill
 from gatecrash.data.tables import screening
 from gatecrash.data.tables.cells import Cells, Table, key, plain_name
 from gatecrash.data.tables.labels import near_twins
@@ -31,19 +33,19 @@ class Block:
 def encode(table: Table, columns: Sequence[int], labels: Ints | None, notes: list[str]) -> list[Block]:
     """A block for each column that can serve as a feature, and a note on each that cannot."""
     blocks: list[Block] = []
-    width = 0
-    for column in columns:
-        header, cells = table.headers[column], table.fetch(column)
+    width = packed = 0
+    for column in track(columns, f"Columns of {table.name}"):
         remarks: list[str] = []
-        reason = "it is empty" if not cells.filled else screening.by_name(header) or screening.dates(cells)
-        block = reason or _encode(table, column, cells, labels, remarks)
+        block = _encode(table, column, labels, remarks)
         if isinstance(block, str):
             notes.append(f"{table.place(column)} was left out: {block}.")
             continue
         notes.extend(remarks)
         blocks.append(block)
         width += block.values.shape[1]
-        check_feature_shape(len(cells.codes), width)
+        check_streamed_features(len(block.values), width)
+        if should_spill(sum(held.values.nbytes for held in blocks[packed:])):
+            blocks[packed:], packed = _side_by_side(blocks[packed:]), len(blocks)
     return blocks
 
 
@@ -51,12 +53,23 @@ def join(blocks: Sequence[Block]) -> tuple[Floats | None, tuple[Column, ...]]:
     if not blocks:
         return None, ()
     stops = np.cumsum([block.values.shape[1] for block in blocks]).tolist()
-    check_feature_shape(len(blocks[0].values), stops[-1])
+    check_streamed_features(len(blocks[0].values), stops[-1])
     columns = tuple(
         Column(block.name, stop - block.values.shape[1], stop, block.categories)
         for block, stop in zip(blocks, stops, strict=True)
     )
-    return blocks[0].values if len(blocks) == 1 else np.hstack([block.values for block in blocks]), columns
+    if len(blocks) == 1:
+        return blocks[0].values, columns
+    parts = row_blocks(len(blocks[0].values), stops[-1])
+    return collect(np.hstack([block.values[rows] for block in blocks]) for rows in parts), columns
+
+
+def _side_by_side(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks as views of one spilt matrix. A file for each would run out of file descriptors."""
+    matrix, columns = join(blocks)
+    assert matrix is not None
+    matrix = collect([matrix]) if len(blocks) == 1 and matrix.flags.writeable else matrix
+    return [replace(block, values=matrix[:, at.start : at.stop]) for block, at in zip(blocks, columns, strict=True)]
 
 
 def mark_ids(rows: Ints, ids: np.ndarray, shape_rows: int, place: str, values: Floats | float = 1.0) -> Floats:
@@ -71,9 +84,15 @@ def mark_ids(rows: Ints, ids: np.ndarray, shape_rows: int, place: str, values: F
     return matrix
 
 
-def _encode(table: Table, column: int, cells: Cells, labels: Ints | None, notes: list[str]) -> Block | str:
+def _encode(table: Table, column: int, labels: Ints | None, notes: list[str]) -> Block | str:
+    """The column's block, or the reason why it has none."""
     header, place = table.headers[column], table.place(column)
-    name = plain_name(header)
+    name, reason = plain_name(header), screening.by_name(header)
+    if (plain := table.numbers(column)) is not None:
+        return reason or (_numbers(name, plain, labels, place, notes) if plain.ndim == 1 else Block(name, plain))
+    cells = table.fetch(column)
+    if reason := "it is empty" if not cells.filled else reason or screening.dates(cells):
+        return reason
     # `0,1` is a number with a decimal comma, unless the header promises a list.
     lists = read_lists(cells) if key(header) in LIST_NAMES or "[]" in header else None
     numbers = None if lists else read_numbers(cells, place, table.separator, notes)
@@ -86,12 +105,11 @@ def _encode(table: Table, column: int, cells: Cells, labels: Ints | None, notes:
 
 
 def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
-    empty = np.isnan(values)
     if labels is not None:
-        codes = np.unique(values, return_inverse=True)[1]
+        empty = np.isnan(values)
         reason = (
             screening.serial_numbers(values)
-            or screening.copies_label(codes, labels, one_to_one=True)
+            or screening.copies_label(values, labels, one_to_one=True)
             or (empty.any() and screening.copies_label(empty.astype(np.int64), labels, one_to_one=True))
         )
         if reason:
@@ -99,13 +117,17 @@ def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: 
     values = fill_gaps(values, place, notes)
     if labels is not None and screening.separates_classes(values, labels):
         notes.append(f"{place} alone tells the classes apart. If it was derived from them, pass it to --ignore.")
-    return Block(name, values.astype(np.float32)[:, None])
+    return Block(name, as_floats(values)[:, None])
+
+
+def as_floats(values: Floats) -> Floats:
+    return collect(values[rows].astype(np.float32) for rows in row_blocks(len(values)))
 
 
 def fill_gaps(values: Floats, place: str, notes: list[str]) -> Floats:
-    empty = np.isnan(values)
-    if not empty.any():
+    if not np.isnan(values.max(initial=0)):
         return values
+    empty = np.isnan(values)
     # The lower median is a value that occurs, so whole numbers and booleans stay what they are.
     median = np.quantile(values[~empty], 0.5, method="lower")
     notes.append(f"{place} has {count(int(empty.sum()), 'empty cell')}, filled with its median, {median:g}.")
@@ -145,6 +167,6 @@ def _categories(name: str, cells: Cells, labels: Ints | None, place: str, notes:
         notes.append(f"{place} has {count(empty, 'empty cell')}, made a category of its own.")
     if twins := near_twins(cells.filled):
         notes.append(f"{place} holds both {quote(twins[0])} and {quote(twins[1])}, which were kept apart.")
-    check_feature_shape(len(cells.codes), len(cells.words))
-    one_hot = np.eye(len(cells.words), dtype=np.float32)[cells.codes]
+    check_streamed_features(len(cells.codes), len(cells.words))
+    one_hot = look_up(np.eye(len(cells.words), dtype=np.float32), cells.codes)
     return Block(name, one_hot, tuple(word or EMPTY_CATEGORY for word in cells.words))

@@ -16,15 +16,20 @@ from pathlib import Path
 import duckdb
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.progress import announce
 from gatecrash.data import limits
 from gatecrash.data.reading import reading
-from gatecrash.data.tables.cells import UNNAMED, Cells, Table, clean
+from gatecrash.data.spill import spill_folder
+from gatecrash.data.tables.cells import UNNAMED, Table, clean
+from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
 from gatecrash.data.wording import count, quote
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".content", ".cites", ".edges", ".edgelist", ".nodes")
 # On a tie the earlier one wins, since commas and spaces also turn up inside cells.
 SEPARATORS = "\t;|, "
 SAMPLE_ROWS = 50
+# While converting, DuckDB spills what is past this. As it reads a file, it also holds a batch of every column.
+MEGABYTES, MEGABYTES_PER_COLUMN = 96, 1
 
 
 def table_suffix(path: Path) -> str:
@@ -37,12 +42,13 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     )
     database.execute("SET enable_progress_bar = false")
-    with reading(path), tempfile.TemporaryDirectory() as scratch:
+    with reading(path), tempfile.TemporaryDirectory(dir=spill_folder()) as scratch:
         plain = _unzipped(path, Path(scratch))
         if table_suffix(path) in (".parquet", ".pq"):
             headers, separator = _load_parquet(database, plain), ""
         else:
             separator, width = _shape(plain, path.name)
+            _bound_memory(database, path, width)
             try:
                 _load_text(database, plain, separator, width)
             except duckdb.InvalidInputException as error:
@@ -52,13 +58,18 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
             _check_line_breaks(database, path.name, separator, width, notes)
             headers = _take_header(database, path.name, width, is_header, notes)
 
-    @lru_cache(maxsize=4)
-    def fetch(column: int) -> Cells:
-        # DuckDB keeps rows in the order of insertion.
-        cells = database.execute(f"SELECT coalesce(c{column}, '') AS cell FROM cells").fetchnumpy()
-        return Cells.of(cells["cell"].tolist())
+    if spill_folder():
+        database.execute(f"SET memory_limit = '{MEGABYTES}MB'")
+    columns = Columns(database, separator)
+    headers = [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)]
+    return Table(path.name, headers, lru_cache(maxsize=4)(columns.cells), separator, columns.numbers)
 
-    return Table(path.name, [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)], fetch, separator)
+
+def _bound_memory(database: duckdb.DuckDBPyConnection, path: Path, width: int) -> None:
+    if folder := spill_folder():
+        announce(f"Reading {path.name}")
+        database.execute("SET temp_directory = ?", [tempfile.mkdtemp(dir=folder)])
+        database.execute(f"SET threads = 1; SET memory_limit = '{MEGABYTES + MEGABYTES_PER_COLUMN * width}MB'")
 
 
 def _unzipped(path: Path, scratch: Path) -> Path:
@@ -72,11 +83,16 @@ def _unzipped(path: Path, scratch: Path) -> Path:
 
 def _load_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> list[str]:
     source, parameters = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(path))]
-    headers = [clean(row[0]) for row in database.execute(f"DESCRIBE SELECT * FROM {source}", parameters).fetchall()]
+    described = database.execute(f"DESCRIBE SELECT * FROM {source}", parameters).fetchall()
+    headers = [clean(row[0]) for row in described]
     limits.require_at_most(len(headers), limits.MAX_COLUMNS, f"columns in {path.name}")
     [(rows,)] = database.execute(f"SELECT count(*) FROM {source}", parameters).fetchall()
-    limits.require_at_most(rows * len(headers), limits.MAX_FEATURE_VALUES, f"cells in {path.name}")
-    columns = ", ".join(f"CAST(#{column + 1} AS VARCHAR) AS c{column}" for column in range(len(headers)))
+    limits.require_in_memory(rows * len(headers), limits.MAX_FEATURE_VALUES, f"cells in {path.name}")
+    _bound_memory(database, path, len(headers))
+    types = [
+        row[1] if NUMBER_TYPE.fullmatch(row[1]) or VECTOR_TYPE.fullmatch(row[1]) else "VARCHAR" for row in described
+    ]
+    columns = ", ".join(f"CAST(#{column + 1} AS {kind}) AS c{column}" for column, kind in enumerate(types))
     database.execute(f"CREATE TABLE cells AS SELECT {columns} FROM {source}", parameters)
     return headers
 

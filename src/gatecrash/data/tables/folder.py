@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.data.reading import Options, unread_files, visible_entries
@@ -97,8 +99,12 @@ def _linqs(table: Table) -> Table:
 
 
 def _holds_weights(table: Table) -> bool:
+    if not all(map(is_unnamed, table.headers)):
+        return False
+    if (values := table.numbers(2)) is not None and not np.isnan(values.max()):
+        return True
     words = table.fetch(2).filled
-    return all(map(is_unnamed, table.headers)) and bool(words) and all(map(is_plain_number, words))
+    return bool(words) and all(map(is_plain_number, words))
 
 
 def _edge_table(path: Path, nodes: Table, notes: list[str]) -> Table:
@@ -107,7 +113,8 @@ def _edge_table(path: Path, nodes: Table, notes: list[str]) -> Table:
             return True
         if all(map(is_plain_number, row[:2])):
             return False
-        return not any({*row[:2]} & {*nodes.fetch(column).filled} for column in range(len(nodes.headers)))
+        columns = (column for column in range(len(nodes.headers)) if not nodes.holds_fractions(column))
+        return not any({*row[:2]} & {*nodes.fetch(column).filled} for column in columns)
 
     table = read_table(path, notes, is_header=is_header)
     if table_suffix(path) == ".cites" and len(table.headers) == 2:

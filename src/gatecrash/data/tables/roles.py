@@ -57,7 +57,10 @@ def find_id(nodes: Table, edges: Table) -> int:
         cells = nodes.fetch(column)
         return 2 * len(cells.words) > len(cells.codes) and sum(_covers(cells, end) for end in ends) >= 2
 
-    found = list(filter(is_used, named)) or list(filter(is_used, range(len(nodes.headers)))) or named
+    # Columns of fractions come last, since they are slow to read as text and seldom ids.
+    everything = range(len(nodes.headers))
+    tries = named, (column for column in everything if not nodes.holds_fractions(column)), everything
+    found = next(filter(None, (list(filter(is_used, columns)) for columns in tries)), named)
     if len(found) != 1:
         raise InputError(
             f"Cannot tell which column of {nodes.name} holds the ids that {edges.name} uses. "
@@ -87,6 +90,7 @@ def find_label(nodes: Table, free: Sequence[int], names: Sequence[str]) -> int |
         return found[0]
     if not found:
         unnamed = [column for column in free if not screening.by_name(nodes.headers[column])]
+        unnamed = [column for column in unnamed if not nodes.holds_fractions(column)]
         found = [column for column in unnamed if _could_be_classes(nodes.fetch(column), FEW_CLASSES, share=0.5)]
         worded = [column for column in found if not all(map(is_plain_number, nodes.fetch(column).filled))]
         if len(found) == 1 and worded and not named:

@@ -1,11 +1,12 @@
 """Columns that would make a model look better, or other, than it is. Each test gives its reason, or None."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
-from gatecrash.data.tables.cells import Cells, is_unnamed, key, plain_name
+from gatecrash.data.tables.cells import ROWS_GLANCED_AT, Cells, is_unnamed, key, plain_name
 
 MAX_CATEGORIES = 256
 # With fewer rows than these, a pattern may well be chance.
@@ -36,8 +37,11 @@ def dates(cells: Cells) -> str | None:
 
 def serial_numbers(values: Floats) -> str | None:
     """Whole numbers that never repeat, and either count the rows or are all long and equally so."""
-    if len(values) < ROWS_FOR_A_PATTERN or (values != values.round()).any() or len(np.unique(values)) < len(values):
+    if len(values) < ROWS_FOR_A_PATTERN:
         return None
+    for part in (values[:ROWS_GLANCED_AT], values):
+        if (part != part.round()).any() or len(np.unique(part)) < len(part):
+            return None
     low, high = values.min(), values.max()
     if high - low == len(values) - 1 or (low >= 10**6 and high < 10 * low):
         return "its numbers never repeat, and look like ids"
@@ -58,25 +62,34 @@ def free_text(cells: Cells) -> str | None:
     return None
 
 
-def copies_label(codes: Ints, labels: Ints, *, one_to_one: bool) -> str | None:
+def copies_label(values: np.ndarray, labels: Ints, *, one_to_one: bool) -> str | None:
     """Whether each of a few values occurs in one class only."""
-    codes, labels = codes[labels >= 0], labels[labels >= 0]
-    if not _enough(labels):
+    num_classes = labels.max() + 1
+    for part, classes in _glance_then_all(values, labels):
+        distinct, codes = np.unique(part, return_inverse=True)
+        pairs = len(np.unique(codes * num_classes + classes))
+        if pairs > len(distinct) or (one_to_one and pairs > num_classes):
+            return None
+    if not _enough(classes) or len(distinct) * ROWS_FOR_EACH_VALUE > len(classes):
         return None
-    values, pairs = len(np.unique(codes)), len(np.unique(codes * (labels.max() + 1) + labels))
-    if pairs > values or values * ROWS_FOR_EACH_VALUE > len(labels) or (one_to_one and values > len(np.unique(labels))):
-        return None
-    return "it gives the class away"
+    return None if one_to_one and len(distinct) > len(np.unique(classes)) else "it gives the class away"
 
 
 def separates_classes(values: Floats, labels: Ints) -> bool:
     """Whether thresholds on this one number sort every labelled node into its class."""
-    values, labels = values[labels >= 0], labels[labels >= 0]
-    if not _enough(labels):
-        return False
-    order = np.argsort(values)
-    changes = np.diff(labels[order]) != 0
-    return changes.sum() == len(np.unique(labels)) - 1 and bool((np.diff(values[order])[changes] > 0).all())
+    for part, classes in _glance_then_all(values, labels):
+        order = np.argsort(part)
+        changes = np.diff(classes[order]) != 0
+        if changes.sum() >= max(len(np.unique(classes)), 1) or not (np.diff(part[order])[changes] > 0).all():
+            return False
+    return _enough(classes)
+
+
+def _glance_then_all(values: np.ndarray, labels: Ints) -> Iterator[tuple[np.ndarray, Ints]]:
+    """The labelled rows: first a few from all over, since a pattern that fails there fails for all."""
+    for step in dict.fromkeys([max(len(labels) // ROWS_GLANCED_AT, 1), 1]):
+        is_labelled = labels[::step] >= 0
+        yield values[::step][is_labelled], labels[::step][is_labelled]
 
 
 def _enough(labels: Ints) -> bool:
