@@ -5,23 +5,33 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 from gatecrash import Goal, Threat
-from gatecrash.attacks import ATTACKS, Coverage, GradientAttack
+from gatecrash.attacks import ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
 from gatecrash.attacks.coverage import forecast
 from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 ACCESSES = ["white-box", "transfer"]
+BASELINES = ["speit", "tdgia", "afgsm", "meta-sequential", "g-nia"]
 AIMLESS = ["random", "cosine", "cosine-l2"]
 
 
+QUICK = {
+    GradientAttack: {"steps": 40, "step_size": 0.08},
+    Coverage: {"rounds": 2, "steps": 6},
+    Speit: {"steps": 20, "rate": 0.2},
+    Tdgia: {"batches": 2, "steps": 12, "rate": 0.4},
+    MetaAttack: {"rounds": 3, "epochs": 12},
+    GNia: {"steps": 8, "rate": 0.01},
+}
+
+
 def quick(name):
-    attack = ATTACKS[name]
-    if isinstance(attack, GradientAttack):
-        return replace(attack, steps=40, step_size=0.08)
-    return replace(attack, rounds=2, steps=6) if isinstance(attack, Coverage) else attack
+    attack = replace(ATTACKS[name], **QUICK.get(type(ATTACKS[name]), {}))
+    return replace(attack, batches=2) if name == "meta-sequential" else attack
 
 
 def run(name, problem, seed=0):
@@ -89,14 +99,14 @@ AWKWARD_THREATS = {
 
 
 @pytest.mark.parametrize("threat", AWKWARD_THREATS.values(), ids=AWKWARD_THREATS)
-@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "random"])
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "hao", *BASELINES, "random"])
 def test_awkward_threats_are_kept(arena, name, threat):
     problem, judge = arena("white-box", threat)
     assert judge(run(name, problem)).reached > 0
 
 
 @pytest.mark.parametrize("access", ACCESSES)
-@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd"])
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
 def test_a_wanted_class_steers_the_attack(arena, name, access):
     threat = Threat(20, 80, features="box")
     problem, judge = arena(access, threat, Goal(to=2))
@@ -104,7 +114,7 @@ def test_a_wanted_class_steers_the_attack(arena, name, access):
     assert judge(run(name, problem)).success > judge(aimless).success + 0.03
 
 
-@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd"])
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
 def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, arena, name):
     target = int(graph.test[graph.incoming.degree(graph.test) == 3][0])
     others = tuple(node for node in range(graph.num_nodes) if node != target)
@@ -125,3 +135,22 @@ def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, mo
     strict = run("coverage", problem)
     monkeypatch.setattr(forecast, "STRICT_UP_TO_PAIRS", 0)
     assert judge(run("coverage", problem)).accuracy < judge(strict).accuracy + 0.03
+
+
+@pytest.mark.parametrize("way", ["incremental", "whole-graph"])
+@pytest.mark.parametrize("name", ["r-nia", "hao", *BASELINES])
+def test_a_users_own_model_is_attacked(graph, model, name, way):
+    class Own(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = model
+
+        def forward(self, x, edge_index):
+            scores = self.inner(x, edge_index)
+            return scores if way == "incremental" else scores - scores.mean(0)
+
+    judge = Judge(Own(), graph, Threat(20, 80, features="box").on(graph), Goal().on(graph))
+    problem = WhiteBox(judge.model, graph, judge.budget, judge.aim, seed=0)
+    problem.surrogates.train = lambda _: model
+    assert problem.way == way
+    assert judge(run(name, problem)).accuracy < judge(run("random", problem)).accuracy - 0.05

@@ -5,12 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatecrash.attacks.afgsm import Afgsm
 from gatecrash.attacks.coverage import Coverage
+from gatecrash.attacks.g_nia import GNia
 from gatecrash.attacks.gradient import GradientAttack
+from gatecrash.attacks.meta import MetaAttack
 from gatecrash.attacks.problem import Attack, Problem
 from gatecrash.attacks.query import QueryAttack
 from gatecrash.attacks.query_problem import Query
 from gatecrash.attacks.random import Random
+from gatecrash.attacks.speit import Speit
+from gatecrash.attacks.tdgia import Tdgia
 from gatecrash.core.injection import Injection
 
 _SIGN_FAMILY = {
@@ -30,6 +35,12 @@ ATTACKS: dict[str, Attack] = {
     "cosine": GradientAttack(loss="none", gamma=0.1),
     "cosine-l2": GradientAttack(loss="none", gamma=0.1, step="l2"),
     "hao": GradientAttack(homophily=1.0),
+    "speit": Speit(),
+    "tdgia": Tdgia(),
+    "afgsm": Afgsm(),
+    "meta-once": MetaAttack(),
+    "meta-sequential": MetaAttack(batches=20, rounds=5),
+    "g-nia": GNia(),
     "random": Random(),
 }
 
@@ -38,11 +49,16 @@ QUERY_ATTACKS: dict[str, Callable[[Query, np.random.Generator], Injection]] = {"
 __all__ = [
     "ATTACKS",
     "QUERY_ATTACKS",
+    "Afgsm",
     "Attack",
     "Coverage",
+    "GNia",
     "GradientAttack",
+    "MetaAttack",
     "Problem",
     "Query",
     "QueryAttack",
     "Random",
+    "Speit",
+    "Tdgia",
 ]

@@ -9,14 +9,14 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from gatecrash.attacks.losses import LOSSES
-from gatecrash.attacks.objective import WiredLoss, require_size
+from gatecrash.attacks.objective import WiredLoss
 from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.similarity import CosineTerm
 from gatecrash.attacks.steps import DIRECTIONS, Objective, descend, noisy_start
-from gatecrash.attacks.surrogates import SURROGATES
 from gatecrash.attacks.wiring import gradient_wiring, random_wiring
-from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 from gatecrash.engine import Wired, build_engine
@@ -28,7 +28,6 @@ CHOICES: dict[str, Iterable[str]] = {
     "cosine": ("outputs", "features"),
     "wiring": ("random", "gradient"),
     "step": DIRECTIONS,
-    "surrogate": SURROGATES,
 }
 
 
@@ -67,10 +66,9 @@ class GradientAttack:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             require_choice(name, getattr(self, name), choices)
-        for name in ("steps", "wiring_steps"):
-            require_count(name, getattr(self, name))
-        for name in ("step_size", "gamma", "rho", "homophily"):
-            require_size(name, getattr(self, name), may_be_zero=name != "step_size")
+        check_settings(
+            self, counts=["steps", "wiring_steps"], sizes=["step_size"], weights=["gamma", "rho", "homophily"]
+        )
         if self.loss == "none" and not self.gamma:
             raise InputError("With the loss 'none' only the cosine is left to lower, so gamma must be above zero.")
         if self.wiring_steps > 1 and self.wiring != "gradient":

@@ -1,15 +1,12 @@
 """What the feature steps of a gradient attack lower."""
 
 from collections.abc import Callable
-from math import isfinite
-from numbers import Real
 
 import torch
 from torch import Tensor
 
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.similarity import homophily_term
-from gatecrash.core.errors import InputError
 from gatecrash.core.injection import Injection
 from gatecrash.engine import Wired
 
@@ -45,9 +42,3 @@ class WiredLoss:
         if self._homophily is None:
             return value.detach(), gradient
         return value.detach() + self._homophily.add_to(gradient, rows), gradient
-
-
-def require_size(name: str, value: object, *, may_be_zero: bool = False) -> None:
-    if not (isinstance(value, Real) and isfinite(value) and (float(value) > 0 or (may_be_zero and value == 0))):
-        least = "of zero or more" if may_be_zero else "above zero"
-        raise InputError(f"{name} must be a finite number {least}, not {value!r}.")

@@ -27,6 +27,12 @@ def nearest_partners(problem: Problem) -> Ints:
     return partners
 
 
+def in_batches(degrees: Ints, count: int) -> list[Ints]:
+    """The fake nodes that have an edge, in at most `count` equal parts."""
+    linked = np.flatnonzero(degrees)
+    return np.array_split(linked, min(count, len(linked)))
+
+
 def random_wiring(problem: Problem, features: Tensor, rng: np.random.Generator) -> Injection:
     """Even degrees. No target gets a second edge before each has one."""
     partners = rng.permutation(nearest_partners(problem))
