@@ -1,17 +1,25 @@
 import csv
+import json
+import shutil
 import statistics
 from dataclasses import replace
+from pathlib import Path
 
+import pooch
 import pytest
+import torch
 from scipy import stats
 
 import gatecrash
 from gatecrash import InputError
+from gatecrash.attacks import GradientAttack
 from gatecrash.data.named import NAMED
-from gatecrash.studies import audit_cell, flip_cell, papers
+from gatecrash.studies import audit_cell, flip_cell, papers, workshop
+from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.runner import run_study
-from gatecrash.studies.spec import Study
+from gatecrash.studies.spec import GraphSpec, Study
 
+STORED = Path(__file__).parent / "stored"
 GRID = """
 graphs = ["demo"]
 models = [{ kind = "gcn", hidden = 8, epochs = 20 }]
@@ -19,6 +27,14 @@ attacks = ["random", { attack = "pgd", steps = 10, step_size = 0.2 }]
 budgets = [{ nodes = 8, edges = 30, features = "box" }]
 access = ["white-box"]
 seeds = [0, 1, 2]
+"""
+TRANSFER = """
+graphs = ["demo"]
+models = [{ kind = "gcn", hidden = 8, epochs = 20 }, { kind = "sage", hidden = 8, epochs = 20 }]
+surrogates = [{ kind = "gcn", hidden = 8, epochs = 20 }]
+attacks = [{ attack = "pgd", steps = 10, step_size = 0.2 }, { attack = "maa", steps = 10, step_size = 0.2 }]
+budgets = [{ nodes = 8, edges = 30, features = "box" }]
+seeds = [0]
 """
 
 
@@ -28,16 +44,16 @@ def study(graph, monkeypatch, tmp_path):
     monkeypatch.setitem(NAMED, "demo", lambda: graph)
     real = audit_cell.run
 
-    def counted(cell, workshop):
+    def counted(cells, workshop):
         if len(run.ran) == run.dies_after:
             raise KeyboardInterrupt
-        run.ran.append((cell.attack.attack, cell.seed))
-        return real(cell, workshop)
+        run.ran.append((cells[0].attack.attack, cells[0].seed))
+        return real(cells, workshop)
 
-    def run(text, out="out"):
+    def run(text, out="out", **options):
         run.ran = []
         (tmp_path / "grid.toml").write_text(text)
-        run_study(tmp_path / "grid.toml", tmp_path / out)
+        run_study(tmp_path / "grid.toml", tmp_path / out, **options)
         rows = csv.DictReader((tmp_path / out / "summary.csv").read_text(encoding="utf-8-sig").splitlines())
         return [row for row in rows if "seconds" not in row["metric"]]
 
@@ -98,12 +114,101 @@ def test_only_cells_whose_settings_changed_run_again(study, graph, monkeypatch):
         ('"gcn"', '"gnn"', "Unknown model 'gnn'"),
         ("edges = 30", "edges = 30000", "cannot exist"),
         ("[0, 1, 2]", "[0, 1,", "Cannot read"),
+        ("seeds", 'surrogates = ["gcn"]\nseeds', "belong to transfer access"),
+        ("seeds", "true_labels = [true]\nseeds", "belong to transfer access"),
+        ("seeds", "rho = [0.2]\nseeds", "`rho` does not belong to the task audit"),
+        ("seeds", "pairs = 5\nseeds", "`pairs` does not belong to the task audit"),
+        ("attacks =", "# ", "needs one or more `attacks`"),
     ],
 )
 def test_a_mistake_is_named_before_any_cell_runs(study, old, new, why):
     with pytest.raises(InputError, match=why):
         study(GRID.replace(old, new))
     assert study.ran == []
+
+
+@pytest.fixture
+def attacked(monkeypatch):
+    """The problem and the injection of every gradient attack that ran."""
+    calls, real = [], GradientAttack.__call__
+
+    def recorded(attack, problem, rng):
+        calls.append((problem, real(attack, problem, rng)))
+        return calls[-1][1]
+
+    monkeypatch.setattr(GradientAttack, "__call__", recorded)
+    return calls
+
+
+def test_injections_and_models_are_made_once_for_all_victims_and_grids(study, attacked, graph, monkeypatch):
+    trained, real = [], workshop.train
+    monkeypatch.setattr(workshop, "train", lambda **settings: trained.append(settings) or real(**settings))
+    same_again = TRANSFER.replace('"maa"', '"mta", rho = 0')
+    rows = study(f'[[grid]]\nname = "a"{TRANSFER}[[grid]]\nname = "b"{same_again}')
+
+    (_, pgd), (_, maa) = attacked
+    assert pgd.edges.equal(maa.edges)
+    assert not pgd.features.equal(maa.features)
+    (surrogate,) = (settings for settings in trained if settings["role"] == "surrogate")
+    assert len(trained) == 3
+    assert not len(surrogate["graph"].labelled(graph.test))
+
+    sage, under_maa = gatecrash.train("sage", graph, hidden=8, epochs=20), maa.apply(graph)
+    right = (sage(under_maa.x, under_maa.edge_index).argmax(1) == under_maa.y)[graph.test]
+    found = [
+        r["mean"] for r in rows if r["metric"] == "accuracy" and r["model"][:4] == "sage" and r["attack"][0] == "m"
+    ]
+    assert list(map(float, found)) == pytest.approx([float(right.float().mean())] * 2)
+
+
+def test_true_labels_reach_the_attack_only_when_asked_for(study, attacked, graph):
+    study(f"{TRANSFER}true_labels = [false, true]")
+    knows = [problem.labels(problem.engines(["gcn"])[0]).equal(graph.y[graph.test]) for problem, _ in attacked]
+    assert knows == [False, True, False, True]
+
+
+def test_only_the_chosen_grids_run_and_the_tables_hold_all_that_is_stored(study):
+    text = "".join(f'[[grid]]\nname = "g{seed}"{TRANSFER.replace("[0]", f"[{seed}]")}' for seed in (1, 2, 21))
+    assert {row["grid"] for row in study(text, only=["g1"])} == {"g1"}
+    assert {row["grid"] for row in study(text, only=["*21"])} == {"g1", "g21"}
+    assert {seed for _, seed in study.ran} == {21}
+    with pytest.raises(InputError, match="Unknown grid 'g3'"):
+        study(text, only=["g3"])
+
+
+def test_an_optional_graph_runs_if_it_is_at_hand_and_is_never_downloaded(study, graph, monkeypatch, tmp_path):
+    monkeypatch.setenv("GATECRASH_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(pooch, "create", lambda *_, **__: pytest.fail("A download was tried."))
+    sources = ", ".join(f'{{ source = "{name}", optional = true }}' for name in ("flickr", "aminer", "mine.pt"))
+    text = TRANSFER.replace('"demo"', sources)
+    with pytest.raises(InputError, match="none of the graphs is at hand"):
+        study(text)
+    (tmp_path / "data").mkdir()
+    torch.save(graph.to_data(), tmp_path / "data" / "mine.pt")
+    assert {row["graph"] for row in study(text)} == {"mine.pt"}
+
+
+def test_the_grb_preset_is_its_scaling_and_its_split(graph, monkeypatch):
+    monkeypatch.setitem(NAMED, "demo", lambda: graph)
+    both, scaled, split = (
+        load_graph(GraphSpec(source="demo", **{key: True})) for key in ("grb", "scale_features", "split_by_degree")
+    )
+    assert both.x.equal(scaled.x)
+    assert split.x.equal(graph.x)
+    assert both.x.min() < 0
+    assert list(both.test) == list(split.test) != list(scaled.test) == list(graph.test)
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("cells-*")), ids=lambda folder: folder.name)
+def test_cells_of_every_released_format_are_found_and_opened(folder, study, monkeypatch, tmp_path):
+    arrays = json.loads((STORED.parents[1] / "evaluate" / "stored" / "graph.json").read_text())
+    graph = gatecrash.Graph(**{k: torch.tensor(v) for k, v in arrays.items()}, train=range(10), test=range(10, 20))
+    monkeypatch.setitem(NAMED, "demo", lambda: graph)
+    shutil.copytree(folder, tmp_path / "out" / "cells")
+    rows = study((STORED / "grid.toml").read_text())
+    assert study.ran == []
+    assert [(row["attack"], row["mean"]) for row in rows[::2]] == [("random", "0.2"), ("pgd (steps=10)", "0.2")]
 
 
 def test_a_users_own_summary_is_not_overwritten(study, tmp_path):
@@ -136,6 +241,7 @@ def test_the_packaged_study_draws_every_table_and_figure(graph, monkeypatch, tmp
             attack.update({"steps": 2} if attack.get("steps") else {})
     monkeypatch.setattr(papers, "packaged_study", lambda *_, **__: Study.model_validate(content))
 
+    assert papers.reproduce("fake-nodes", tmp_path, only=["victims"])[1].startswith("Not run")
     outcomes, page = papers.reproduce("fake-nodes", tmp_path)
     ours = next(o.figures["success_rate"] for o in outcomes if o.cell.attack.attack == "gradatt")
     assert f"| gradatt | {100 * ours:.1f} (30.08) |" in page

@@ -6,23 +6,36 @@ from typing import Annotated
 from rich.markdown import Markdown
 from typer import Argument, Option
 
-from gatecrash.cli import options, output
+from gatecrash.cli import options, output, study_options
 from gatecrash.studies import papers
 from gatecrash.studies.tables import summary_rows
 
 
 def reproduce(
     paper: Annotated[str, Argument(metavar="PAPER", help=f"One of: {', '.join(papers.PAPERS)}.")],
-    quick: Annotated[bool, Option("--quick", help="One seed, few pairs and short training: a few minutes.")] = False,
+    quick: Annotated[bool, Option("--quick", help="One seed, short attacks and training: a few minutes.")] = False,
     all_pairs: Annotated[bool, Option("--all-pairs", help="Poison every held-out pair, not a sample: hours.")] = False,
     out: Annotated[
         Path | None, Option(help="A folder for tables and figures. Cells in it are kept.", show_default="PAPER")
     ] = None,
+    only: study_options.Only = None,
+    workers: study_options.Workers = None,
+    scheduler: study_options.Scheduler = None,
+    threads: study_options.Threads = 1,
     json: options.Json = False,
 ) -> None:
     """Run a paper's experiments, and print our figures beside the paper's. Run it again to resume."""
     out = out or Path(paper + "-quick" * quick)
     with output.progress_bars():
-        outcomes, page = papers.reproduce(paper, out, quick=quick, all_pairs=all_pairs)
+        outcomes, page = papers.reproduce(
+            paper,
+            out,
+            quick=quick,
+            all_pairs=all_pairs,
+            only=only or (),
+            workers=workers,
+            scheduler=scheduler,
+            threads=threads,
+        )
     output.show_json(summary_rows(outcomes)) if json else output.show(Markdown(page))
     output.remark(f"The tables and figures are in {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import options, output
+from gatecrash.cli import options, output, study_options
 from gatecrash.studies.runner import run_study
 from gatecrash.studies.tables import TABLE_FILES, summary_rows, summary_table
 
@@ -15,11 +15,16 @@ def study(
     out: Annotated[
         Path | None, Option(help="A folder for the results. Cells in it are kept.", show_default="FILE-results")
     ] = None,
+    only: study_options.Only = None,
+    workers: study_options.Workers = None,
+    scheduler: study_options.Scheduler = None,
+    threads: study_options.Threads = 1,
     json: options.Json = False,
 ) -> None:
     """Run a grid of graphs, models, attacks, budgets and seeds. Run it again to resume."""
     out = out or file.parent / f"{file.stem}-results"
     with output.progress_bars():
-        rows = summary_rows(run_study(file, out))
+        outcomes = run_study(file, out, only=only or (), workers=workers, scheduler=scheduler, threads=threads)
+    rows = summary_rows(outcomes)
     output.show_json(rows) if json else output.show(summary_table(rows))
     output.remark(f"{' and '.join(TABLE_FILES)} are in {out}")

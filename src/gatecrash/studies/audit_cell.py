@@ -1,36 +1,97 @@
 """A cell of the task `audit`: one injection against the test nodes."""
 
-from dataclasses import replace
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gatecrash.attacks import Problem, Query
+from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.seeds import stream
+from gatecrash.engine import Engine
 from gatecrash.evaluate.audit import AuditPlan
-from gatecrash.evaluate.poison import poison
-from gatecrash.evaluate.replay import replay
+from gatecrash.evaluate.judge import Judge
+from gatecrash.models.builtin import BuiltinModel
 from gatecrash.studies.spec import Cell
-from gatecrash.studies.workshop import Workshop, fit_of
+from gatecrash.studies.tables import Findings
+from gatecrash.studies.workshop import Part, Workshop, model_parts, train_model
 
-DEFAULT_ACCESS = "transfer"
+
+class TransferWithLabels(Transfer):
+    """An attacker who also has the targets' true labels, as some papers' do. Surrogates never learn from them."""
+
+    def __init__(self, plan: AuditPlan, only: BuiltinModel | None) -> None:
+        super().__init__(plan.graph, plan.budget, plan.aim, plan.seed, only)
+        self._truth = plan.graph.y[plan.aim.targets]
+
+    def labels(self, engine: Engine) -> Tensor:
+        return self._truth
+
+    def beliefs(self) -> Tensor:
+        return one_hot(self._truth, self.graph.num_classes).float()
 
 
 def check(cell: Cell, graph: Graph) -> AuditPlan:
-    if cell.pairs is not None:
-        raise InputError("The key `pairs` belongs to the task flip.")
-    attacks = {cell.attack.attack: cell.attack.build(cell.task)}
-    access = cell.access or DEFAULT_ACCESS
-    return AuditPlan.of(graph, cell.budget.build(), None, access, attacks, cell.seed, rare_class=False)
+    if _access(cell) != Transfer.access and (cell.surrogate or cell.true_labels):
+        raise InputError(f"`surrogates` and `true_labels` belong to transfer access, not to {cell.access}.")
+    plan = AuditPlan.of(
+        graph, cell.budget.build(), None, _access(cell), [cell.build_attack()], cell.seed, rare_class=False
+    )
+    if not len(graph.labelled(graph.test)):
+        raise InputError(f"A study measures accuracy, and no test node of {graph.name} has a label.")
+    return plan
 
 
-def run(cell: Cell, workshop: Workshop) -> tuple[dict[str, float], dict[str, Any]]:
-    graph = workshop.graph(cell.graph)
-    result = check(cell, graph).run(workshop.model(cell.graph, cell.model, cell.seed))
-    # The attack's own injection, even where adding nothing would have done more.
-    result = replace(result, runs=result.runs[:1])
-    seconds = result.runs[0].seconds
+def own_keys(cell: Cell) -> tuple[str, ...]:
+    """Cells that differ only in these have the same injection. A transfer attack never sees the victim."""
+    return ("judged_on", "poison", "model") if _access(cell) == Transfer.access else ("judged_on", "poison")
+
+
+def parts(cell: Cell, graph: list[str]) -> list[Part]:
+    return model_parts(cell, graph)
+
+
+def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
+    """Attack once, and judge that injection for each of the cells."""
+    first = cells[0]
+    plan = check(first, workshop.graph)
+    problem = _problem(first, plan, workshop)
+    # Under a given surrogate all attacks draw the same numbers, so those that share a rule start and wire alike.
+    rng = stream(first.seed, "attack", "any" if first.surrogate else first.attack_name, problem.access)
+    started = time.perf_counter()
+    injection = first.build_attack()(problem, rng)
+    shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 3)}
+    if cad := workshop.detector(injection).cad:
+        shared["cad"] = cad.fake
+    for cell in cells:
+        yield _judged(cell, injection, plan, workshop) | shared, {}
+
+
+def _access(cell: Cell) -> str:
+    return cell.access or Transfer.access
+
+
+def _problem(cell: Cell, plan: AuditPlan, workshop: Workshop) -> Problem:
+    graph, budget, aim = plan.graph, plan.budget, plan.aim
+    if _access(cell) == Transfer.access:
+        only = workshop.model(cell.surrogate, cell.seed, "surrogate") if cell.surrogate else None
+        return TransferWithLabels(plan, only) if cell.true_labels else Transfer(graph, budget, aim, cell.seed, only)
+    victim = Judge(workshop.model(cell.model, cell.seed), graph, budget, aim).model
+    if cell.access == WhiteBox.access:
+        return WhiteBox(victim, graph, budget, aim, cell.seed)
+    return Query(victim, graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, cell.seed, [])
+
+
+def _judged(cell: Cell, injection: Injection, plan: AuditPlan, workshop: Workshop) -> dict[str, Any]:
+    spec = cell.judged_on or cell.model
+    judge = Judge(workshop.model(spec, cell.seed), plan.graph, plan.budget, plan.aim)
+    accuracy = judge(injection).accuracy
     if cell.poison:
-        found = poison(result, graph, fit=fit_of(cell.judged_on or cell.model), seeds=[cell.seed])
-        return {"accuracy": found.poisoned[0], "clean_accuracy": found.clean[0], "seconds": seconds}, {}
-    if cell.judged_on is not None:
-        result = replay(result, workshop.model(cell.graph, cell.judged_on, cell.seed), graph)
-    return {"accuracy": result.runs[0].accuracy, "clean_accuracy": result.clean_accuracy, "seconds": seconds}, {}
+        retrained = train_model(spec, injection.apply(plan.graph), cell.seed)
+        accuracy = Judge(retrained, plan.graph, plan.budget, plan.aim)(injection).accuracy
+    return {"accuracy": accuracy, "clean_accuracy": judge.clean.accuracy}

@@ -6,7 +6,10 @@ held out and attacked, and g-faker trains on the rest.
 
 import statistics
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,15 +29,17 @@ from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.poison import poison
 from gatecrash.evaluate.replay import replay
 from gatecrash.metrics.degree_test import PASSES_BELOW
+from gatecrash.studies.keys import digest, spec_key
 from gatecrash.studies.spec import Cell
-from gatecrash.studies.workshop import Workshop, digest, fit_of, graph_key
+from gatecrash.studies.tables import Findings
+from gatecrash.studies.workshop import Part, Workshop, fit_of, model_part, model_parts
 
 HELD_OUT = 0.1
 PARTNERS_KEPT = 10
 
 
 def check(cell: Cell, graph: Graph) -> FlipPlan:
-    attack = cell.attack.build(cell.task)
+    attack = cell.build_attack()
     return FlipPlan.of(graph, None, None, attack, cell.budget.build(), cell.access, None, cell.seed)
 
 
@@ -51,14 +56,27 @@ def split_pairs(model: nn.Module, graph: Graph, seed: int) -> tuple[Pairs, Pairs
     return pairs[order[held_out:]], pairs[order[:held_out]]
 
 
-def run(cell: Cell, workshop: Workshop) -> tuple[dict[str, float], dict[str, Any]]:
-    graph, model = workshop.graph(cell.graph), workshop.model(cell.graph, cell.model, cell.seed)
-    training, pairs = split_pairs(model, graph, cell.seed)
-    pairs, attack = pairs[: cell.pairs], cell.attack.build(cell.task)
+def own_keys(cell: Cell) -> tuple[str, ...]:
+    """Each cell is a batch of its own: under poisoning, the judging takes far longer than the attack."""
+    return ()
+
+
+def parts(cell: Cell, graph: list[str]) -> list[Part]:
+    return model_parts(cell, graph) + ([_policy(cell, graph)] if isinstance(cell.build_attack(), GFaker) else [])
+
+
+def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
+    return (_run(cell, workshop) for cell in cells)
+
+
+def _run(cell: Cell, workshop: Workshop) -> Findings:
+    graph, model = workshop.graph, workshop.model(cell.model, cell.seed)
+    _, pairs = split_pairs(model, graph, cell.seed)
+    pairs, attack = pairs[: cell.pairs], cell.build_attack()
     figures: dict[str, float] = {}
     details: dict[str, Any] = {}
     if isinstance(attack, GFaker):
-        policy = _policy(cell, workshop, attack, training)
+        policy = Policy.load(workshop.path(_policy(cell, workshop.key)))
         attack = replace(attack, policy=policy)
         figures |= {"training_queries": policy.queries, "training_seconds": policy.seconds}
         details["curve"] = [[point.step, point.success] for point in policy.curve]
@@ -78,21 +96,23 @@ def run(cell: Cell, workshop: Workshop) -> tuple[dict[str, float], dict[str, Any
         rates, details["margin"] = (found.poisoned[0], found.clean[0]), found.margins
     else:
         if cell.judged_on not in (None, cell.model):
-            flips = replay(flips, workshop.model(cell.graph, cell.judged_on, cell.seed), graph)
+            flips = replay(flips, workshop.model(cell.judged_on, cell.seed), graph)
         rates, details["margin"] = (flips.success_rate, flips.clean_success_rate), [one.margin for one in flips]
     return {"success_rate": rates[0], "clean_success_rate": rates[1], **figures}, details
 
 
-def _policy(cell: Cell, workshop: Workshop, attack: GFaker, pairs: Pairs) -> Policy:
-    """Kept on disk, since it takes minutes and several cells may use it."""
-    graph = workshop.graph(cell.graph)
-    key = [graph_key(graph), settings_of(attack), cell.model_dump(mode="json", include={"model", "budget", "seed"})]
-    path = workshop.folder / "policies" / f"{digest(key)}.safetensors"
-    if not path.exists():
-        model, threat = workshop.model(cell.graph, cell.model, cell.seed), cell.budget.build()
-        policy = train_policy(model, graph, pairs.nodes, pairs.to, attack=attack, threat=threat, seed=cell.seed)
-        policy.save(path, overwrite=True)
-    return Policy.load(path)
+def _policy(cell: Cell, graph: list[str]) -> Part:
+    key = [graph, settings_of(cell.build_attack()), spec_key(cell, {"model", "budget", "seed"})]
+    victim = model_part(graph, cell.model, cell.seed)
+    return Part(f"policies/{digest(key)}.safetensors", partial(_store_policy, cell), (victim,))
+
+
+def _store_policy(cell: Cell, workshop: Workshop, path: Path) -> None:
+    graph, model = workshop.graph, workshop.model(cell.model, cell.seed)
+    pairs, _ = split_pairs(model, graph, cell.seed)
+    attack, threat = cell.build_attack(), cell.budget.build()
+    policy = train_policy(model, graph, pairs.nodes, pairs.to, attack=attack, threat=threat, seed=cell.seed)
+    policy.save(path, overwrite=True)
 
 
 def _commonest_partners(model: nn.Module, graph: Graph, flips: Flips) -> list[dict[str, Any]]:

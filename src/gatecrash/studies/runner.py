@@ -1,76 +1,101 @@
 """Runs a study's cells, saving each at once, so that a study that was killed resumes."""
 
+import fnmatch
 import json
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from gatecrash.core.errors import InputError
+from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.files import check_format, check_writable, write_atomically
 from gatecrash.core.progress import announce, track
-from gatecrash.evaluate.audit import settings_of
 from gatecrash.evaluate.record import package_versions
-from gatecrash.studies import audit_cell, flip_cell
-from gatecrash.studies.spec import Cell, Study, read_study
-from gatecrash.studies.tables import TABLE_FILES, Outcome, describe, write_tables
-from gatecrash.studies.workshop import Workshop, check_model, digest, graph_key
+from gatecrash.studies.cluster import check_cluster, run_on_cluster
+from gatecrash.studies.graphs import load_graph
+from gatecrash.studies.jobs import Job, batches, plan, run_batch, using_threads
+from gatecrash.studies.spec import Study, read_study
+from gatecrash.studies.tables import TABLE_FILES, Findings, Outcome, describe, write_tables
+from gatecrash.studies.workshop import Workshop
 
 CELL_FORMAT = 1
-TASKS = {"audit": audit_cell, "flip": flip_cell}
 
 
-@dataclass(frozen=True)
-class Job:
-    """A cell, with all that its result depends on: the attack's defaults and the graph's content too."""
+def run_study(
+    study: Study | str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    only: Sequence[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    threads: int = 1,
+) -> list[Outcome]:
+    """Run the cells that `out` does not hold yet, then write `cells.csv` and `summary.csv` there.
 
-    grid: str
-    cell: Cell
-    settings: dict[str, Any]
-
-    def path(self, folder: Path) -> Path:
-        return folder / "cells" / f"{digest(self.settings)}.json"
-
-
-def run_study(study: Study | str | PathLike[str], out: str | PathLike[str]) -> list[Outcome]:
-    """Run the cells that `out` does not hold yet, then write `cells.csv` and `summary.csv` there."""
+    Args:
+        study: A study, or its TOML file.
+        out: The folder for the results.
+        only: Names of the grids to run, in which `*` stands for any text. The others give what is stored of them.
+        workers: Run the cells in so many processes on this machine.
+        scheduler: Run them on the Dask cluster at this address.
+        threads: The threads of each cell. Sums round differently with their number, so it is the same everywhere.
+    """
     folder = Path(out)
     study = study if isinstance(study, Study) else read_study(Path(study))
+    chosen = _chosen([grid.name for grid in study.grid], [only] if isinstance(only, str) else only)
+    require_count("threads", threads)
+    on_cluster = check_cluster(workers, scheduler)
     for name in TABLE_FILES:
         check_writable(folder / name, overwrite=(folder / "cells").is_dir())
-    workshop = Workshop(folder)
-    jobs = plan(study, workshop)
-    announce(f"{len(jobs):,} cells, of which {sum(job.path(folder).exists() for job in jobs):,} are done")
-    outcomes = [run_job(job, workshop) for job in track(jobs, "Cells")]
+    jobs = plan(study)
+    wanted = [job for job in jobs if job.grid in chosen]
+    missing = [job for job in wanted if not job.path(folder).exists()]
+    announce(f"{len(wanted):,} cells, of which {len(wanted) - len(missing):,} are done")
+
+    if work := batches(missing):
+        finished = (
+            run_on_cluster(work, folder, threads, workers, scheduler) if on_cluster else _run(work, folder, threads)
+        )
+        with closing(finished):
+            for job, findings in finished:
+                _save(job, findings, folder)
+    outcomes = [_read(job, folder) for job in jobs if job.path(folder).exists()]
+    if not outcomes:
+        raise InputError("No cell could run, because none of the graphs is at hand.")
     write_tables(outcomes, folder)
     return outcomes
 
 
-def plan(study: Study, workshop: Workshop) -> list[Job]:
-    """Checks every cell, so that a mistake in the last does not show after hours."""
-    jobs = []
-    for grid in study.grid:
-        for cell in grid.cells():
-            graph = workshop.graph(cell.graph)
-            for model in filter(None, (cell.model, cell.judged_on)):
-                check_model(model, graph)
-            TASKS[cell.task].check(cell, graph)
-            settings = cell.model_dump(mode="json") | {
-                "graph": graph_key(graph),
-                "attack": [cell.attack.attack, settings_of(cell.attack.build(cell.task))],
-            }
-            jobs.append(Job(grid.name, cell, settings))
-    return jobs
+def _chosen(names: list[str], patterns: Sequence[str]) -> set[str]:
+    chosen = {name for name in names if not patterns or name in patterns}
+    for pattern in patterns:
+        matches = fnmatch.filter(names, pattern)
+        if not matches:
+            require_choice("grid", pattern, names)
+        chosen.update(matches)
+    return chosen
 
 
-def run_job(job: Job, workshop: Workshop) -> Outcome:
-    path = job.path(workshop.folder)
-    if not path.exists():
-        announce(" · ".join(f"{value}" for value in describe(job.grid, job.cell).values() if value != ""))
-        figures, details = TASKS[job.cell.task].run(job.cell, workshop)
-        header = {"format": "gatecrash-cell", "version": CELL_FORMAT, "versions": package_versions()}
-        content = header | {"settings": job.settings, "figures": figures, "details": details}
-        write_atomically(path, json.dumps(content).encode())
+def _run(work: list[list[Job]], folder: Path, threads: int) -> Generator[tuple[Job, Findings], None, None]:
+    with using_threads(threads):
+        for spec, group in groupby(track(work, "Attacks"), lambda batch: batch[0].source):
+            workshop = Workshop(load_graph(spec), folder)
+            for batch in group:
+                # Another process may be filling the same folder.
+                if left := [job for job in batch if not job.path(folder).exists()]:
+                    yield from zip(left, run_batch(left, workshop), strict=True)
+
+
+def _save(job: Job, findings: Findings, folder: Path) -> None:
+    header = {"format": "gatecrash-cell", "version": CELL_FORMAT, "versions": package_versions()}
+    content = header | {"settings": job.settings, "figures": findings[0], "details": findings[1]}
+    write_atomically(job.path(folder), json.dumps(content).encode())
+    announce(" · ".join(f"{value}" for value in describe(job.grid, job.cell).values() if value != ""))
+
+
+def _read(job: Job, folder: Path) -> Outcome:
+    path = job.path(folder)
     try:
         content = json.loads(path.read_bytes())
         check_format(path, content, "cell", CELL_FORMAT)

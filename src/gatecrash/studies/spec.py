@@ -9,17 +9,24 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.attacks.flip import FLIP_ATTACKS
 from gatecrash.core.errors import InputError, first_line, require_choice
 from gatecrash.core.threat import Threat
 from gatecrash.data.named import NAMED
+from gatecrash.defences.training import RECIPES
 from gatecrash.models.builtin import Architecture
 from gatecrash.models.training import Recipe
 
 MOST_CELLS = 100_000
+TASK_KEYS = {
+    "audit": {"attacks", "budgets", "access", "judged_on", "poison", "surrogates", "true_labels"},
+    "flip": {"attacks", "budgets", "access", "judged_on", "poison", "pairs"},
+    "spectrum": {"surrogates", "rho"},
+}
+REQUIRED_KEYS = {"audit": "attacks", "flip": "attacks", "spectrum": "surrogates"}
 
 
 class Spec(BaseModel):
@@ -28,7 +35,11 @@ class Spec(BaseModel):
 
 class GraphSpec(Spec):
     source: str
+    optional: bool = False
     normalise: bool = False
+    scale_features: bool = False
+    split_by_degree: bool = False
+    grb: bool = False
     id: str | None = None
     label: str | None = None
     ignore: tuple[str, ...] = ()
@@ -40,7 +51,15 @@ class ModelSpec(Spec):
     hidden: int = Architecture.hidden
     layers: int = Architecture.layers
     epochs: int = Recipe.epochs
-    recipe: Literal["default", "kipf"] = "default"
+    recipe: Literal["default", "kipf", "r-nia"] = "default"
+    adversarial: bool = False
+    inductive: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_recipes_epochs(cls, keys: Any) -> Any:
+        recipe = RECIPES.get(str(keys.get("recipe"))) if isinstance(keys, dict) else None
+        return keys if recipe is None else {"epochs": recipe.epochs} | keys
 
 
 class AttackSpec(Spec):
@@ -92,39 +111,60 @@ class Cell(Spec):
     task: str
     graph: GraphSpec
     model: ModelSpec
-    attack: AttackSpec
+    surrogate: ModelSpec | None
+    attack: AttackSpec | None
     budget: BudgetSpec
     access: str | None
     judged_on: ModelSpec | None
     poison: bool
+    true_labels: bool
+    rho: float | None
     seed: int
     pairs: int | None
+
+    @property
+    def attack_name(self) -> str:
+        return self.attack.attack if self.attack else ""
+
+    def build_attack(self) -> Any:
+        return self.attack and self.attack.build(self.task)
 
 
 class Grid(Spec):
     name: str = "study"
-    task: Literal["audit", "flip"] = "audit"
+    task: Literal["audit", "flip", "spectrum"] = "audit"
     graphs: list[Annotated[GraphSpec, _or_just("source")]] = Field(min_length=1)
     models: list[AnyModel] = Field([ModelSpec(kind="gcn")], min_length=1)
-    attacks: list[Annotated[AttackSpec, _or_just("attack")]] = Field(min_length=1)
+    attacks: list[Annotated[AttackSpec, _or_just("attack")]] = []
+    surrogates: list[AnyModel] = []
     budgets: list[BudgetSpec] = Field([BudgetSpec()], min_length=1)
     access: list[str] = []
     judged_on: list[AnyModel] = []
     poison: list[bool] = Field([False], min_length=1)
+    true_labels: list[bool] = Field([False], min_length=1)
+    rho: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field([0.0], min_length=1)
     seeds: list[Annotated[int, Field(ge=0)]] = Field([0, 1, 2], min_length=1)
     pairs: int | None = Field(None, ge=1)
 
     def cells(self) -> Iterator[Cell]:
         """In an order that lets neighbours share a graph and a trained model."""
+        given = self.model_dump(exclude_defaults=True).keys()
+        if foreign := sorted(given & set.union(*TASK_KEYS.values()) - TASK_KEYS[self.task]):
+            raise InputError(f"The key `{foreign[0]}` does not belong to the task {self.task}.")
+        if REQUIRED_KEYS[self.task] not in given:
+            raise InputError(f"The grid {self.name} needs one or more `{REQUIRED_KEYS[self.task]}`.")
         axes: dict[str, list[Any]] = {
             "graph": self.graphs,
             "model": self.models,
             "seed": list(dict.fromkeys(self.seeds)),
             "budget": self.budgets,
-            "attack": self.attacks,
+            "surrogate": [*self.surrogates] or [None],
+            "attack": [*self.attacks] or [None],
             "access": [*self.access] or [None],
             "judged_on": [*self.judged_on] or [None],
             "poison": self.poison,
+            "true_labels": self.true_labels,
+            "rho": [*self.rho] if self.task == "spectrum" else [None],
         }
         if math.prod(map(len, axes.values())) > MOST_CELLS:
             raise InputError(f"The grid {self.name} has more than the limit of {MOST_CELLS:,} cells.")
@@ -141,6 +181,7 @@ TABLES: dict[str, type[Spec]] = {
     "graphs": GraphSpec,
     "models": ModelSpec,
     "judged_on": ModelSpec,
+    "surrogates": ModelSpec,
     "budgets": BudgetSpec,
 }
 
@@ -161,8 +202,10 @@ def read_study(path: Path) -> Study:
         raise InputError(f"{path}: each grid needs a `name` of its own.")
 
     def placed(graph: GraphSpec) -> GraphSpec:
-        is_named = graph.source.lower() in NAMED
-        return graph if is_named else graph.model_copy(update={"source": str(path.parent / graph.source)})
+        beside = path.parent / graph.source
+        if graph.source.lower() in NAMED or (graph.optional and not beside.exists()):
+            return graph
+        return graph.model_copy(update={"source": str(beside.absolute() if graph.optional else beside)})
 
     return Study(grid=[grid.model_copy(update={"graphs": list(map(placed, grid.graphs))}) for grid in study.grid])
 

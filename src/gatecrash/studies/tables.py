@@ -17,7 +17,10 @@ from gatecrash.studies.spec import Cell, Spec
 
 TABLE_FILES = ("cells.csv", "summary.csv")
 CONFIDENCE = 0.95
-HEADLINE_METRICS = ("accuracy", "success_rate")
+HEADLINE_METRICS = ("accuracy", "success_rate", "cosine")
+
+Findings = tuple[dict[str, float], dict[str, Any]]
+"""What a task makes of a cell: an outcome's figures and details."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,18 @@ class Outcome:
 
 def describe(grid: str, cell: Cell) -> dict[str, Any]:
     """The columns that name a cell. Settings that differ from the default show in brackets."""
-    budget = cell.budget
+    budget, perturbation = cell.budget, "" if cell.rho is None else f", rho={cell.rho:g}"
     return {
         "grid": grid,
-        "graph": _named(cell.graph, "source"),
-        "model": _named(cell.model, "kind"),
-        "attack": cell.attack.name or _named(cell.attack, "attack"),
-        "access": cell.access or "",
+        "graph": named(cell.graph.model_copy(update={"optional": False}), "source"),
+        "model": named(cell.model, "kind"),
+        "surrogate": (named(cell.surrogate, "kind") if cell.surrogate else "") + perturbation,
+        "attack": cell.attack.name or named(cell.attack, "attack") if cell.attack else "",
+        "access": "transfer with true labels" if cell.true_labels else cell.access or "",
         "nodes": budget.nodes or "",
         "edges": budget.edges or "",
-        "features": _named(budget.model_copy(update={"nodes": None, "edges": None}), "features"),
-        "judged_on": _named(cell.judged_on, "kind") if cell.judged_on else "",
+        "features": named(budget.model_copy(update={"nodes": None, "edges": None}), "features"),
+        "judged_on": named(cell.judged_on, "kind") if cell.judged_on else "",
         "poison": "poison" if cell.poison else "",
         "seed": cell.seed,
     }
@@ -87,7 +91,7 @@ def write_tables(outcomes: Sequence[Outcome], folder: Path) -> None:
         write_atomically(folder / name, csv_bytes(list(rows[0]), values))
 
 
-def _named(spec: Spec, key: str) -> str:
+def named(spec: Spec, key: str) -> str:
     changed = [f"{name}={value}" for name, value in spec.model_dump(exclude_defaults=True).items() if name != key]
     return getattr(spec, key) + (f" ({', '.join(changed)})" if changed else "")
 

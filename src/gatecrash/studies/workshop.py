@@ -1,38 +1,67 @@
-"""The graphs, models and policies of a study, each made once."""
+"""One graph of a study, and the files of what was trained on it."""
 
-import hashlib
-import json
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
-from torch import nn
-
+from gatecrash.attacks.problem import public_labels
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import SPLITS, Graph, as_graph
-from gatecrash.data.named import load
+from gatecrash.core.graph import Graph, as_graph
 from gatecrash.defences.training import train
 from gatecrash.evaluate.poison import Fit
-from gatecrash.models.builtin import Architecture
+from gatecrash.metrics.detectability import Detector
+from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.storage import load_model, save_model
 from gatecrash.models.training import Recipe
-from gatecrash.studies.spec import GraphSpec, ModelSpec
+from gatecrash.studies.keys import digest, graph_key, spec_key
+from gatecrash.studies.spec import Cell, ModelSpec
 
-MODELS_KEPT = 8
+Role = Literal["victim", "surrogate"]
 
 
+@dataclass(frozen=True)
+class Part:
+    """A file that cells share, so that it is made once. `make(workshop, path)` reads no parts but those in `needs`."""
+
+    file: str
+    make: Callable[["Workshop", Path], None]
+    needs: tuple["Part", ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Workshop:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.graph = lru_cache(1)(_load)
-        self.model = lru_cache(MODELS_KEPT)(lambda graph, model, seed: train_model(model, self.graph(graph), seed))
+    graph: Graph
+    folder: Path
+
+    @cached_property
+    def key(self) -> list[str]:
+        return graph_key(self.graph)
+
+    @cached_property
+    def detector(self) -> Detector:
+        return Detector(self.graph)
+
+    def path(self, part: Part) -> Path:
+        """Where the part lies, after making it if it is missing."""
+        path = self.folder / part.file
+        if not path.exists():
+            part.make(self, path)
+        return path
+
+    def model(self, spec: ModelSpec, seed: int, role: Role = "victim") -> BuiltinModel:
+        return load_model(self.path(model_part(self.key, spec, seed, role)))
 
 
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+def model_part(graph: list[str], spec: ModelSpec, seed: int, role: Role = "victim") -> Part:
+    name = digest([graph, spec_key(spec), seed, role])
+    return Part(f"models/{name}.safetensors", partial(_store_model, spec, seed, role))
 
 
-def graph_key(graph: Graph) -> list[str]:
-    return [graph.fingerprint, digest([getattr(graph, split).tolist() for split in SPLITS])]
+def model_parts(cell: Cell, graph: list[str]) -> list[Part]:
+    victims = [model_part(graph, spec, cell.seed) for spec in (cell.model, cell.judged_on) if spec]
+    return victims + ([model_part(graph, cell.surrogate, cell.seed, "surrogate")] if cell.surrogate else [])
 
 
 def fit_of(spec: ModelSpec) -> Fit:
@@ -46,13 +75,11 @@ def check_model(spec: ModelSpec, graph: Graph) -> None:
         raise InputError(f"The recipe kipf is for a gcn, not a {spec.kind}.")
 
 
-def train_model(spec: ModelSpec, graph: Graph, seed: int) -> nn.Module:
-    return train(spec.kind, graph, seed, hidden=spec.hidden, layers=spec.layers, epochs=spec.epochs, recipe=spec.recipe)
+def train_model(spec: ModelSpec, graph: Graph, seed: int, role: Role = "victim") -> BuiltinModel:
+    if role == "surrogate":
+        graph = graph.with_labels_of(public_labels(graph, graph.test))
+    return train(graph=graph, seed=seed, role=role, **spec.model_dump())
 
 
-def _load(spec: GraphSpec) -> Graph:
-    graph = load(spec.source, id=spec.id, label=spec.label, ignore=spec.ignore, directed=spec.directed)
-    if not spec.normalise:
-        return graph
-    sums = graph.x.abs().sum(1, keepdim=True)
-    return replace(graph, x=graph.x / sums.masked_fill(sums == 0, 1), origin=None)
+def _store_model(spec: ModelSpec, seed: int, role: Role, workshop: Workshop, path: Path) -> None:
+    save_model(train_model(spec, workshop.graph, seed, role), path, overwrite=True)

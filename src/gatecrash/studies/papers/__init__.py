@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.files import write_atomically
-from gatecrash.studies.papers import fake_nodes
+from gatecrash.studies.papers import fake_nodes, r_nia
 from gatecrash.studies.runner import run_study
 from gatecrash.studies.spec import Study, read_study
 from gatecrash.studies.tables import Outcome
@@ -13,7 +14,8 @@ from gatecrash.studies.tables import Outcome
 Page = Callable[[Sequence[Outcome]], tuple[str, dict[str, bytes]]]
 """From the outcomes to tables in Markdown, and figures by file name."""
 
-PAPERS: dict[str, Page] = {"fake-nodes": fake_nodes.page}
+PAPERS: dict[str, Page] = {"fake-nodes": fake_nodes.page, "r-nia": r_nia.page}
+SHOWN_IN_PART = ("r-nia",)
 TABLES_FILE = "tables.md"
 
 
@@ -22,11 +24,20 @@ def packaged_study(paper: str, *, quick: bool = False, all_pairs: bool = False) 
     if quick and all_pairs:
         raise InputError("Choose between a quick run and all pairs.")
     study = read_study(Path(__file__).with_name(f"{paper}{'-quick' * quick}.toml"))
+    if all_pairs and not any(grid.pairs for grid in study.grid):
+        raise InputError(f"The study {paper} takes no sample of pairs, so there are no more to ask for.")
     return Study(grid=[grid.model_copy(update={"pairs": None}) for grid in study.grid]) if all_pairs else study
 
 
-def reproduce(paper: str, out: Path, *, quick: bool = False, all_pairs: bool = False) -> tuple[list[Outcome], str]:
-    outcomes = run_study(packaged_study(paper, quick=quick, all_pairs=all_pairs), out)
+def reproduce(
+    paper: str, out: Path, *, quick: bool = False, all_pairs: bool = False, **running: Any
+) -> tuple[list[Outcome], str]:
+    """Run a paper's study, and write its tables and figures. Further keywords are those of `run_study`."""
+    study = packaged_study(paper, quick=quick, all_pairs=all_pairs)
+    outcomes = run_study(study, out, **running)
+    missing = sum(1 for grid in study.grid for _ in grid.cells()) - len(outcomes)
+    if missing and paper not in SHOWN_IN_PART:
+        return outcomes, f"Not run: {missing:,} cells. This paper's tables and figures are written once all are done."
     tables, figures = PAPERS[paper](outcomes)
     for name, content in {TABLES_FILE: tables.encode(), **figures}.items():
         write_atomically(out / name, content)

@@ -1,10 +1,11 @@
 """The tables of Chen et al. 2020, "Adversarial Attacks on Graphs by Adding Fake Nodes", with ours beside them."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from gatecrash.studies.papers.markdown import beside, over, percent, table
 from gatecrash.studies.papers.outcomes import Outcomes
-from gatecrash.studies.tables import Outcome, interval
+from gatecrash.studies.tables import Outcome
 
 GRAPHS = ("cora", "citeseer", "polblogs")
 PAPER_PAIRS = (708, 535, 115)
@@ -38,35 +39,34 @@ def _table_1(outcomes: Outcomes) -> str:
     ]
     rows = [["Held-out pairs", *pairs]]
     for attack in outcomes.values("attack"):
-        ours = [_percent(some.where(attack=attack).figures("success_rate")) for some in by_graph]
-        rows.append([attack, *_beside(ours, PAPER_TABLE_1.get(attack))])
-    return (
-        f"### Table 1: success at k = 10, %\n\n{_over(outcomes)} The paper's figures are in brackets.\n\n"
-        + _markdown(["Attack", *(graph.title() for graph in GRAPHS)], rows)
+        ours = [percent(some.where(attack=attack).figures("success_rate")) for some in by_graph]
+        rows.append([attack, *beside(ours, PAPER_TABLE_1.get(attack))])
+    return f"### Table 1: success at k = 10, %\n\n{over(outcomes)} The paper's figures are in brackets.\n\n" + table(
+        ["Attack", *(graph.title() for graph in GRAPHS)], rows
     )
 
 
 def _table_2(outcomes: Outcomes) -> str:
     columns = [outcomes.where(judged_on=model, poison=poison) for model, poison in SETTINGS]
-    rows = [["No attack", *(_percent(column.figures("clean_success_rate")[:1]) for column in columns)]]
+    rows = [["No attack", *(percent(column.figures("clean_success_rate")[:1]) for column in columns)]]
     for attack in outcomes.values("attack"):
-        ours = [_percent(column.where(attack=attack).figures("success_rate")) for column in columns]
-        rows.append([attack, *_beside(ours, PAPER_TABLE_2.get(attack))])
+        ours = [percent(column.where(attack=attack).figures("success_rate")) for column in columns]
+        rows.append([attack, *beside(ours, PAPER_TABLE_2.get(attack))])
     headers = [f"{model.upper()}, {'poisoning' if poison else 'evasion'}" for model, poison in SETTINGS]
     return (
         "### Table 2: evasion and poisoning on Cora, %\n\n"
         f"{outcomes.figures('pairs')[0]:.0f} random held-out pairs of one seed. Every injection was made for evasion, "
-        "against the GCN.\n\n" + _markdown(["Attack", *headers], rows)
+        "against the GCN.\n\n" + table(["Attack", *headers], rows)
     )
 
 
 def _further(every: Outcomes) -> str:
     main, several = every.where(grid="table-1"), every.where(grid="figure-2")
     counts = several.values("nodes")
-    by_count = [_percent(several.where(nodes=count).figures("success_rate")) for count in counts]
+    by_count = [percent(several.where(nodes=count).figures("success_rate")) for count in counts]
     victims = every.where(grid="victims")
     recipes = victims.values("recipe")
-    by_recipe = [_percent(victims.where(recipe=recipe).figures("success_rate")) for recipe in recipes]
+    by_recipe = [percent(victims.where(recipe=recipe).figures("success_rate")) for recipe in recipes]
     rows = []
     for graph in GRAPHS:
         learner, ours, gradatt = (main.where(graph=graph, attack=a) for a in ("g-faker", "local-search", "gradatt"))
@@ -74,30 +74,12 @@ def _further(every: Outcomes) -> str:
         training = (
             f"{max(learner.figures('training_seconds')):.0f} s, {max(learner.figures('training_queries')):,.0f} queries"
         )
-        rows.append([graph.title(), _percent(gains), training, _percent(learner.figures("unnoticed"))])
+        rows.append([graph.title(), percent(gains), training, percent(learner.figures("unnoticed"))])
     headers = ["Graph", "local-search less gradatt, points", "g-faker's longest training", "g-faker's Λ under 0.004, %"]
     return (
-        f"### More fake nodes, and other figures\n\n{_over(main)}\n\n"
-        + _markdown(["Fake nodes", *map(str, counts)], [["gradatt's success on Cora, %", *by_count]])
+        f"### More fake nodes, and other figures\n\n{over(main)}\n\n"
+        + table(["Fake nodes", *map(str, counts)], [["gradatt's success on Cora, %", *by_count]])
         + "\n\n"
-        + _markdown(["The victim's recipe", *recipes], [["gradatt's success on Polblogs, %", *by_recipe]])
-        + f"\n\n{_markdown(headers, rows)}"
+        + table(["The victim's recipe", *recipes], [["gradatt's success on Polblogs, %", *by_recipe]])
+        + f"\n\n{table(headers, rows)}"
     )
-
-
-def _over(outcomes: Outcomes) -> str:
-    seeds = len(outcomes.values("seed"))
-    return f"Means over {seeds} seeds, ± their 95% intervals." if seeds > 1 else "One seed."
-
-
-def _percent(values: Sequence[float]) -> str:
-    mean, low, _ = interval(values)
-    return f"{100 * mean:.1f}" + ("" if low is None else f" ± {100 * (mean - low):.1f}")
-
-
-def _beside(ours: list[str], theirs: Sequence[float] | None) -> list[str]:
-    return ours if theirs is None else [f"{our} ({their:g})" for our, their in zip(ours, theirs, strict=True)]
-
-
-def _markdown(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in (headers, ["---"] * len(headers), *rows))

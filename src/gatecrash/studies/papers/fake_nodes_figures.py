@@ -1,6 +1,5 @@
 """The figures of Chen et al. 2020, drawn from our results."""
 
-import io
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gatecrash.metrics.degree_test import PASSES_BELOW
+from gatecrash.studies.papers.drawing import new_figure, png
 from gatecrash.studies.papers.fake_nodes import GRAPHS, SETTINGS
 from gatecrash.studies.papers.outcomes import Outcomes
 
@@ -34,22 +34,7 @@ def figures(every: Outcomes) -> dict[str, bytes]:
         "success-by-degree": _for_each_graph(main, "The target's degree", _by_degree),
         "learning-curves": _learning_curves(main.where(attack="g-faker")),
     }
-    return {f"{name}.png": _png(figure) for name, figure in drawn.items()}
-
-
-def _panels(count: int, title: str, width: float) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, 3.8), layout="constrained")
-    figure.suptitle(title)
-    panels = list(figure.subplots(1, count, sharey=True, squeeze=False)[0])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure, panels
-
-
-def _png(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=90)
-    return file.getvalue()
+    return {f"{name}.png": png(figure) for name, figure in drawn.items()}
 
 
 def _margins(axes: Axes, groups: dict[str, np.ndarray], colours: list[str]) -> None:
@@ -70,7 +55,7 @@ def _margins(axes: Axes, groups: dict[str, np.ndarray], colours: list[str]) -> N
 
 
 def _more_fake_nodes(outcomes: Outcomes) -> Figure:
-    figure, (axes,) = _panels(1, "gradatt on Cora with 11 edges in all, and the share flipped", 7)
+    figure, (axes,) = new_figure(1, "gradatt on Cora with 11 edges in all, and the share flipped", 7)
     groups = {f"m = {m}": outcomes.where(nodes=m).pooled("margin") for m in outcomes.values("nodes")}
     _margins(axes, groups, [COLOURS["gradatt"]] * len(groups))
     axes.set_ylabel(MARGIN)
@@ -78,7 +63,7 @@ def _more_fake_nodes(outcomes: Outcomes) -> Figure:
 
 
 def _poisoning(outcomes: Outcomes) -> Figure:
-    figure, panels = _panels(len(SETTINGS), "Injections made against the GCN on Cora, and the share flipped", 12)
+    figure, panels = new_figure(len(SETTINGS), "Injections made against the GCN on Cora, and the share flipped", 12)
     for axes, (model, poison) in zip(panels, SETTINGS, strict=True):
         some = outcomes.where(judged_on=model, poison=poison)
         groups = {attack: some.where(attack=attack).pooled("margin") for attack in some.values("attack")}
@@ -89,7 +74,7 @@ def _poisoning(outcomes: Outcomes) -> Figure:
 
 
 def _partners(outcomes: Outcomes) -> Figure:
-    figure, (axes,) = _panels(1, "g-faker's ten commonest partners for each class on Cora (first seed)", 8)
+    figure, (axes,) = new_figure(1, "g-faker's ten commonest partners for each class on Cora (first seed)", 8)
     partners = outcomes.items[0].details["partners"]
     most = max((partner["times"] for partner in partners), default=1)
     for to in sorted({partner["to"] for partner in partners}):
@@ -102,7 +87,7 @@ def _partners(outcomes: Outcomes) -> Figure:
 
 
 def _degree_test(outcomes: Outcomes) -> Figure:
-    figure, (axes,) = _panels(1, "The degree test on g-faker's injections on Cora", 7)
+    figure, (axes,) = new_figure(1, "The degree test on g-faker's injections on Cora", 7)
     values = outcomes.pooled("degree_test")
     axes.hist(values, bins=40, range=(0, max(values.max(), 1.25 * PASSES_BELOW)), color=COLOURS["g-faker"])
     axes.axvline(PASSES_BELOW, color="black", linestyle="--", label=f"{(values < PASSES_BELOW).mean():.1%} are below")
@@ -124,7 +109,7 @@ def _by_degree(outcomes: Outcomes) -> dict[str, float]:
 
 
 def _for_each_graph(outcomes: Outcomes, across: str, shares: Callable[[Outcomes], dict[str, float]]) -> Figure:
-    figure, panels = _panels(len(GRAPHS), "Success on the held-out pairs of all seeds", 12)
+    figure, panels = new_figure(len(GRAPHS), "Success on the held-out pairs of all seeds", 12)
     for axes, graph in zip(panels, GRAPHS, strict=True):
         for attack, colour in COLOURS.items():
             points = shares(outcomes.where(graph=graph, attack=attack))
@@ -136,7 +121,7 @@ def _for_each_graph(outcomes: Outcomes, across: str, shares: Callable[[Outcomes]
 
 
 def _learning_curves(outcomes: Outcomes) -> Figure:
-    figure, panels = _panels(len(GRAPHS), "g-faker's training, while it explores: one line for each seed", 12)
+    figure, panels = new_figure(len(GRAPHS), "g-faker's training, while it explores: one line for each seed", 12)
     for axes, graph in zip(panels, GRAPHS, strict=True):
         for outcome in outcomes.where(graph=graph).items:
             steps, success = np.array(outcome.details["curve"]).T

@@ -1,0 +1,28 @@
+"""Figures and tables as Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+from gatecrash.studies.papers.outcomes import Outcomes
+from gatecrash.studies.tables import interval
+
+NOT_RUN = "not run"
+
+
+def over(outcomes: Outcomes) -> str:
+    seeds = len(outcomes.values("seed"))
+    return f"Means over {seeds} seeds, ± their 95% intervals." if seeds > 1 else "One seed."
+
+
+def percent(values: Sequence[float], sign: str = "") -> str:
+    if not values:
+        return NOT_RUN
+    mean, low, _ = interval(values)
+    return f"{100 * mean:{sign}.1f}" + ("" if low is None else f" ± {100 * (mean - low):.1f}")
+
+
+def beside(ours: list[str], theirs: Sequence[float] | None) -> list[str]:
+    return ours if theirs is None else [f"{our} ({their:g})" for our, their in zip(ours, theirs, strict=True)]
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (headers, ["---"] * len(headers), *rows))
