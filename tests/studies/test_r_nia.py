@@ -8,6 +8,7 @@ from gatecrash.data.generated import generate
 from gatecrash.data.named import NAMED
 from gatecrash.studies import papers
 from gatecrash.studies.papers import r_nia
+from gatecrash.studies.papers.r_nia_paper import GRAPHS, PAIRS, TABLE_1
 from gatecrash.studies.spec import Study
 from gatecrash.studies.tables import Outcome
 
@@ -19,6 +20,21 @@ def invented(prefix, accuracy):
     """Outcomes of the full study's cells, to test the page's arithmetic on."""
     figures = {"clean_accuracy": 0.8, "cad": 1.0}
     return [Outcome(g, c, figures | {"accuracy": accuracy(c)}, {}) for g, c in CELLS if g.startswith(prefix)]
+
+
+def test_the_full_study_has_every_cell_of_table_1_and_tunes_on_other_seeds():
+    for attack in {cell.attack.model_dump_json(): cell.attack for _, cell in CELLS if cell.attack}.values():
+        attack.build("audit")
+    ours = {
+        (c.graph.source, c.attack_name, c.surrogate.kind, c.model.kind, c.seed)
+        for grid, c in CELLS
+        if grid.startswith("table-1") and c.surrogate and not c.attack.model_extra
+    }
+    attacks = [*TABLE_1["cora"], "coverage"]
+    assert len(attacks) == 19
+    assert ours >= {(g, a, *pair, seed) for g in GRAPHS for a in attacks for pair in PAIRS for seed in range(3)}
+    assert all((cell.seed >= 100) == grid.startswith("readings") for grid, cell in CELLS)
+    assert all((cell.attack_name == "coverage") == ("coverage" in grid) for grid, cell in CELLS)
 
 
 def test_verdicts_come_from_paired_differences_with_the_seed_as_the_unit():
@@ -59,7 +75,7 @@ def test_the_quick_study_draws_every_table_and_figure(monkeypatch, tmp_path):
             budget.update(nodes=budget["nodes"] // 50, edges=budget["edges"] // 100)
         for attack in grid["attacks"]:
             settings = {field.name for field in fields(ATTACKS[attack["attack"]])}
-            attack.update(dict.fromkeys(settings & {"steps", "rounds", "epochs"}, 1))
+            attack.update(dict.fromkeys(settings & {"steps", "rounds", "epochs", "batches"}, 1))
     monkeypatch.setattr(papers, "packaged_study", lambda *_, **__: Study.model_validate(content))
 
     outcomes, page = papers.reproduce("r-nia", tmp_path)
