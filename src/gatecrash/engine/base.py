@@ -13,9 +13,12 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.scratch import joined
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
 from gatecrash.models.classifier import Classifier
+from gatecrash.models.inference import wants_chunks
+from gatecrash.models.inference.split import chain_scores
 
 Loss = Callable[[Tensor], Tensor]
 """From logits to one number."""
@@ -94,8 +97,14 @@ class Engine(ABC):
         return torch.cat(scores)
 
 
-def real_scores(model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None) -> Tensor:
-    """Every node's logits, from the model's own forward pass over the whole graph."""
+def real_scores(
+    model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None, rows: Ints | None = None
+) -> Tensor:
+    """The logits of the sorted `rows`, by default all, from the model's own forward pass over the whole graph."""
     features = injection.features if features is None else features
-    x = torch.cat([graph.x, features.to(graph.x.dtype)])
-    return model(x, torch.cat([graph.edge_index, injection.edge_index], dim=1))
+    if model.is_plain_chain and wants_chunks(graph.edge_index):
+        rows = np.arange(graph.num_nodes + len(features)) if rows is None else rows
+        return chain_scores(model, graph, injection.with_features(features), rows)
+    x = joined(graph.x, features.to(graph.x.dtype))
+    scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1))
+    return scores if rows is None else take(scores, rows)

@@ -33,13 +33,12 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
         require_choice("engine way", way, WAYS)
     model = as_classifier(model, graph)
     with torch.no_grad():
-        is_plain_chain = model.builtin is not None and getattr(model.builtin, "is_plain_chain", True)
-        if is_plain_chain and way in (None, IncrementalEngine.way):
+        if model.is_plain_chain and way in (None, IncrementalEngine.way):
             # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
-            opened = OpenedModel(model, graph)
-            return IncrementalEngine(model, graph, targets, opened.clean[targets], opened, same_rows=False)
-        clean = real_scores(model, graph, Injection.empty(graph))[targets]
-        probes = [(probe, real_scores(model, graph, probe)[targets]) for probe in _probes(graph, targets)]
+            opened = OpenedModel(model, graph, targets)
+            return IncrementalEngine(model, graph, targets, opened.clean, opened, same_rows=False)
+        clean = real_scores(model, graph, Injection.empty(graph), rows=targets)
+        probes = [(probe, real_scores(model, graph, probe, rows=targets)) for probe in _probes(graph, targets)]
         for engine in _candidates(model, graph, targets, clean, way, probes[0][0]):
             # The model's code runs on inputs that it was not written for, so any error only means "not this way".
             with suppress(Exception):
@@ -55,7 +54,7 @@ def _candidates(
 ) -> Iterator[Engine]:
     if way in (None, IncrementalEngine.way):
         with suppress(Exception):
-            opened = OpenedModel(model, graph)
+            opened = OpenedModel(model, graph, targets)
             for same_rows in (False, True):
                 yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
     if way in (None, SubgraphEngine.way):
@@ -73,7 +72,9 @@ def _count_hops(model: Classifier, graph: Graph) -> int:
     calls: list[None] = []
     layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
     hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]
-    real_scores(model, graph, Injection.empty(graph))
+    # A model that fails on two nodes has still shown the hops that it took until then.
+    with suppress(Exception):
+        model(graph.rows(np.zeros(2, dtype=np.int64)), torch.tensor([[0, 1], [1, 0]]))
     for hook in hooks:
         hook.remove()
     return len(calls)
@@ -83,9 +84,9 @@ def _probes(graph: Graph, targets: Ints) -> list[Injection]:
     """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
     rng = stream(0, "engine probe")
     first = graph.num_nodes
-    lower, upper = graph.x.aminmax()
+    lower, upper = graph.feature_range
     features = graph.rows(rng.integers(first, size=4))
-    features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features)))
+    features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features))).to(features.dtype)
 
     degree = graph.incoming.degree(targets)
     quiet = targets[np.where(degree > 0, degree, first).argmin()]

@@ -1,7 +1,7 @@
 """The incremental way: the clean graph is computed once, and an injection recomputes only what it changes."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,9 @@ class IncrementalEngine(Engine):
 
     def _aim_at(self, targets: Ints, clean: Tensor) -> None:
         super()._aim_at(targets, clean)
-        self._scope = Scope(self._targets, RowSet.of(targets, self.graph.incoming.expand(targets)[1]))
+        clean_graph = PatchedGraph.of(self.graph, Injection.empty(self.graph))
+        is_everyone = len(targets) == self.graph.num_nodes
+        self._scope = Scope(self._targets, self._targets if is_everyone else clean_graph.upstream(self._targets))
 
     def scores(self, injection: Injection) -> Tensor:
         patched = PatchedGraph.of(self.graph, injection)
@@ -54,17 +56,26 @@ class IncrementalEngine(Engine):
     def wire(self, injection: Injection) -> Wired:
         """New edges change degrees, which reach a hop further than the features do. That is settled here."""
         patched = PatchedGraph.of(self.graph, injection)
-        changed = self._levels(patched, self._scope, with_degrees=True)
-        forward = self._pass(patched, changed)
+        live = self._levels(patched, self._scope, with_degrees=False)
         if not any(stand_in.reads_sender_degree for stand_in in self._opened.stand_ins):
-            return Wired(self._positions(changed[-1]), forward, lambda: self.clean)
+            return Wired(self._positions(live[-1]), self._pass(patched, live), lambda: self.clean)
 
+        # The targets that only degrees reach are by far the most, and wait until someone asks for them.
+        changed = self._levels(patched, self._scope._replace(targets=NO_ROWS), with_degrees=True)
         traces: list[Trace] = []
         with torch.no_grad():
-            scores = forward(injection.features.clone(), traces)
-        live = self._levels(patched, self._scope, with_degrees=False)
-        forward = LocalPass(self._opened, patched, live, self._same_rows, [trace.hop.known for trace in traces])
-        return Wired(self._positions(live[-1]), forward, cache(lambda: self._all_scores(changed[-1], scores)))
+            self._pass(patched, changed)(injection.features.clone(), traces)
+        knowing = partial(
+            LocalPass, self._opened, patched, same_rows=self._same_rows, known=[t.hop.known for t in traces]
+        )
+
+        def settled() -> Tensor:
+            rows = patched.downstream(RowSet.of(changed[-2].rows, patched.touched.rows), self._targets)
+            with torch.no_grad():
+                scores = knowing([patched.fakes, *[NO_ROWS] * (len(live) - 2), rows])(injection.features.clone())
+            return self._all_scores(rows, scores)
+
+        return Wired(self._positions(live[-1]), knowing(live), cache(settled))
 
     def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
         """The slope of a loss on all targets' logits, in the weight of any link that a fake node could have.

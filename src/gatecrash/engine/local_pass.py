@@ -53,7 +53,7 @@ class LocalPass:
         ]
         self._aggregators = [s.aggregator(hop) for s, hop in zip(model.stand_ins, self._hops, strict=True)]
         if self._shared is not None:
-            self._x = patched.cached(patched.graph.x, self._shared.rows)
+            self._x = patched.cached(patched.graph.rows, self._shared.rows)
             self._fakes = torch.from_numpy(self._shared.locate(patched.fakes.rows))
             self._positions = [self._shared.locate(level.rows) for level in levels]
 
@@ -61,19 +61,19 @@ class LocalPass:
         """If `traces` is given, each layer adds its own to it."""
         layers = [partial(self._layer, depth, traces) for depth in range(len(self._hops))]
         if self._shared is None:
-            return self._model(features, layers)
+            return self._model.run(features, layers)
         features = features if self._feature_rows is None else take(features, self._feature_rows)
         x = self._x.index_copy(0, self._fakes, features.to(self._x.dtype))
-        return take(self._model(x, layers), self._positions[-1])
+        return take(self._model.run(x, layers), self._positions[-1])
 
     def _layer(self, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
         stand_in, hop = self._model.stand_ins[depth], self._hops[depth]
         if self._shared is not None:
-            projected = stand_in.project(take(x, self._positions[depth]))
+            projected = stand_in.form.project(take(x, self._positions[depth]))
         elif depth == 0 and self._feature_rows is not None:
-            projected = take(stand_in.project(x), self._feature_rows)
+            projected = take(stand_in.form.project(x), self._feature_rows)
         elif len(x) == len(hop.live):
-            projected = stand_in.project(x)
+            projected = stand_in.form.project(x)
         else:
             raise ValueError("The model mixes tensors of different levels.")
         aggregate = self._aggregators[depth](projected)
@@ -81,4 +81,4 @@ class LocalPass:
             tap = torch.zeros_like(aggregate, requires_grad=True) if torch.is_grad_enabled() else None
             traces.append(Trace(replace(hop, known=Changes(hop.live, projected.detach())), aggregate.detach(), tap))
             aggregate = aggregate if tap is None else aggregate + tap
-        return stand_in.finish(aggregate)
+        return stand_in.form.finish(aggregate)

@@ -1,16 +1,20 @@
 """A graph with an injection's edges laid over it, without copying the graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from gatecrash.core.adjacency import Adjacency
-from gatecrash.core.arrays import Bools, Ints, spans, stable_order
+from gatecrash.core.arrays import Bools, Ints, distinct, spans, stable_order
 from gatecrash.core.graph import Graph
+from gatecrash.core.inflow import pieces
 from gatecrash.core.injection import Injection
 from gatecrash.engine.batch import NO_PARTNER, Batch
-from gatecrash.engine.rows import RowSet, take
+from gatecrash.engine.rows import RowReader, RowSet
+
+EDGES_PER_PIECE = 2**20
 
 Edges = tuple[Ints, Ints, Bools]
 
@@ -67,13 +71,13 @@ class PatchedGraph:
     def nodes(self, rows: Ints) -> Ints:
         return rows if self.copies is None else rows % self.stride
 
-    def cached(self, values: Tensor, rows: Ints) -> Tensor:
-        """The rows of a tensor that covers the real nodes, with zeros for fake ones."""
-        nodes = self.nodes(rows)
+    def cached(self, read: RowReader, rows: Ints) -> Tensor:
+        """The rows' values, from a reader that knows the real nodes, with zeros for fake ones."""
+        nodes = self.nodes(rows).ravel()
         is_fake = nodes >= self.graph.num_nodes
-        found = take(values, np.where(is_fake, 0, nodes))
+        found = read(np.where(is_fake, 0, nodes))
         found[is_fake.nonzero()] = 0
-        return found
+        return found.view(*rows.shape, *found.shape[1:])
 
     def self_loops(self, rows: Ints) -> Ints:
         nodes = self.nodes(rows)
@@ -99,27 +103,44 @@ class PatchedGraph:
         owner, positions = spans(*self._in.added(rows))
         return owner, self._in.others[positions]
 
+    def pieces_between(self, senders: RowSet, receivers: RowSet) -> Iterator[Edges]:
+        """Edges as (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""
+        walked, other, side, degree = senders, receivers, self._out, self._clean_degree(self._out, senders.rows)
+        cost = degree.sum()
+        if len(receivers) < cost and (received := self._clean_degree(self._in, receivers.rows)).sum() < cost:
+            walked, other, side, degree = receivers, senders, self._in, received
+        for piece in pieces(degree, EDGES_PER_PIECE):
+            owner, rows, is_new = self._expand(side, walked.rows[piece])
+            found = other.locate(rows)
+            inside = np.flatnonzero(found >= 0)
+            ends = owner[inside] + piece.start, found[inside]
+            yield (*ends, is_new[inside]) if side is self._out else (ends[1], ends[0], is_new[inside])
+
     def edges_between(self, senders: RowSet, receivers: RowSet) -> Edges:
-        """As (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""
-        cost = self._clean_degree(self._out, senders.rows).sum()
-        if len(receivers) < cost and self._clean_degree(self._in, receivers.rows).sum() < cost:
-            receiver, rows, is_new = self.predecessors(receivers.rows)
-            sender = senders.locate(rows)
-        else:
-            sender, rows, is_new = self.successors(senders.rows)
-            receiver = receivers.locate(rows)
-        inside = np.flatnonzero((sender >= 0) & (receiver >= 0))
-        return sender[inside], receiver[inside], is_new[inside]
+        sender, receiver, is_new = map(np.concatenate, zip(*self.pieces_between(senders, receivers), strict=True))
+        return sender, receiver, is_new
 
     def downstream(self, rows: RowSet, within: RowSet | None = None) -> RowSet:
         """The rows and all that they send to, optionally only those within a set."""
         if within is None:
-            return RowSet.of(rows.rows, self.successors(rows.rows)[1])
-        return RowSet.of(within.among(rows.rows), within.rows[self.edges_between(rows, within)[1]])
+            return self._widened(self._out, rows)
+        reached = (within.rows[distinct(receiver)] for _, receiver, _ in self.pieces_between(rows, within))
+        return RowSet.of(within.among(rows.rows), *reached)
 
     def upstream(self, rows: RowSet) -> RowSet:
         """The rows and all that send to them."""
-        return RowSet.of(rows.rows, self.predecessors(rows.rows)[1])
+        return self._widened(self._in, rows)
+
+    def _widened(self, side: _Side, rows: RowSet) -> RowSet:
+        parts = pieces(self._clean_degree(side, rows.rows), EDGES_PER_PIECE)
+        if len(parts) == 1 or self.copies is not None:
+            return RowSet.of(rows.rows, self._expand(side, rows.rows)[1])
+        # For so many edges, marking every row is cheaper than sorting.
+        marked = np.zeros(self.stride, dtype=bool)
+        marked[rows.rows] = True
+        for part in parts:
+            marked[self._expand(side, rows.rows[part])[1]] = True
+        return RowSet(np.flatnonzero(marked))
 
     def _clean_degree(self, side: _Side, rows: Ints) -> Ints:
         nodes, pointers = self.nodes(rows), side.clean.pointers

@@ -1,5 +1,6 @@
 """Sets of rows, and values that differ from a cache in a few rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,9 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints, distinct
+
+RowReader = Callable[[Ints], Tensor]
+"""From a list of nodes to a new tensor of their values."""
 
 # A lookup table beats binary search until it is about this many times longer than the work it serves.
 TABLE_PAYS_UP_TO = 32
@@ -64,7 +68,12 @@ class Changes:
         return base
 
     def or_zero(self, rows: Ints) -> Tensor:
-        return self.over(self.values.new_zeros(*rows.shape, *self.values.shape[1:]), rows)
+        if not len(self.rows):
+            return self.values.new_zeros(*rows.shape, *self.values.shape[1:])
+        positions = self.rows.locate(rows)
+        found = take(self.values, positions.clip(min=0))
+        found[(positions < 0).nonzero()] = 0
+        return found
 
 
 def take(values: Tensor, positions: Ints) -> Tensor:

@@ -48,16 +48,24 @@ class SubgraphEngine(Engine):
             field = patched.upstream(field)
         return reached.rows, RowSet.of(field.rows, patched.fakes.rows)
 
-    def _edges_of(self, field: RowSet, injection: Injection) -> tuple[Tensor, Tensor]:
-        """The edges with an end in the field, and their numbers in the graph.
+    def _edges_of(self, field: RowSet, injection: Injection) -> tuple[Tensor, Tensor | None]:
+        """The edges with an end in the field and, for a model that reads edge values, their numbers in the graph.
 
         Those that leave the field end at one extra row instead, which keeps every degree right.
         """
-        real, added = field.rows[field.rows < self.graph.num_nodes], injection.edge_index.numpy()
-        numbers = distinct(np.concatenate([side.expand(real)[1] for side in self._edge_numbers]))
-        ends = field.locate(np.concatenate([self.graph.edge_index.numpy()[:, numbers], added], axis=1))
-        numbers = np.concatenate([numbers, np.full(added.shape[1], self.graph.edge_index.shape[1])])
-        return torch.from_numpy(np.where(ends < 0, len(field), ends)), torch.from_numpy(numbers)
+        graph, added, numbers = self.graph, injection.edge_index.numpy(), None
+        real = field.rows[field.rows < graph.num_nodes]
+        if self.model.reads_edge_values:
+            chosen = distinct(np.concatenate([side.expand(real)[1] for side in self._edge_numbers]))
+            parts = [graph.edge_index.numpy()[:, chosen]]
+            numbers = torch.from_numpy(np.append(chosen, np.full(added.shape[1], graph.edge_index.shape[1])))
+        else:
+            (receiver, senders), (sender, receivers) = graph.incoming.expand(real), graph.outgoing.expand(real)
+            leaves, loops = field.locate(receivers) < 0, np.repeat(real, graph.self_loops[real])
+            pairs = (senders, real[receiver]), (loops, loops), (real[sender[leaves]], receivers[leaves])
+            parts = [np.stack(pair) for pair in pairs]
+        ends = field.locate(np.concatenate([*parts, added], axis=1))
+        return torch.from_numpy(np.where(ends < 0, len(field), ends)), numbers
 
     @cached_property
     def _edge_numbers(self) -> list[Adjacency]:

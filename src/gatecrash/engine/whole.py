@@ -10,9 +10,8 @@ class WholeGraphEngine(Engine):
     way = "whole-graph"
 
     def wire(self, injection: Injection) -> Wired:
-        targets = torch.from_numpy(self.targets)
         return Wired(
-            torch.arange(len(targets)),
-            lambda features: real_scores(self.model, self.graph, injection, features).index_select(0, targets),
+            torch.arange(len(self.targets)),
+            lambda features: real_scores(self.model, self.graph, injection, features, self.targets),
             lambda: self.clean,
         )

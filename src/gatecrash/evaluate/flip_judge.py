@@ -91,7 +91,7 @@ class FlipJudge:
         return [probabilities(self._scores(injection)[flip.node], self.model.threshold) for injection in injections]
 
     def _scores(self, injection: Injection) -> Tensor:
-        return judged_scores(self.model, self.graph, injection)
+        return judged_scores(self.model, self.graph, injection, np.arange(self.graph.num_nodes))
 
 
 def probabilities(scores: Tensor, threshold: float | None) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import UNLABELLED, Graph
@@ -78,7 +79,7 @@ class Judge:
     def scores(self, injection: Injection) -> Tensor:
         """The targets' logits under an injection, which must be valid."""
         validate(injection, self.graph, self.budget)
-        return judged_scores(self.model, self.graph, injection)[self.aim.targets]
+        return judged_scores(self.model, self.graph, injection, self.aim.targets)
 
     def _verdict(self, scores: Tensor) -> Verdict:
         predictions, clean = scores.argmax(1), self.clean_scores
@@ -99,10 +100,10 @@ class Judge:
         )
 
 
-def judged_scores(model: Classifier, graph: Graph, injection: Injection) -> Tensor:
-    """The real nodes' logits, from the model's own forward pass over the whole graph."""
+def judged_scores(model: Classifier, graph: Graph, injection: Injection, nodes: Ints) -> Tensor:
+    """The sorted nodes' logits, from the model's own forward pass over the whole graph."""
     with torch.no_grad():
-        scores = real_scores(model, graph, injection)[: graph.num_nodes]
+        scores = real_scores(model, graph, injection, rows=nodes)
     if scores.isnan().any():
         raise InputError("The model's output holds NaN under a valid injection, so it cannot be scored.")
     return scores

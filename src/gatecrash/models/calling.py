@@ -23,9 +23,6 @@ class Call:
     edge_values: dict[str, Tensor] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
-    def __deepcopy__(self, _: object) -> "Call":
-        return self
-
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
         """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
         given = {}

@@ -10,6 +10,7 @@ from gatecrash.core.arrays import fingerprint
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import FakeEdge
+from gatecrash.core.scratch import joined
 from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.calling import possible_calls
 from gatecrash.models.copies import frozen_copy, private_copy
@@ -56,6 +57,11 @@ class Classifier(nn.Module):
         return self.model if type(self.model) is BuiltinModel else None
 
     @property
+    def is_plain_chain(self) -> bool:
+        """Known, without a probe, to be a chain of known layers that works row by row between them."""
+        return self.builtin is not None and self.builtin.is_plain_chain
+
+    @property
     def name(self) -> str:
         return type(self.model).__name__ if self.builtin is None else self.builtin.architecture.kind
 
@@ -91,7 +97,7 @@ def as_classifier(
     if type(model) is BuiltinModel:
         _check_fits(model, graph)
         call = possible_calls(model, graph, fake_edge)[0]
-        findings = Findings(Runner(call, dtype), notes=call.notes)
+        findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:
         findings = probe(model, graph, dtype, fake_edge)
     return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold).eval()
@@ -101,8 +107,10 @@ def with_model_classes(graph: Graph, model: nn.Module) -> Graph:
     """A graph without labels names no classes. The model says how many there are."""
     if graph.num_classes > 1:
         return graph
+    classifier = as_classifier(model, graph)
+    x, edges = (graph.x[:1], graph.edge_index[:, :0]) if classifier.is_plain_chain else (graph.x, graph.edge_index)
     with torch.no_grad():
-        return graph.with_classes(as_classifier(model, graph)(graph.x.clone(), graph.edge_index).shape[1])
+        return graph.with_classes(classifier(joined(x), joined(edges)).shape[1])
 
 
 def check_threshold(threshold: float | None, graph: Graph) -> None:

@@ -10,8 +10,10 @@ from torch_geometric.nn import MessagePassing
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import FakeEdge, Injection
+from gatecrash.core.scratch import joined
 from gatecrash.core.seeds import stream
 from gatecrash.models.calling import possible_calls
+from gatecrash.models.inference import is_large
 from gatecrash.models.interception import Interception, globally_seeded
 from gatecrash.models.readouts import Readout, explains, from_logits, from_probabilities, looks_like_probabilities
 from gatecrash.models.runner import Runner
@@ -57,14 +59,14 @@ def check_width(width: int, graph: Graph) -> None:
         raise InputError(f"The model gives {width:,} scores for a node, but the graph has {graph.num_classes} classes.")
 
 
-def _run(model: nn.Module, graph: Graph, runner: Runner) -> Tensor:
-    return runner(model, graph.x.clone(), graph.edge_index.clone())
+def _run(model: nn.Module, graph: Graph, runner: Runner, factor: float = 1.0) -> Tensor:
+    return runner(model, joined(graph.x).mul_(factor), joined(graph.edge_index))
 
 
 def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> tuple[Runner, Tensor]:
     errors = []
     for call in possible_calls(model, graph, fake_edge):
-        runner = Runner(call, dtype)
+        runner = Runner(call, dtype, graph.structure)
         try:
             output = _run(model, graph, runner)
         except Exception as error:
@@ -113,7 +115,7 @@ def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tup
         return as_logits
     note = "The model returns probabilities. They were turned into logits, so that saturation hides no weakness."
     with Interception() as seen:
-        once = _run(model, graph, Runner(runner.call, runner.dtype))
+        once = _run(model, graph, Runner(runner.call, runner.dtype, graph.structure))
     is_exact_already = seen.squash == "log_softmax" and not is_single and output.min() < 0
     if explains(seen.logits, once) and not is_exact_already:
         return replace(runner, unsquashes=True), from_logits, [note] * bool(output.min() >= 0)
@@ -130,7 +132,7 @@ def _may_be_log_of_softmax(output: Tensor) -> bool:
 def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
     """A logit may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
     with suppress(Exception):
-        far = torch.cat([runner(model, graph.x * factor, graph.edge_index) for factor in (FAR_OUT, -FAR_OUT)])
+        far = torch.cat([_run(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
         return bool(((far < 0) | (far > 1)).any())
     return False
 
@@ -143,7 +145,7 @@ def _trial_injection(graph: Graph) -> Injection:
 
 
 def _run_with(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, features: Tensor) -> Tensor:
-    return runner(model, torch.cat([graph.x, features]), torch.cat([graph.edge_index, trial.edge_index], dim=1))
+    return runner(model, joined(graph.x, features), joined(graph.edge_index, trial.edge_index, dim=1))
 
 
 def _check_takes_new_nodes(model: nn.Module, graph: Graph, runner: Runner, trial: Injection) -> None:
@@ -176,13 +178,18 @@ def _check_takes_new_nodes(model: nn.Module, graph: Graph, runner: Runner, trial
 
 def _check_reads_edges(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, output: Tensor) -> None:
     """A model that passes messages over a stored copy of the clean edges would look immune."""
-    x, scrambled = torch.cat([graph.x, trial.features]), torch.cat([graph.edge_index, trial.edge_index], dim=1)
-    scrambled[0] = (scrambled[0] + 1) % len(x)
+    x, scrambled = joined(graph.x, trial.features), joined(graph.edge_index, trial.edge_index, dim=1)
+    scrambled[0].add_(1).remainder_(len(x))
     if (output != output[0]).any() and runner(model, x, scrambled).equal(output):
         raise InputError("The model ignores the edges that it is given. Does it keep its own copy of the graph?")
 
 
 def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Readout, trial: Injection) -> bool:
+    if is_large(graph.edge_index):
+        # A pass with gradients is not chunked, and the linked nodes alone show whether there is one.
+        count = trial.num_nodes
+        graph = Graph(graph.rows(trial.edges[1].numpy()), trial.edges[:, :0], graph.y[:count])
+        trial = Injection(trial.features, torch.stack([count + torch.arange(count), torch.arange(count)]))
     features = trial.features.clone().requires_grad_()
     # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
     with suppress(RuntimeError, TypeError), torch.enable_grad():

@@ -1,12 +1,16 @@
 """One repeatable run of a model, from a graph to its raw output."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from gatecrash.core.structure import Structure
 from gatecrash.models.calling import Call
+from gatecrash.models.inference import wants_chunks
+from gatecrash.models.inference.chunked_layers import in_chunks
 from gatecrash.models.interception import Interception, globally_seeded
 
 
@@ -17,6 +21,7 @@ class Runner:
     Args:
         call: How its `forward` takes the graph.
         dtype: The type of its weights.
+        structure: The clean graph's, whose neighbour lists serve passes in chunks.
         skips_dropout: It leaves dropout on in evaluation mode.
         draws: If it is random in another way, how many fixed draws are averaged.
         unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
@@ -24,14 +29,19 @@ class Runner:
 
     call: Call
     dtype: torch.dtype
+    structure: Structure
     skips_dropout: bool = False
     draws: int = 0
     unsquashes: bool = False
 
+    def __deepcopy__(self, _: object) -> "Runner":
+        return self
+
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
         x = x.to(self.dtype)
         if not self.draws:
-            return self._once(model, x, edge_index, edges, None)
+            with in_chunks(model, self.structure) if wants_chunks(edge_index) else nullcontext():
+                return self._once(model, x, edge_index, edges, None)
         outputs = []
         for draw in range(self.draws):
             with globally_seeded(draw):

@@ -1,27 +1,21 @@
-"""Stand-ins for each type of message-passing layer that the incremental way supports."""
+"""Stand-ins answer one hop of a layer from caches of the clean graph."""
 
-from collections.abc import Callable
+from torch import Tensor
 
-from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, SAGEConv, SGConv
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.engine.standins.attention import AttentionStandIn
+from gatecrash.engine.standins.base import Hop, StandIn
+from gatecrash.engine.standins.linear import LinearStandIn
+from gatecrash.models.inference.attention import Attention
+from gatecrash.models.inference.form import Form
+from gatecrash.models.inference.sums import Sum
 
-from gatecrash.engine.standins import attention, sums
-from gatecrash.engine.standins.base import Hop, StandIn, UnsupportedError
-from gatecrash.models.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
+__all__ = ["Hop", "StandIn", "stand_in_for"]
 
-# From the layer, the graph, the layer's clean input and its other arguments to one stand-in for each hop.
-# Looked up by exact type, since a subclass may compute anything.
-STAND_INS: dict[type, Callable[..., list[StandIn]]] = {
-    GCNConv: sums.gcn,
-    SAGEConv: sums.sage,
-    ProjectFirstSAGEConv: sums.sage,
-    GraphConv: sums.graph_conv,
-    GINConv: sums.gin,
-    ProjectFirstGINConv: sums.gin,
-    SGConv: sums.sg,
-    ProjectFirstSGConv: sums.sg,
-    APPNP: sums.appnp,
-    GATConv: attention.gat,
-    GATv2Conv: attention.gat_v2,
-}
 
-__all__ = ["STAND_INS", "Hop", "StandIn", "UnsupportedError"]
+def stand_in_for(form: Form, graph: Graph, table: Tensor, rows: Ints) -> StandIn:
+    if isinstance(form, Sum):
+        return LinearStandIn(form, graph, table, rows)
+    assert isinstance(form, Attention)
+    return AttentionStandIn(form, graph, table, rows)

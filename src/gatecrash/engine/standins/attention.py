@@ -1,75 +1,37 @@
-"""Layers that take a softmax-weighted mean of their neighbours' messages."""
+"""The stand-in for attention."""
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, linear, pad
-from torch_geometric.nn import GATConv, GATv2Conv
 
-from gatecrash.core.arrays import Bools, Ints, stable_order
+from gatecrash.core.arrays import Ints, stable_order
 from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
 from gatecrash.core.sparse import Pattern, SparseMatrix
-from gatecrash.engine.patched import PatchedGraph
-from gatecrash.engine.rows import NO_ROWS, Changes, RowSet, take
-from gatecrash.engine.standins.base import EdgeSlope, Hop, StandIn, UnsupportedError
+from gatecrash.engine.rows import Changes, RowSet, take
+from gatecrash.engine.standins.base import EdgeSlope, Hop, StandIn
 from gatecrash.engine.standins.weighting import Weighting
+from gatecrash.models.inference.attention import LEAST_TOTAL, Attention, Parts, Pooled
 
 LARGEST_LOG_WEIGHT = 30.0
-# The peak's own weight is 1, so only a row without edges has a smaller total.
-LEAST_TOTAL = 0.5
+LARGEST_SHARE_TAKEN_OUT = 0.5
 EDGES_PER_PIECE = 2**17
-
-
-class Pooled(NamedTuple):
-    """Some of each row's edges, summed up for each head: the log of their total weight, and their mean."""
-
-    log_weight: Tensor
-    mean: Tensor
-
-
-class Parts(NamedTuple):
-    message: Tensor
-    as_sender: Tensor
-    as_receiver: Tensor
-    residual: Tensor
 
 
 class AttentionStandIn(StandIn):
     """Edges with no live end are pooled once for each wiring, and join each softmax as one more term.
 
-    A row whose real edges are all unchanged takes its pool from a cache. Any other is summed afresh, not taken
-    out of a cached sum: one term can hold nearly all of a softmax, and what remained would be rounding error.
+    A row's pool comes from a cache, with its changed senders taken out. If those held most of its softmax, what
+    remained would be largely rounding error, so that row is summed afresh, as is one that has changed itself.
     """
 
-    def __init__(self, layer: GATConv | GATv2Conv, graph: Graph, x: Tensor, maps: list[Tensor]) -> None:
-        if layer.aggr not in ("add", "sum"):
-            raise UnsupportedError(f"{type(layer).__name__} with aggr={layer.aggr}")
-        self.layer, self.heads, self.width = layer, layer.heads, layer.out_channels
-        self._weighting = Weighting(layer.add_self_loops)
-        if layer.res is not None:
-            maps = [*maps, layer.res.weight if layer.concat else layer.res.weight.repeat(self.heads, 1)]
-        self.weight = torch.cat(maps)
-        self.clean = self.project(x)
+    form: Attention
 
-        clean = PatchedGraph.of(graph, Injection.empty(graph))
-        pieces = np.array_split(np.arange(graph.num_nodes), graph.edge_index.shape[1] // EDGES_PER_PIECE + 1)
-        hops = [Hop(clean, NO_ROWS, RowSet(rows)) for rows in pieces]
-        pools = [self._pool_known(hop, *self._edges_into(hop, np.ones(len(hop.outputs), dtype=bool))) for hop in hops]
-        self._clean_pool = Pooled(*(torch.cat(parts) for parts in zip(*pools, strict=True)))
-
-    @abstractmethod
-    def _parts(self, projected: Tensor) -> Parts: ...
-
-    @abstractmethod
-    def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor: ...
-
-    def project(self, x: Tensor) -> Tensor:
-        return x @ self.weight.T
+    def __init__(self, form: Attention, graph: Graph, table: Tensor, rows: Ints) -> None:
+        self.form, self.heads, self.width = form, form.heads, form.width
+        super().__init__(graph, table, rows, Weighting(form.adds_loops), Weighting(form.adds_loops))
 
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
         cached, receiver, senders = self._edges(hop)
@@ -99,8 +61,8 @@ class AttentionStandIn(StandIn):
             return values.flatten(0, 1).index_select(0, entries).unflatten(0, (self.heads, -1)).transpose(0, 1)
 
         def aggregate(projected: Tensor) -> Tensor:
-            table = self._parts(torch.cat([projected, other_rows]))
-            scores = self._score(by_edge(table.as_sender, sender), by_edge(table.as_receiver, itself)).T.flatten()
+            table = self.form.parts(torch.cat([projected, other_rows]))
+            scores = self.form.score(by_edge(table.as_sender, sender), by_edge(table.as_receiver, itself)).T.flatten()
             peak = log_weight.scatter_reduce(0, softmax, scores.detach(), "amax").nan_to_num_(neginf=0)
             weights, settled_weight = (scores - peak.index_select(0, softmax)).exp_(), (log_weight - peak).exp_()
             total = settled_weight.scatter_add(0, softmax, weights)
@@ -112,11 +74,6 @@ class AttentionStandIn(StandIn):
 
         return aggregate
 
-    def finish(self, aggregate: Tensor) -> Tensor:
-        if not self.layer.concat:
-            aggregate = aggregate.unflatten(1, (self.heads, self.width)).mean(1)
-        return aggregate if self.layer.bias is None else aggregate + self.layer.bias
-
     def edge_slope(self, hop: Hop, aggregate: Tensor, gradient: Tensor) -> EdgeSlope:
         cached, *edges = self._edges(hop)
         pooled = self._pool_known(hop, edges[0], edges[1], cached)
@@ -125,109 +82,73 @@ class AttentionStandIn(StandIn):
         log_weight = Changes(hop.outputs, pooled.log_weight)
 
         def slope(senders: Ints, receivers: Ints) -> Tensor:
-            sent, received = (self._parts(self.projected(hop, rows)) for rows in (senders, receivers))
-            log_share = self._score(sent.as_sender, received.as_receiver) - log_weight.or_zero(receivers)
+            sent, received = (self._parts_of(hop, rows) for rows in (senders, receivers))
+            log_share = self.form.score(sent.as_sender, received.as_receiver) - log_weight.or_zero(receivers)
             carried = torch.einsum("...hc,...hc->...h", pull.or_zero(receivers), sent.message)
             return (log_share.clamp(max=LARGEST_LOG_WEIGHT).exp() * (carried - displaced.or_zero(receivers))).sum(-1)
 
         return slope
 
     def _edges(self, hop: Hop) -> tuple[Pooled, Ints, Ints]:
-        """The cached pools that still hold, and all other edges into the outputs, as `_edges_into` gives them."""
+        """What still holds of the cached pools, and all other edges, as (position in the outputs, sender)."""
         patched, rows = hop.patched, hop.outputs.rows
         changed = hop.live if hop.known is None else RowSet.of(hop.live.rows, hop.known.rows.rows)
-        _, receiver, is_new = patched.edges_between(changed, hop.outputs)
         is_stale = (changed.locate(rows) >= 0) | (patched.nodes(rows) >= patched.graph.num_nodes)
-        is_stale[receiver[~is_new]] = True
-        cached = Pooled(*(patched.cached(part, rows) for part in self._clean_pool))
-        stale = torch.from_numpy(is_stale)
+        sender, receiver, is_new = patched.edges_between(changed, hop.outputs)
+        old = np.flatnonzero(~is_new & ~is_stale[receiver])
+        receiver, senders = receiver[old], changed.rows[sender[old]]
+        cached, taken_out = self._without(hop, receiver, senders)
+        is_stale |= (taken_out.amax(1) > LARGEST_SHARE_TAKEN_OUT).numpy()
+        stale, fresh, kept = np.flatnonzero(is_stale), np.flatnonzero(~is_stale), ~is_stale[receiver]
         cached.log_weight[stale], cached.mean[stale] = -torch.inf, 0
-        return cached, *self._edges_into(hop, is_stale)
 
-    def _edges_into(self, hop: Hop, is_stale: Bools) -> tuple[Ints, Ints]:
-        """Stale outputs' edges and self-loops, and the others' new edges, as (position in the outputs, sender)."""
-        rows, stale, fresh = hop.outputs.rows, np.flatnonzero(is_stale), np.flatnonzero(~is_stale)
-        receiver, senders, _ = hop.patched.predecessors(rows[stale])
-        new_receiver, new_senders = hop.patched.new_predecessors(rows[fresh])
-        loops = np.repeat(stale, self._weighting.loops(hop.patched, rows[stale]))
+        stale_receiver, stale_senders, _ = patched.predecessors(rows[stale])
+        new_receiver, new_senders = patched.new_predecessors(rows[fresh])
+        loops = np.repeat(stale, self._weighting.loops(patched, rows[stale]))
         return (
-            np.concatenate([stale[receiver], fresh[new_receiver], loops]),
-            np.concatenate([senders, new_senders, rows[loops]]),
+            cached,
+            np.concatenate([receiver[kept], stale[stale_receiver], fresh[new_receiver], loops]),
+            np.concatenate([senders[kept], stale_senders, new_senders, rows[loops]]),
         )
 
-    def _pool_known(self, hop: Hop, receiver: Ints, senders: Ints, earlier: Pooled | None = None) -> Pooled:
-        distinct = RowSet.of(senders)
-        sent, received = (self._parts(self.projected(hop, rows.rows)) for rows in (distinct, hop.outputs))
-        if earlier is None:
-            mean = torch.zeros_like(received.message)
-            earlier = Pooled(mean.new_full(mean.shape[:2], -torch.inf), mean)
-        sender = distinct.locate(senders)
-        scores = self._score(take(sent.as_sender, sender), take(received.as_receiver, receiver))
-        return _pool(scores, take(sent.message, sender), torch.from_numpy(receiver), earlier)
+    def _without(self, hop: Hop, receiver: Ints, senders: Ints) -> tuple[Pooled, Tensor]:
+        """The outputs' cached pools without these edges of the clean graph, and the share that they held."""
+        pools = self.form.pooled(hop.patched.cached(self.summaries, hop.outputs.rows))
+        taken_out = torch.zeros_like(pools.log_weight)
+        if not len(senders):
+            return pools, taken_out
+        for owner, scores, messages in self._scored(replace(hop, known=None), receiver, senders):
+            shares = (scores - pools.log_weight.index_select(0, owner)).exp_()
+            taken_out.index_add_(0, owner, shares)
+            pools.mean.index_add_(0, owner, messages * shares[..., None], alpha=-1)
+        left = 1 - taken_out.clamp(max=LARGEST_SHARE_TAKEN_OUT)
+        return Pooled(pools.log_weight + left.log(), pools.mean / left[..., None]), taken_out
+
+    def _pool_known(self, hop: Hop, receiver: Ints, senders: Ints, pools: Pooled) -> Pooled:
+        for owner, scores, messages in self._scored(hop, receiver, senders):
+            pools = pools.extended(scores, messages, owner)
+        return pools
+
+    def _scored(self, hop: Hop, receiver: Ints, senders: Ints) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """The edges' receivers, scores and messages, a piece at a time."""
+        if not len(senders):
+            return
+        sending, receiving = RowSet.of(senders), RowSet.of(receiver)
+        sent, received = self._parts_of(hop, sending.rows), self._parts_of(hop, hop.outputs.rows[receiving.rows])
+        # Each piece is merged with every output's pool, so it has at least as many edges as there are outputs.
+        size = max(EDGES_PER_PIECE, len(hop.outputs))
+        for piece in (slice(start, start + size) for start in range(0, len(senders), size)):
+            sender, owner = sending.locate(senders[piece]), receiver[piece]
+            scores = self.form.score(take(sent.as_sender, sender), take(received.as_receiver, receiving.locate(owner)))
+            yield torch.from_numpy(owner), scores, take(sent.message, sender)
+
+    def _parts_of(self, hop: Hop, rows: Ints) -> Parts:
+        return self.form.parts(self.projected(hop, rows))
 
     def _residual_adder(self, hop: Hop, live_output: Ints) -> Callable[[Tensor, Tensor], Tensor]:
-        if self.layer.res is None:
+        if not self.form.has_own_term:
             return lambda mean, _: mean
         is_live = torch.from_numpy(live_output >= 0)
-        fixed = self._parts(self.projected(hop, hop.outputs.rows)).residual * ~is_live[:, None]
+        fixed = self._parts_of(hop, hop.outputs.rows).residual * ~is_live[:, None]
         owners, own = is_live.nonzero()[:, 0], live_output[live_output >= 0]
         return lambda mean, residual: (mean + fixed).index_add(0, owners, take(residual, own))
-
-
-class GATStandIn(AttentionStandIn):
-    def __init__(self, layer: GATConv, graph: Graph, x: Tensor) -> None:
-        if layer.lin is None:
-            raise UnsupportedError("GATConv with two input widths")
-        # Attention scores are linear in the input, so one product gives them along with the messages.
-        by_head = layer.lin.weight.view(layer.heads, layer.out_channels, -1)
-        scores = [torch.einsum("hcf,hc->hf", by_head, a[0]) for a in (layer.att_src, layer.att_dst)]
-        super().__init__(layer, graph, x, [layer.lin.weight, *scores])
-
-    def _parts(self, projected: Tensor) -> Parts:
-        sizes = [self.heads * self.width, self.heads, self.heads]
-        message, *others = projected.split([*sizes, projected.shape[-1] - sum(sizes)], dim=-1)
-        return Parts(message.unflatten(-1, (self.heads, self.width)), *others)
-
-    def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
-        return leaky_relu(as_sender + as_receiver, self.layer.negative_slope)
-
-
-class GATv2StandIn(AttentionStandIn):
-    def __init__(self, layer: GATv2Conv, graph: Graph, x: Tensor) -> None:
-        self._biases = None if layer.lin_l.bias is None else torch.cat([layer.lin_l.bias, layer.lin_r.bias])
-        super().__init__(layer, graph, x, [layer.lin_l.weight, layer.lin_r.weight])
-
-    def project(self, x: Tensor) -> Tensor:
-        biases = None if self._biases is None else pad(self._biases, (0, len(self.weight) - len(self._biases)))
-        return linear(x, self.weight, biases)
-
-    def _parts(self, projected: Tensor) -> Parts:
-        size = self.heads * self.width
-        *ends, residual = projected.split([size, size, projected.shape[-1] - 2 * size], dim=-1)
-        message, as_receiver = (end.unflatten(-1, (self.heads, self.width)) for end in ends)
-        return Parts(message, message, as_receiver, residual)
-
-    def _score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
-        mixed = leaky_relu(as_sender + as_receiver, self.layer.negative_slope, inplace=True)
-        return torch.einsum("...hc,hc->...h", mixed, self.layer.att[0])
-
-
-def gat(layer: GATConv, graph: Graph, x: Tensor, edge_attr: Tensor | None = None) -> list[StandIn]:
-    if edge_attr is not None and layer.lin_edge is not None:
-        raise UnsupportedError("attention that reads edge attributes")
-    return [GATStandIn(layer, graph, x)]
-
-
-def gat_v2(layer: GATv2Conv, graph: Graph, x: Tensor) -> list[StandIn]:
-    return [GATv2StandIn(layer, graph, x)]
-
-
-def _pool(scores: Tensor, messages: Tensor, receiver: Tensor, earlier: Pooled) -> Pooled:
-    """Extend each row's softmax by more edges."""
-    index = receiver[:, None].expand_as(scores)
-    peak = earlier.log_weight.scatter_reduce(0, index, scores.detach(), "amax").nan_to_num(neginf=0)
-    weights, earlier_weight = ((scores - peak.index_select(0, receiver)).exp(), (earlier.log_weight - peak).exp())
-    total = earlier_weight.index_add(0, receiver, weights)
-    summed = (earlier.mean * earlier_weight[..., None]).index_add(0, receiver, messages * weights[..., None])
-    # The peak's own weight is 1, so only a row without edges has a total of 0.
-    return Pooled(total.detach().log() + peak, summed / total.masked_fill(total == 0, 1)[..., None])

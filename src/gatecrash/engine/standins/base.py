@@ -3,19 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.scratch import filled
 from gatecrash.engine.patched import PatchedGraph
-from gatecrash.engine.rows import Changes, RowSet
+from gatecrash.engine.rows import Changes, RowReader, RowSet, take
+from gatecrash.engine.standins.weighting import Weighting
+from gatecrash.models.inference.form import Form
 
 EdgeSlope = Callable[[Ints, Ints], Tensor]
 """From senders and receivers, as rows that broadcast, to the loss's slope in each one-way edge's weight."""
-
-
-class UnsupportedError(Exception):
-    """The model does something that the incremental way cannot follow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,24 +36,36 @@ class Hop:
 
 
 class StandIn(ABC):
-    """One hop of a layer, split in three: `finish(aggregate(project(x)))`. Only the middle mixes rows."""
+    """Answers the middle of `form.finish(aggregate(form.project(x)))`, the only part that mixes rows.
+
+    `clean` reads real nodes' projections on the clean graph, and `summaries` their form's summaries. Those are
+    kept for `rows` only, and read as zero elsewhere.
+    """
+
+    form: Form
 
     reads_sender_degree = False
     """Whether a new edge at a node changes the messages that it sends along its old ones."""
 
-    clean: Tensor
-    """Every real row's projection on the clean graph."""
+    def __init__(self, graph: Graph, table: Tensor, rows: Ints, weighting: Weighting, degrees: Weighting) -> None:
+        self._weighting, self._degrees = weighting, degrees
+        self._clean_graph = PatchedGraph.of(graph, Injection.empty(graph))
+        inflow = weighting.inflow(self._clean_graph)
+        degree = degrees.clean_degree(self._clean_graph, np.arange(graph.num_nodes))
+        summarise = self.form.summariser(table, inflow, degree)
+        kept = filled(self.form.blocks(inflow, rows), lambda block: summarise(rows[block]))
+        self.clean: RowReader = partial(take, table)
+        self.summaries = partial(take, kept) if len(rows) == graph.num_nodes else Changes(RowSet(rows), kept).or_zero
 
-    @abstractmethod
-    def project(self, x: Tensor) -> Tensor:
-        """All that the layer computes from a row on its own, side by side."""
+    def clean_output(self, nodes: Ints, x: Tensor) -> Tensor:
+        """The hop's output for real nodes on the clean graph, where `x` is their input."""
+        degree = self._degrees.clean_degree(self._clean_graph, nodes)
+        own = self.form.project(x) if self.form.has_own_term else None
+        return self.form.finish(self.form.aggregate(self.summaries(nodes), degree, own))
 
     @abstractmethod
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
         """A function from the live rows' projections to the output rows' aggregates."""
-
-    def finish(self, aggregate: Tensor) -> Tensor:
-        return aggregate
 
     @abstractmethod
     def edge_slope(self, hop: Hop, aggregate: Tensor, gradient: Tensor) -> EdgeSlope:

@@ -1,11 +1,15 @@
 """The weights that a layer gives to links and to self-loops."""
 
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph import Graph
+from gatecrash.core.inflow import Inflow
 from gatecrash.engine.patched import PatchedGraph
+from gatecrash.models.inference.form import UnsupportedError
 
 
 class Weighting:
@@ -15,6 +19,9 @@ class Weighting:
 
     def __init__(self, adds_loops: bool) -> None:
         self.adds_loops = adds_loops
+
+    def inflow(self, clean: PatchedGraph) -> Inflow:
+        return Inflow((clean.graph.incoming,), self.loops(clean, np.arange(clean.graph.num_nodes)))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
         return np.ones(len(senders))
@@ -38,6 +45,8 @@ class GivenWeighting(Weighting):
 
     def __init__(self, adds_loops: bool, graph: Graph, weights: Tensor, new_loop: float = 1.0) -> None:
         super().__init__(adds_loops)
+        if weights.numel() != graph.edge_index.shape[1] + 1:
+            raise UnsupportedError("the model makes up its own edge weights")
         values, size = weights.double().numpy().ravel(), graph.num_nodes
         self.fake, values = float(values[-1]), values[:-1]
         source, target = graph.edge_index.numpy()
@@ -51,6 +60,10 @@ class GivenWeighting(Weighting):
         if adds_loops:
             self._loops[:] = new_loop
             self._loops[target[is_loop]] = values[is_loop]
+
+    def inflow(self, clean: PatchedGraph) -> Inflow:
+        receivers, senders, is_new = clean.predecessors(np.arange(clean.graph.num_nodes))
+        return replace(super().inflow(clean), weights=self.links(clean, senders, receivers, is_new))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
         pairs = patched.nodes(senders[~is_new]) * patched.graph.num_nodes + patched.nodes(receivers[~is_new])

@@ -1,0 +1,138 @@
+"""PyG's layers that take a softmax-weighted mean of their neighbours' messages."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu, linear, pad
+from torch_geometric.nn import GATConv, GATv2Conv
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.inflow import Inflow
+from gatecrash.models.inference.form import Form, Summariser, UnsupportedError
+
+# The peak's own weight is 1, so only a row without edges has a smaller total.
+LEAST_TOTAL = 0.5
+
+
+class Pooled(NamedTuple):
+    """Some of each row's edges, summed up for each head: the log of their total weight, and their mean."""
+
+    log_weight: Tensor
+    mean: Tensor
+
+    def extended(self, scores: Tensor, messages: Tensor, receiver: Tensor) -> "Pooled":
+        """With more edges in each row's softmax."""
+        peak = self.log_weight.scatter_reduce(0, receiver[:, None].expand_as(scores), scores, "amax")
+        peak.nan_to_num_(neginf=0)
+        weights, own_weight = (scores - peak.index_select(0, receiver)).exp_(), (self.log_weight - peak).exp_()
+        summed = (self.mean * own_weight[..., None]).index_add_(0, receiver, messages * weights[..., None])
+        total = own_weight.index_add_(0, receiver, weights)
+        return Pooled(total.log() + peak, summed.div_(total.clamp(min=LEAST_TOTAL)[..., None]))
+
+
+class Parts(NamedTuple):
+    message: Tensor
+    as_sender: Tensor
+    as_receiver: Tensor
+    residual: Tensor
+
+
+class Attention(Form):
+    """A row's summary is its `Pooled`, side by side."""
+
+    values_per_edge = 128
+
+    def __init__(self, layer: GATConv | GATv2Conv, maps: list[Tensor]) -> None:
+        if layer.aggr not in ("add", "sum"):
+            raise UnsupportedError(f"{type(layer).__name__} with aggr={layer.aggr}")
+        self.layer, self.heads, self.width = layer, layer.heads, layer.out_channels
+        self.adds_loops, self.has_own_term = layer.add_self_loops, layer.res is not None
+        if layer.res is not None:
+            maps = [*maps, layer.res.weight if layer.concat else layer.res.weight.repeat(self.heads, 1)]
+        self.weight = torch.cat(maps)
+
+    @abstractmethod
+    def parts(self, projected: Tensor) -> Parts: ...
+
+    @abstractmethod
+    def score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor: ...
+
+    def project(self, x: Tensor) -> Tensor:
+        return x @ self.weight.T
+
+    def message(self, projected: Tensor) -> Tensor:
+        return self.parts(projected).message.flatten(1)
+
+    def summariser(self, table: Tensor, inflow: Inflow, degree: np.ndarray) -> Summariser:
+        def summarise(rows: Ints) -> Tensor:
+            receiver, senders = map(torch.from_numpy, inflow.edges_into(rows))
+            sent, own = self.parts(table.index_select(0, senders)), self.parts(table[rows])
+            scores = self.score(sent.as_sender, own.as_receiver.contiguous().index_select(0, receiver))
+            nothing = Pooled(table.new_full((len(rows), self.heads), -torch.inf), torch.zeros_like(own.message))
+            pooled = nothing.extended(scores, sent.message, receiver)
+            return torch.cat([pooled.log_weight, pooled.mean.flatten(1)], dim=1)
+
+        return summarise
+
+    def pooled(self, summary: Tensor) -> Pooled:
+        return Pooled(summary[:, : self.heads], summary[:, self.heads :].unflatten(1, (self.heads, self.width)))
+
+    def aggregate(self, summary: Tensor, degree: np.ndarray, own: Tensor | None) -> Tensor:
+        mean = summary[:, self.heads :]
+        return mean.clone() if own is None else mean + self.parts(own).residual
+
+    def finish(self, aggregate: Tensor) -> Tensor:
+        if not self.layer.concat:
+            aggregate = aggregate.unflatten(1, (self.heads, self.width)).mean(1)
+        return aggregate if self.layer.bias is None else aggregate + self.layer.bias
+
+
+class Gat(Attention):
+    def __init__(self, layer: GATConv) -> None:
+        if layer.lin is None:
+            raise UnsupportedError("GATConv with two input widths")
+        # Attention scores are linear in the input, so one product gives them along with the messages.
+        by_head = layer.lin.weight.view(layer.heads, layer.out_channels, -1)
+        scores = [torch.einsum("hcf,hc->hf", by_head, a[0]) for a in (layer.att_src, layer.att_dst)]
+        super().__init__(layer, [layer.lin.weight, *scores])
+
+    def parts(self, projected: Tensor) -> Parts:
+        sizes = [self.heads * self.width, self.heads, self.heads]
+        message, *others = projected.split([*sizes, projected.shape[-1] - sum(sizes)], dim=-1)
+        return Parts(message.unflatten(-1, (self.heads, self.width)), *others)
+
+    def score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
+        return leaky_relu(as_sender + as_receiver, self.layer.negative_slope)
+
+
+class GatV2(Attention):
+    def __init__(self, layer: GATv2Conv) -> None:
+        self._biases = None if layer.lin_l.bias is None else torch.cat([layer.lin_l.bias, layer.lin_r.bias])
+        super().__init__(layer, [layer.lin_l.weight, layer.lin_r.weight])
+
+    def project(self, x: Tensor) -> Tensor:
+        biases = None if self._biases is None else pad(self._biases, (0, len(self.weight) - len(self._biases)))
+        return linear(x, self.weight, biases)
+
+    def parts(self, projected: Tensor) -> Parts:
+        size = self.heads * self.width
+        *ends, residual = projected.split([size, size, projected.shape[-1] - 2 * size], dim=-1)
+        message, as_receiver = (end.unflatten(-1, (self.heads, self.width)) for end in ends)
+        return Parts(message, message, as_receiver, residual)
+
+    def score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
+        mixed = leaky_relu(as_sender + as_receiver, self.layer.negative_slope, inplace=True)
+        return torch.einsum("...hc,hc->...h", mixed, self.layer.att[0])
+
+
+def gat(layer: GATConv, edge_attr: Tensor | None = None) -> list[Form]:
+    if edge_attr is not None and layer.lin_edge is not None:
+        raise UnsupportedError("attention that reads edge attributes")
+    return [Gat(layer)]
+
+
+def gat_v2(layer: GATv2Conv) -> list[Form]:
+    return [GatV2(layer)]

@@ -1,0 +1,165 @@
+"""Passes in chunks against the plain forward pass. Every limit is lowered, so that a small graph has many chunks."""
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    CLASSES,
+    FEATURES,
+    OTHER_LAYERS,
+    PYG_MODELS,
+    Branches,
+    Chain,
+    Pooling,
+    UserStyle,
+    awkward_graph,
+    builtin,
+    random_injection,
+    randomised,
+    weighted,
+    weighted_layers,
+)
+from torch import nn
+from torch_geometric.nn import GAT, GATConv, GCNConv, MessagePassing, SAGEConv, TAGConv, TransformerConv
+
+from gatecrash import InputError
+from gatecrash.core import arrays, scratch
+from gatecrash.engine import build_engine, patched, surgery
+from gatecrash.engine.base import real_scores
+from gatecrash.engine.standins import attention
+from gatecrash.models import inference
+from gatecrash.models.builtin import LAYERS
+from gatecrash.models.classifier import as_classifier
+from gatecrash.models.inference import chunked_layers, form
+
+F, C = FEATURES, CLASSES
+GRAPH = awkward_graph(1)
+INJECTION = random_injection(GRAPH, 1, 3, 12)
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    for module, limits in {
+        inference: {"LEAST_CHUNKED_EDGES": 50},
+        form: {"VALUES_PER_CHUNK": 4000},
+        chunked_layers: {"EDGES_PER_CHUNK": 30, "TRIAL_EDGES": 32},
+        arrays: {"VALUES_PER_BLOCK": 3000},
+        scratch: {"LEAST_MAPPED_BYTES": 1000},
+        surgery: {"MOST_KEPT_VALUES": 0},
+        patched: {"EDGES_PER_PIECE": 20},
+        attention: {"EDGES_PER_PIECE": 1},
+    }.items():
+        for name, value in limits.items():
+            monkeypatch.setattr(module, name, value)
+
+
+class OwnLayer(MessagePassing):
+    def __init__(self):
+        super().__init__(aggr="max", flow="target_to_source")
+        self.mix = nn.Linear(2 * F, F)
+
+    def forward(self, x, edge_index):
+        return self.propagate(edge_index, x=x, gate=(edge_index[0] % 3)[:, None] + 1)
+
+    def message(self, x_i, x_j, gate):
+        return gate * self.mix(torch.cat([x_i, x_j], dim=1))
+
+    def update(self, inputs, x):
+        return inputs - inputs.mean(0) + x
+
+
+class AcrossEdges(OwnLayer):
+    """Its messages depend on each other, so chunks would change them."""
+
+    def message(self, x_j):
+        return x_j - x_j.mean(0)
+
+
+class Reversed(Chain):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index.flip(0))
+
+
+KNOWN = {
+    **{kind: lambda kind=kind: builtin(kind) for kind in LAYERS},
+    **OTHER_LAYERS,
+    **PYG_MODELS,
+    "three layers": lambda: builtin("sage", layers=3),
+    "user style": lambda: UserStyle(layers=(GATConv, GCNConv, SAGEConv)),
+    "branches": Branches,
+    "pooling": Pooling,
+    "other edges": lambda: Reversed(GCNConv(F, 5, add_self_loops=False), GATConv(5, C, add_self_loops=False)),
+}
+OTHERS = {
+    "max": lambda: Chain(SAGEConv(F, 5, aggr="max"), TAGConv(5, C, K=2)),
+    "transformer": lambda: Chain(TransformerConv(F, C, heads=2, concat=False)),
+    "own layer": lambda: Chain(OwnLayer(), GCNConv(F, C)),
+}
+
+
+def plain_scores(model, graph=GRAPH, injection=INJECTION, field=None):
+    attacked = injection.apply(graph)
+    return model(attacked.x, attacked.edge_index, **({field: getattr(attacked, field)} if field else {})).detach()
+
+
+@pytest.mark.parametrize("name", KNOWN | OTHERS)
+def test_chunks_give_the_plain_pass_without_a_message_for_every_edge(name):
+    model, counts = randomised((KNOWN | OTHERS)[name], 0), [0]
+    expected, classifier = plain_scores(model), as_classifier(model, GRAPH)
+    for layer in classifier.modules():
+        if isinstance(layer, MessagePassing):
+            layer.register_message_forward_hook(lambda _, __, messages: counts.append(len(messages)))
+    rows = np.arange(1, 62, 3)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION), expected)
+        torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION, rows=rows), expected[rows])
+    assert max(counts) < GRAPH.edge_index.shape[1] / 2
+
+
+def test_a_layer_that_chunks_would_change_runs_whole():
+    model = randomised(lambda: Chain(AcrossEdges(), GCNConv(F, C)), 0)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(as_classifier(model, GRAPH), GRAPH, INJECTION), plain_scores(model))
+
+
+@pytest.mark.parametrize(
+    ("make", "field"), [(weighted_layers, "edge_weight"), (lambda: GAT(F, 8, 2, C, edge_dim=2), "edge_attr")]
+)
+def test_edge_values_follow_their_edges_into_chunks(make, field):
+    graph, model = weighted(GRAPH), randomised(make, 0)
+    classifier, expected = as_classifier(model, graph), plain_scores(model, graph, field=field)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(classifier, graph, INJECTION), expected)
+    torch.testing.assert_close(build_engine(classifier, graph, np.arange(60)).scores(INJECTION), expected[:60])
+
+
+@pytest.mark.parametrize("name", ["gcn", "gat", "sage", "appnp", "user style", "branches", "PyG's GATv2"])
+def test_an_engine_that_works_in_pieces_gives_the_same_answers(name, monkeypatch):
+    model, targets = randomised(KNOWN[name], 0), np.arange(0, 60, 2)
+    expected, fakes, partners = plain_scores(model)[targets], np.arange(60, 63)[:, None], np.arange(60)[None]
+
+    def slopes(engine):
+        return engine.link_gradient(INJECTION, lambda scores: scores.sin().sum())(fakes, partners)
+
+    engine = build_engine(model, GRAPH, targets, "incremental")
+    torch.testing.assert_close(engine.wire(INJECTION).scores(INJECTION.features), expected)
+    torch.testing.assert_close(engine.scores(INJECTION), expected)
+    in_pieces = slopes(engine)
+    monkeypatch.undo()
+    torch.testing.assert_close(in_pieces, slopes(build_engine(model, GRAPH, targets, "incremental")))
+
+
+def test_caches_leave_no_files_and_go_with_their_engine(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    before = set(scratch._mappings)
+    engine = build_engine(randomised(KNOWN["gcn"], 0), GRAPH, np.arange(60))
+    assert set(scratch._mappings) - before
+    assert not list(tmp_path.iterdir())
+    del engine
+    assert not set(scratch._mappings) - before
+
+
+def test_a_folder_that_cannot_hold_the_caches_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(InputError, match=r"gone.*TMPDIR"):
+        build_engine(randomised(KNOWN["gcn"], 0), GRAPH, np.arange(60))
