@@ -26,7 +26,6 @@ from gatecrash import InputError
 from gatecrash.core import arrays, scratch
 from gatecrash.engine import build_engine, patched, surgery
 from gatecrash.engine.base import real_scores
-from gatecrash.engine.standins import attention
 from gatecrash.models import inference
 from gatecrash.models.builtin import LAYERS
 from gatecrash.models.classifier import as_classifier
@@ -47,7 +46,6 @@ def small_chunks(monkeypatch):
         scratch: {"LEAST_MAPPED_BYTES": 1000},
         surgery: {"MOST_KEPT_VALUES": 0},
         patched: {"EDGES_PER_PIECE": 20},
-        attention: {"EDGES_PER_PIECE": 1},
     }.items():
         for name, value in limits.items():
             monkeypatch.setattr(module, name, value)

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
@@ -110,7 +111,7 @@ class _Retraining:
             except Exception as error:
                 raise InputError(f"Retraining by fit(data, seed) failed: {first_line(error)}.") from error
         classifier = as_classifier(model, attacked, threshold=setting.model.threshold)
-        return judged_scores(classifier, attacked, Injection.empty(attacked))
+        return judged_scores(classifier, attacked, Injection.empty(attacked), np.arange(attacked.num_nodes))
 
 
 def _fit_like(model: nn.Module | None) -> Fit:

@@ -1,6 +1,6 @@
 """The stand-in for attention."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,14 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints, stable_order
 from gatecrash.core.graph import Graph
-from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.core.sparse import Csr, Pattern, SparseMatrix
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.engine.standins.base import EdgeSlope, Hop, StandIn
 from gatecrash.engine.standins.weighting import Weighting
-from gatecrash.models.inference.attention import LEAST_TOTAL, Attention, Parts, Pooled
+from gatecrash.models.inference.attention import LEAST_TOTAL, Attention, Parts, Pooled, sums_by_head
 
 LARGEST_LOG_WEIGHT = 30.0
 LARGEST_SHARE_TAKEN_OUT = 0.5
-EDGES_PER_PIECE = 2**17
 
 
 class AttentionStandIn(StandIn):
@@ -35,42 +34,55 @@ class AttentionStandIn(StandIn):
 
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
         cached, receiver, senders = self._edges(hop)
-        live_output = hop.live.locate(hop.outputs.rows)
-        moves = (hop.live.locate(senders) >= 0) | (live_output >= 0)[receiver]
+        live_output, live_sender = hop.live.locate(hop.outputs.rows), hop.live.locate(senders)
+        moves = (live_sender >= 0) | (live_output >= 0)[receiver]
         settled = self._pool_known(hop, receiver[~moves], senders[~moves], cached)
 
-        # Each call reads from one table: the live rows, then the other ends of their edges.
-        order = np.flatnonzero(moves)[stable_order(receiver[moves])]
-        receiver, senders = receiver[order], senders[order]
-        ends = np.concatenate([senders, hop.outputs.rows[receiver]])
-        at = hop.live.locate(ends)
-        others = RowSet.of(ends[at < 0])
-        sender_at, receiver_at = np.split(np.where(at < 0, len(hop.live) + others.locate(ends), at), 2)
-        other_rows = self.projected(hop, others.rows)
-        add_residual = self._residual_adder(hop, live_output)
+        # Edges from live rows come first. The others have a live receiver: their scores move, but not their messages.
+        groups = np.flatnonzero(live_sender >= 0), np.flatnonzero(moves & (live_sender < 0))
+        from_live, from_fixed = (group[stable_order(receiver[group])] for group in groups)
+        fixed_senders, count, live = RowSet.of(senders[from_fixed]), len(hop.outputs), len(hop.live)
+        fixed_sender = fixed_senders.locate(senders[from_fixed])
+        fixed_messages, fixed_as_sender = (part.contiguous() for part in self._parts_of(hop, fixed_senders.rows)[:2])
+        own = self._parts_of(hop, hop.outputs.rows)
+        own_as_receiver, add_residual = own.as_receiver.contiguous(), self._residual_adder(own, live_output)
 
-        # One matrix holds every head's edges, head after head, so no message is ever copied for an edge.
-        heads, count = np.arange(self.heads)[:, None], len(hop.outputs)
-        sender_at, receiver_at = ((at * self.heads + heads).ravel() for at in (sender_at, receiver_at))
-        shape = self.heads * count, (len(hop.live) + len(others)) * self.heads
-        pattern = Pattern((heads * count + receiver).ravel(), sender_at, shape)
-        softmax, sender, itself = pattern.csr.rows, pattern.csr.columns, torch.from_numpy(receiver_at)
+        # A matrix holds every head's edges, head after head, so no message is ever copied for an edge.
+        heads = np.arange(self.heads)[:, None]
+
+        def entries(receivers: Ints, columns: Ints, size: int) -> Pattern:
+            rows, columns = (heads * count + receivers).ravel(), (columns * self.heads + heads).ravel()
+            return Pattern(rows, columns, (self.heads * count, self.heads * size))
+
+        live_pattern = entries(receiver[from_live], live_sender[from_live], live)
+        fixed_pattern = entries(receiver[from_fixed], fixed_sender, len(fixed_senders))
+        receiver = receiver[np.concatenate([from_live, from_fixed])]
+        sender_at = np.concatenate([live_sender[from_live], live + fixed_sender])
+        receiver_at = np.where(live_output < 0, live + np.arange(count), live_output)[receiver]
+        sender, itself = (torch.from_numpy((at * self.heads + heads).ravel()) for at in (sender_at, receiver_at))
+        softmax = torch.from_numpy((heads * count + receiver).ravel())
         log_weight, mean = (part.transpose(0, 1).flatten(0, 1).contiguous() for part in settled)
+        sizes = [len(from_live), len(from_fixed)]
 
-        def by_edge(values: Tensor, entries: Tensor) -> Tensor:
-            return values.flatten(0, 1).index_select(0, entries).unflatten(0, (self.heads, -1)).transpose(0, 1)
+        def by_edge(live_values: Tensor, fixed_values: Tensor, at: Tensor) -> Tensor:
+            values = torch.cat([live_values, fixed_values]).flatten(0, 1)
+            return values.index_select(0, at).unflatten(0, (self.heads, -1)).transpose(0, 1)
 
         def aggregate(projected: Tensor) -> Tensor:
-            table = self.form.parts(torch.cat([projected, other_rows]))
-            scores = self.form.score(by_edge(table.as_sender, sender), by_edge(table.as_receiver, itself)).T.flatten()
+            parts = self.form.parts(projected)
+            ends = (
+                by_edge(parts.as_sender, fixed_as_sender, sender),
+                by_edge(parts.as_receiver, own_as_receiver, itself),
+            )
+            scores = self.form.score(*ends).T.flatten()
             peak = log_weight.scatter_reduce(0, softmax, scores.detach(), "amax").nan_to_num_(neginf=0)
             weights, settled_weight = (scores - peak.index_select(0, softmax)).exp_(), (log_weight - peak).exp_()
             total = settled_weight.scatter_add(0, softmax, weights)
-            summed = (SparseMatrix(pattern, weights) @ table.message.flatten(0, 1)).addcmul_(
-                mean, settled_weight[:, None]
-            )
-            means = summed * total.clamp(min=LEAST_TOTAL).reciprocal()[:, None]
-            return add_residual(means.view(self.heads, count, self.width).transpose(0, 1).flatten(1), table.residual)
+            live_weights, fixed_weights = weights.view(self.heads, sum(sizes)).split(sizes, dim=1)
+            summed = SparseMatrix(live_pattern, live_weights.flatten()) @ parts.message.flatten(0, 1)
+            summed += SparseMatrix(fixed_pattern, fixed_weights.flatten()) @ fixed_messages.flatten(0, 1)
+            means = summed.addcmul_(mean, settled_weight[:, None]) * total.clamp(min=LEAST_TOTAL).reciprocal()[:, None]
+            return add_residual(means.view(self.heads, count, self.width).transpose(0, 1).flatten(1), parts.residual)
 
         return aggregate
 
@@ -117,38 +129,34 @@ class AttentionStandIn(StandIn):
         taken_out = torch.zeros_like(pools.log_weight)
         if not len(senders):
             return pools, taken_out
-        for owner, scores, messages in self._scored(replace(hop, known=None), receiver, senders):
-            shares = (scores - pools.log_weight.index_select(0, owner)).exp_()
-            taken_out.index_add_(0, owner, shares)
-            pools.mean.index_add_(0, owner, messages * shares[..., None], alpha=-1)
-        left = 1 - taken_out.clamp(max=LARGEST_SHARE_TAKEN_OUT)
-        return Pooled(pools.log_weight + left.log(), pools.mean / left[..., None]), taken_out
+        edges, scores, messages = self._scored(replace(hop, known=None), receiver, senders)
+        shares = (scores - pools.log_weight.index_select(0, edges.rows)).exp_()
+        left = 1 - taken_out.index_add_(0, edges.rows, shares).clamp(max=LARGEST_SHARE_TAKEN_OUT)
+        mean = (pools.mean - sums_by_head(edges, shares, messages)).div_(left[..., None])
+        return Pooled(pools.log_weight + left.log(), mean), taken_out
 
     def _pool_known(self, hop: Hop, receiver: Ints, senders: Ints, pools: Pooled) -> Pooled:
-        for owner, scores, messages in self._scored(hop, receiver, senders):
-            pools = pools.extended(scores, messages, owner)
-        return pools
+        return pools.extended(*self._scored(hop, receiver, senders)) if len(senders) else pools
 
-    def _scored(self, hop: Hop, receiver: Ints, senders: Ints) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """The edges' receivers, scores and messages, a piece at a time."""
-        if not len(senders):
-            return
+    def _scored(self, hop: Hop, receiver: Ints, senders: Ints) -> tuple[Csr, Tensor, Tensor]:
+        """The edges sorted by receiver, their scores, and the messages that their columns point to."""
         sending, receiving = RowSet.of(senders), RowSet.of(receiver)
         sent, received = self._parts_of(hop, sending.rows), self._parts_of(hop, hop.outputs.rows[receiving.rows])
-        # Each piece is merged with every output's pool, so it has at least as many edges as there are outputs.
-        size = max(EDGES_PER_PIECE, len(hop.outputs))
-        for piece in (slice(start, start + size) for start in range(0, len(senders), size)):
-            sender, owner = sending.locate(senders[piece]), receiver[piece]
-            scores = self.form.score(take(sent.as_sender, sender), take(received.as_receiver, receiving.locate(owner)))
-            yield torch.from_numpy(owner), scores, take(sent.message, sender)
+        edges = Pattern(receiver, sending.locate(senders), (len(hop.outputs), len(sending))).csr
+        as_receiver = take(received.as_receiver.contiguous(), receiving.locate(edges.rows.numpy()))
+        return (
+            edges,
+            self.form.score(sent.as_sender.contiguous().index_select(0, edges.columns), as_receiver),
+            sent.message,
+        )
 
     def _parts_of(self, hop: Hop, rows: Ints) -> Parts:
         return self.form.parts(self.projected(hop, rows))
 
-    def _residual_adder(self, hop: Hop, live_output: Ints) -> Callable[[Tensor, Tensor], Tensor]:
+    def _residual_adder(self, own: Parts, live_output: Ints) -> Callable[[Tensor, Tensor], Tensor]:
         if not self.form.has_own_term:
             return lambda mean, _: mean
         is_live = torch.from_numpy(live_output >= 0)
-        fixed = self._parts_of(hop, hop.outputs.rows).residual * ~is_live[:, None]
-        owners, own = is_live.nonzero()[:, 0], live_output[live_output >= 0]
-        return lambda mean, residual: (mean + fixed).index_add(0, owners, take(residual, own))
+        fixed = own.residual * ~is_live[:, None]
+        owners, at = is_live.nonzero()[:, 0], live_output[live_output >= 0]
+        return lambda mean, residual: (mean + fixed).index_add(0, owners, take(residual, at))

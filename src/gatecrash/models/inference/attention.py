@@ -1,6 +1,7 @@
 """PyG's layers that take a softmax-weighted mean of their neighbours' messages."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from torch_geometric.nn import GATConv, GATv2Conv
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.inflow import Inflow
+from gatecrash.core.scratch import joined
+from gatecrash.core.sparse import Csr, Pattern, sum_rows
 from gatecrash.models.inference.form import Form, Summariser, UnsupportedError
 
 # The peak's own weight is 1, so only a row without edges has a smaller total.
@@ -23,14 +26,24 @@ class Pooled(NamedTuple):
     log_weight: Tensor
     mean: Tensor
 
-    def extended(self, scores: Tensor, messages: Tensor, receiver: Tensor) -> "Pooled":
+    def extended(self, edges: Csr, scores: Tensor, messages: Tensor) -> "Pooled":
         """With more edges in each row's softmax."""
-        peak = self.log_weight.scatter_reduce(0, receiver[:, None].expand_as(scores), scores, "amax")
-        peak.nan_to_num_(neginf=0)
-        weights, own_weight = (scores - peak.index_select(0, receiver)).exp_(), (self.log_weight - peak).exp_()
-        summed = (self.mean * own_weight[..., None]).index_add_(0, receiver, messages * weights[..., None])
-        total = own_weight.index_add_(0, receiver, weights)
+        over_rows = partial(torch.segment_reduce, offsets=edges.pointers, unsafe=True)
+        peak = torch.maximum(self.log_weight, over_rows(scores, "max", initial=-torch.inf)).nan_to_num_(neginf=0)
+        weights, own_weight = (scores - peak.index_select(0, edges.rows)).exp_(), (self.log_weight - peak).exp_()
+        total = sum_rows(weights, torch.arange(len(weights)), edges.pointers).add_(own_weight)
+        summed = torch.addcmul(sums_by_head(edges, weights, messages), self.mean, own_weight[..., None])
         return Pooled(total.log() + peak, summed.div_(total.clamp(min=LEAST_TOTAL)[..., None]))
+
+
+def sums_by_head(edges: Csr, weights: Tensor, messages: Tensor) -> Tensor:
+    """From weights (edge, head) and messages (sender, head, width) to (receiver, head, width), in one product."""
+    count, heads = weights.shape
+    head = torch.arange(heads)[:, None]
+    pointers = pad((edges.pointers[1:] + count * head).flatten(), (1, 0))
+    rows = (edges.columns * heads + head).flatten()
+    sums = sum_rows(messages.flatten(0, 1).contiguous(), rows, pointers, weights.T.flatten())
+    return sums.view(heads, -1, messages.shape[2]).transpose(0, 1)
 
 
 class Parts(NamedTuple):
@@ -67,12 +80,17 @@ class Attention(Form):
         return self.parts(projected).message.flatten(1)
 
     def summariser(self, table: Tensor, inflow: Inflow, degree: np.ndarray) -> Summariser:
+        # Senders are read at random, which is far faster from tables of their own.
+        parts = self.parts(table)
+        messages = joined(parts.message)
+        as_sender = messages if parts.as_sender is parts.message else joined(parts.as_sender)
+
         def summarise(rows: Ints) -> Tensor:
-            receiver, senders = map(torch.from_numpy, inflow.edges_into(rows))
-            sent, own = self.parts(table.index_select(0, senders)), self.parts(table[rows])
-            scores = self.score(sent.as_sender, own.as_receiver.contiguous().index_select(0, receiver))
-            nothing = Pooled(table.new_full((len(rows), self.heads), -torch.inf), torch.zeros_like(own.message))
-            pooled = nothing.extended(scores, sent.message, receiver)
+            edges = Pattern(*inflow.edges_into(rows), (len(rows), len(table))).csr
+            as_receiver = parts.as_receiver[rows].index_select(0, edges.rows)
+            scores = self.score(as_sender.index_select(0, edges.columns), as_receiver)
+            nothing = Pooled(table.new_full((1, 1), -torch.inf), table.new_zeros(1, 1, 1))
+            pooled = nothing.extended(edges, scores, messages)
             return torch.cat([pooled.log_weight, pooled.mean.flatten(1)], dim=1)
 
         return summarise
