@@ -6,6 +6,7 @@ A layer is first tried on a few edges both ways. If the two differ, or anything 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,9 @@ def _by_forms(forms: list[Form], x: Tensor, inflow: Inflow) -> Tensor:
     every = np.arange(len(x))
     blocks = row_blocks(len(x), max(x.shape[1], VALUES_PER_ROW))
     table = filled(blocks, lambda block: forms[0].project(x[block]))
-    for form, then in zip(forms, [*(later.project for later in forms[1:]), nn.Identity()], strict=True):
-        table = form.outputs(table, inflow, every, then)
-    return table
+    for form, later in pairwise(forms):
+        table = form.outputs(table, inflow, every, later.project)
+    return forms[-1].outputs(table, inflow, every, nn.Identity())
 
 
 def _propagate(
