@@ -13,8 +13,7 @@ from gatecrash.cli.main import main
 from gatecrash.core import arrays
 from gatecrash.data import limits, spill
 from gatecrash.data.layouts import arrays as text
-from gatecrash.data.tables import screening
-from gatecrash.data.tables.columns import Columns
+from gatecrash.data.tables import columns, database, screening
 from gatecrash.metrics.summary import summarise
 
 NODES = """SELECT {id} AS id, i % 3 AS label, (hash(i) % 1000 / 7)::FLOAT AS score, nullif(hash(i, 1) % 5, 0) AS posts,
@@ -30,6 +29,8 @@ def in_small_pieces(monkeypatch):
     monkeypatch.setattr(arrays, "VALUES_PER_BLOCK", 200)
     monkeypatch.setattr(spill, "MOST_BYTES_HELD", 300)
     monkeypatch.setattr(text, "CHARACTERS_PER_PART", 100)
+    monkeypatch.setattr(columns, "ROWS_FOR_A_SHORT_CUT", 0)
+    monkeypatch.setattr(database, "MEGABYTES", 1)
     monkeypatch.setattr(screening, "ROWS_GLANCED_AT", 10)
 
 
@@ -70,8 +71,8 @@ def test_tables_in_pieces_give_what_reading_every_cell_as_text_does(
 ):
     source = tables(tmp_path / "tables", suffix, prefix, values)
     with monkeypatch.context() as patch:
-        patch.setattr(Columns, "numbers", lambda *_: None)
-        patch.setattr(Columns, "_small_integers", lambda *_: None)
+        patch.setattr(columns.Columns, "numbers", lambda *_: None)
+        patch.setattr(columns.Columns, "_small_integers", lambda *_: None)
         expected = gatecrash.load(source, directed=directed)
     for words in ("self-loop", "repeated", "unknown ids", "gives the class away", "tells the classes apart", "median"):
         assert any(words in note for note in expected.notes)

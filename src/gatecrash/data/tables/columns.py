@@ -7,19 +7,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.data import limits
 from gatecrash.data.spill import Spool, collect, look_up
 from gatecrash.data.tables.cells import Cells
+from gatecrash.data.tables.database import Database
 from gatecrash.data.tables.numbers import MISSING
 
 NUMBER_TYPE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 VECTOR_TYPE = re.compile(rf"({NUMBER_TYPE.pattern})\[\d*\]")
 # A Python string takes about as much memory as so many numbers.
 TEXT_WIDTH = 8
+# In a shorter column of text, a further query costs more than it saves.
+ROWS_FOR_A_SHORT_CUT = 5_000
 LARGEST_LOOKED_UP = 2**26
 # Without leading zeros, which may mark a code.
 _PLAIN_NUMBER = r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
@@ -28,7 +30,7 @@ _PLAIN_NUMBER = r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
 class Columns:
     """Of the table `cells`, whose columns are c0, c1 and so on. DuckDB keeps rows in the order of insertion."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, separator: str) -> None:
+    def __init__(self, database: Database, separator: str) -> None:
         self._database, self._separator = database, separator
         self._types = [row[1] for row in database.execute("DESCRIBE cells").fetchall()]
         self._rows: int = self._one_row("coalesce(max(rowid) + 1, 0)")[0]
@@ -46,6 +48,8 @@ class Columns:
             return self._vectors(cell)
         if NUMBER_TYPE.fullmatch(kind):
             return _in_range(self._parts(f"coalesce(CAST({cell} AS DOUBLE), 'nan'::DOUBLE)"))
+        if self._rows < ROWS_FOR_A_SHORT_CUT:
+            return None
         # Between semicolons, the point in 1.234 may separate thousands. Any other cell becomes infinite.
         pattern = r"[+-]?(0|[1-9][0-9]*)" if self._separator == ";" else _PLAIN_NUMBER
         gaps = ", ".join(f"'{word}'" for word in sorted(MISSING))
@@ -66,7 +70,8 @@ class Columns:
     def _small_integers(self, column: int) -> Cells | None:
         """Node numbers and the like, for which a table by value does the work of a dictionary."""
         kind, cell = self._types[column], f"c{column}"
-        if kind != "VARCHAR" and not (NUMBER_TYPE.fullmatch(kind) and "INT" in kind):
+        may_be_whole = kind == "VARCHAR" or (NUMBER_TYPE.fullmatch(kind) and "INT" in kind)
+        if not may_be_whole or self._rows < ROWS_FOR_A_SHORT_CUT:
             return None
         number = f"TRY_CAST({cell} AS BIGINT)"
         is_plain = f"CAST({number} AS VARCHAR) = {cell}" if kind == "VARCHAR" else f"{number} IS NOT NULL"

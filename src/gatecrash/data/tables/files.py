@@ -22,14 +22,13 @@ from gatecrash.data.reading import reading
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.cells import UNNAMED, Table, clean
 from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
+from gatecrash.data.tables.database import Database
 from gatecrash.data.wording import count, quote
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".content", ".cites", ".edges", ".edgelist", ".nodes")
 # On a tie the earlier one wins, since commas and spaces also turn up inside cells.
 SEPARATORS = "\t;|, "
 SAMPLE_ROWS = 50
-# While converting, DuckDB spills what is past this. As it reads a file, it also holds a batch of every column.
-MEGABYTES, MEGABYTES_PER_COLUMN = 96, 1
 
 
 def table_suffix(path: Path) -> str:
@@ -38,17 +37,15 @@ def table_suffix(path: Path) -> str:
 
 def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]], bool] = lambda _: True) -> Table:
     """`is_header` says whether the first full row of a text file names the columns."""
-    database = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-    )
-    database.execute("SET enable_progress_bar = false")
+    if spill_folder():
+        announce(f"Reading {path.name}")
+    database = Database()
     with reading(path), tempfile.TemporaryDirectory(dir=spill_folder()) as scratch:
         plain = _unzipped(path, Path(scratch))
         if table_suffix(path) in (".parquet", ".pq"):
             headers, separator = _load_parquet(database, plain), ""
         else:
             separator, width = _shape(plain, path.name)
-            _bound_memory(database, path, width)
             try:
                 _load_text(database, plain, separator, width)
             except duckdb.InvalidInputException as error:
@@ -58,18 +55,9 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
             _check_line_breaks(database, path.name, separator, width, notes)
             headers = _take_header(database, path.name, width, is_header, notes)
 
-    if spill_folder():
-        database.execute(f"SET memory_limit = '{MEGABYTES}MB'")
     columns = Columns(database, separator)
     headers = [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)]
     return Table(path.name, headers, lru_cache(maxsize=4)(columns.cells), separator, columns.numbers)
-
-
-def _bound_memory(database: duckdb.DuckDBPyConnection, path: Path, width: int) -> None:
-    if folder := spill_folder():
-        announce(f"Reading {path.name}")
-        database.execute("SET temp_directory = ?", [tempfile.mkdtemp(dir=folder)])
-        database.execute(f"SET threads = 1; SET memory_limit = '{MEGABYTES + MEGABYTES_PER_COLUMN * width}MB'")
 
 
 def _unzipped(path: Path, scratch: Path) -> Path:
@@ -81,14 +69,13 @@ def _unzipped(path: Path, scratch: Path) -> Path:
     return scratch / path.stem
 
 
-def _load_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> list[str]:
+def _load_parquet(database: Database, path: Path) -> list[str]:
     source, parameters = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(path))]
     described = database.execute(f"DESCRIBE SELECT * FROM {source}", parameters).fetchall()
     headers = [clean(row[0]) for row in described]
     limits.require_at_most(len(headers), limits.MAX_COLUMNS, f"columns in {path.name}")
     [(rows,)] = database.execute(f"SELECT count(*) FROM {source}", parameters).fetchall()
     limits.require_in_memory(rows * len(headers), limits.MAX_FEATURE_VALUES, f"cells in {path.name}")
-    _bound_memory(database, path, len(headers))
     types = [
         row[1] if NUMBER_TYPE.fullmatch(row[1]) or VECTOR_TYPE.fullmatch(row[1]) else "VARCHAR" for row in described
     ]
@@ -117,7 +104,7 @@ def _shape(path: Path, name: str) -> tuple[str, int]:
     return separator, width
 
 
-def _load_text(database: duckdb.DuckDBPyConnection, path: Path, separator: str, width: int) -> None:
+def _load_text(database: Database, path: Path, separator: str, width: int) -> None:
     """A missing cell is NULL and an empty one is not, and one more column catches what a long row has left over."""
     columns = ", ".join(f"'c{column}': 'VARCHAR'" for column in range(width + 1))
     database.execute(
@@ -128,9 +115,7 @@ def _load_text(database: duckdb.DuckDBPyConnection, path: Path, separator: str, 
     )
 
 
-def _check_line_breaks(
-    database: duckdb.DuckDBPyConnection, name: str, separator: str, width: int, notes: list[str]
-) -> None:
+def _check_line_breaks(database: Database, name: str, separator: str, width: int, notes: list[str]) -> None:
     """A quote that is never closed makes one cell of the rows after it."""
     columns = ", ".join(f"c{column}" for column in range(width))
     rows = database.execute(f"SELECT {columns} FROM cells WHERE contains(concat({columns}), chr(10))").fetchall()
@@ -150,7 +135,7 @@ def _is_full(cells: Sequence[str | None], left_over: str | None) -> bool:
 
 
 def _take_header(
-    database: duckdb.DuckDBPyConnection, name: str, width: int, is_header: Callable[[list[str]], bool], notes: list[str]
+    database: Database, name: str, width: int, is_header: Callable[[list[str]], bool], notes: list[str]
 ) -> list[str]:
     """Remove blank rows, titles and the header from the cells, and check that the rest are whole rows."""
     everything = ", ".join(f"c{column}" for column in range(width + 1))
