@@ -1,13 +1,15 @@
 import statistics
 from dataclasses import fields
+from functools import partial
 
+import pytest
 from scipy import stats
 
 from gatecrash.attacks import ATTACKS
 from gatecrash.data.generated import generate
 from gatecrash.data.named import NAMED
-from gatecrash.studies import papers
-from gatecrash.studies.papers import r_nia
+from gatecrash.studies import papers, spectrum_cell
+from gatecrash.studies.papers import r_nia, r_nia_figures
 from gatecrash.studies.papers.r_nia_paper import GRAPHS, PAIRS, TABLE_1
 from gatecrash.studies.spec import Study
 from gatecrash.studies.tables import Outcome
@@ -37,7 +39,12 @@ def test_the_full_study_has_every_cell_of_table_1_and_tunes_on_other_seeds():
     assert all((cell.attack_name == "coverage") == ("coverage" in grid) for grid, cell in CELLS)
 
 
-def test_verdicts_come_from_paired_differences_with_the_seed_as_the_unit():
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr(r_nia_figures, "png", lambda figure: b"")
+
+
+def test_verdicts_come_from_paired_differences_with_the_seed_as_the_unit(undrawn):
     margin_gains = (0.020, 0.025, 0.027)
 
     def accuracy(cell):
@@ -55,7 +62,7 @@ def test_verdicts_come_from_paired_differences_with_the_seed_as_the_unit():
     assert rows["R-NIA beats every baseline"][1].strip() == "fails"
 
 
-def test_what_was_not_run_is_marked():
+def test_what_was_not_run_is_marked(undrawn):
     outcomes = invented(("table-1-family", "table-2-flickr", "figure-5-adversarial-coverage"), lambda cell: 0.5)
     outcomes += [o for o in invented("table-2-large", lambda cell: 0.25) if o.cell.graph.source == "aminer"]
     page, figures = r_nia.page(outcomes)
@@ -67,8 +74,13 @@ def test_what_was_not_run_is_marked():
 
 def test_the_quick_study_draws_every_table_and_figure(monkeypatch, tmp_path):
     monkeypatch.setitem(NAMED, "cora", lambda: generate(nodes=120, edges=250, features=16, classes=3))
+    monkeypatch.setattr(spectrum_cell, "spectrum", partial(spectrum_cell.spectrum, probes=1, steps=5))
     content = papers.packaged_study("r-nia", quick=True).model_dump()
+    # Every kind of cell stays, but not the repeats of the slowest attacks.
+    content["grid"] = [g for g in content["grid"] if "coverage" not in g["name"] or g["name"] == "table-1-coverage"]
     for grid in content["grid"]:
+        if grid["name"].startswith("table-1"):
+            del grid["surrogates"][1:]
         for model in (*grid["models"], *grid["surrogates"]):
             model.update(epochs=2, hidden=8)
         for budget in grid["budgets"] if grid["attacks"] else []:

@@ -54,6 +54,9 @@ def _table_1(outcomes: Outcomes) -> str:
     parts = [f"Surrogate→victim. {over(outcomes)} The paper's figures are in brackets."]
     for graph in GRAPHS:
         some, attacks = outcomes.where(graph=graph), [*TABLE_1[graph], *EXTRA_ROWS]
+        if not some:
+            parts.append(f"{graph.title()}: {NOT_RUN}.")
+            continue
         rows = _pair_rows(some, attacks, TABLE_1[graph])
         parts.append(table([graph.title(), *PAIR_HEADERS], [*rows, ["Strongest on one surrogate", *_strongest(some)]]))
     return "\n\n".join(parts)

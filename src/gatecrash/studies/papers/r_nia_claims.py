@@ -24,7 +24,6 @@ CLAIMS: dict[str, Contrasts] = {
     "Margin beats cross-entropy": _with_both_steps(("maa", "pgd")),
     "The cosine term helps": _with_both_steps(("mda", "maa"), ("mdta", "mta")),
     "ℓ2 beats sign steps": [*((f"{a}-l2", a) for a in ("pgd", "maa", "mta", "mda", "mdta")), ("r-nia", "r-nia-linf")],
-    "Gradient wiring helps": [("r-nia", "mdta-l2"), ("r-nia-linf", "mdta")],
     "Perturbed weights transfer better": PERTURBATION,
 }
 
@@ -47,7 +46,8 @@ def claims(table_1: Outcomes) -> str:
     ]
     rows.append(["R-NIA beats every baseline", *(text for found in on_all for text in ("", found))])
     rows += [_row(f"… {baseline}", table_1, [("r-nia", baseline)]) for baseline in BASELINES]
-    rows.append(_row("Not in the paper: coverage beats R-NIA", table_1, [("coverage", "r-nia")]))
+    rows.append(_row("Also: gradient wiring beats random", table_1, [("r-nia", "mdta-l2"), ("r-nia-linf", "mdta")]))
+    rows.append(_row("Also: coverage beats R-NIA", table_1, [("coverage", "r-nia")]))
     return (
         "Points by which accuracy is lower with the claimed ingredient than without it, over the rows of Table 1 that "
         f"differ in that alone. {over(table_1)} The same difference in the paper's table is in brackets. A claim holds "

@@ -13,9 +13,8 @@ from gatecrash.metrics.hessian import Spectrum
 from gatecrash.studies.papers.drawing import new_figure, png
 from gatecrash.studies.papers.outcomes import Outcomes
 from gatecrash.studies.papers.r_nia import COMPARED, MODEL_LETTERS
-from gatecrash.studies.papers.r_nia_paper import GRAPHS
 
-COLOURS = {"pgd": "#777777", "mta": "#CC79A7", "mda": "#E69F00", "r-nia": "#0072B2", "coverage": "#D55E00"}
+COLOURS = {"pgd": "#777777", "mta": "#CC79A7", "mda": "#E69F00", "r-nia": "#0072B2", "coverage": "#009E73"}
 ABLATIONS = {
     "rho": "ρ",
     "gamma": "γ",
@@ -109,7 +108,9 @@ def _robust_models(outcomes: Outcomes) -> Figure:
 
 
 def _cad(outcomes: Outcomes) -> Figure:
-    figure, panels = new_figure(len(GRAPHS), "Success against detectability, GCN→GCN: means over the seeds", 12)
+    graphs = outcomes.values("graph")
+    title = "Success against detectability, GCN→GCN: means over the seeds"
+    figure, panels = new_figure(len(graphs), title, 2 + 5 * len(graphs))
     figure.set_figheight(5)
     attacks = outcomes.values("attack")
     # Many attacks fall on nearly one point, so names beside the points would hide each other.
@@ -117,11 +118,11 @@ def _cad(outcomes: Outcomes) -> Figure:
         style: dict[str, Any] = {"marker": "os^D"[number // 7 % 4], "color": f"C{number % 7}", "s": 36, "alpha": 0.8}
         if attack in COMPARED:
             style = {"marker": dict(zip(COMPARED, "XP*", strict=True))[attack], "color": "black", "s": 90, "zorder": 0}
-        for axes, graph in zip(panels, GRAPHS, strict=True):
+        for axes, graph in zip(panels, graphs, strict=True):
             if some := outcomes.where(graph=graph, attack=attack):
                 cad, accuracy = (statistics.fmean(some.figures(name)) for name in ("cad", "accuracy"))
                 axes.scatter(cad, 100 * (1 - accuracy), label=attack, linewidths=0, **style)
-    for axes, graph in zip(panels, GRAPHS, strict=True):
+    for axes, graph in zip(panels, graphs, strict=True):
         axes.set(title=graph.title(), xlabel="CAD: the mean distance from a fake row to the nearest real one")
     panels[0].set_ylabel("Success: 100 − accuracy, %")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=8)
