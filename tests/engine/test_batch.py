@@ -85,7 +85,9 @@ def check_link_gradients(make, seed, size, fakes, directed):
     graph, model = weighted(awkward_graph(seed)), randomised(make, seed)
     batch, nodes = random_batch(graph, seed, size, fakes, directed), np.arange(graph.num_nodes)
     engine, weights = build_engine(model, graph, nodes), torch.randn(size, CLASSES, dtype=torch.float64)
-    table = engine.link_gradient_apart(batch, lambda scores: (scores * weights).sum())
+    table_for = engine.link_gradient_apart(batch, lambda scores: (scores * weights).sum())
+    table = table_for(nodes)
+    torch.testing.assert_close(table_for(nodes[1::3]), table[..., 1::3])
     for i, target in enumerate(batch.targets):
         slope = engine.link_gradient(batch.injection(i, graph), lambda z, i=i, t=target: z[t] @ weights[i])
         torch.testing.assert_close(table[i], slope(graph.num_nodes + np.arange(fakes)[:, None], nodes[None]))

@@ -1,7 +1,10 @@
 """Picks the fastest way whose outputs match the model's real forward pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +18,6 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
 from gatecrash.engine.base import Engine, real_scores
 from gatecrash.engine.incremental import IncrementalEngine
-from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.subgraph import SubgraphEngine
 from gatecrash.engine.surgery import OpenedModel
 from gatecrash.engine.whole import WholeGraphEngine
@@ -25,6 +27,8 @@ WAYS = (IncrementalEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
 TOLERANCE = 1e-4
 EXTRA_HOPS_TRIED = 4
 LARGEST_USEFUL_FIELD = 0.9
+
+Way = TypeVar("Way", bound=Engine)
 
 
 def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None = None) -> Engine:
@@ -38,34 +42,57 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
             opened = OpenedModel(model, graph, targets)
             return IncrementalEngine(model, graph, targets, opened.clean, opened, same_rows=False)
         clean = real_scores(model, graph, Injection.empty(graph), rows=targets)
-        probes = [(probe, real_scores(model, graph, probe, rows=targets)) for probe in _probes(graph, targets)]
-        for engine in _candidates(model, graph, targets, clean, way, probes[0][0]):
-            # The model's code runs on inputs that it was not written for, so any error only means "not this way".
-            with suppress(Exception):
-                if all(_matches(engine, probe, expected) for probe, expected in probes):
-                    return engine
-    if way not in (None, WholeGraphEngine.way):
+        probes = _probes(graph, targets)
+        candidates: list[Iterable[Engine]] = []
+        if way in (None, IncrementalEngine.way):
+            candidates.append(_incremental_engines(model, graph, targets, clean))
+        if way in (None, SubgraphEngine.way):
+            candidates.append(_subgraph_engines(model, graph, targets, clean, None if way else probes[0]))
+        engine = _first_match(model, graph, targets, probes, chain(*candidates))
+    if engine is None and way not in (None, WholeGraphEngine.way):
         raise InputError(f"The {way} way does not reproduce this model's forward pass.")
-    return WholeGraphEngine(model, graph, targets, clean)
+    return engine or WholeGraphEngine(model, graph, targets, clean)
 
 
-def _candidates(
-    model: Classifier, graph: Graph, targets: Ints, clean: Tensor, way: str | None, smallest: Injection
-) -> Iterator[Engine]:
-    if way in (None, IncrementalEngine.way):
+def subgraph_engine(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> SubgraphEngine | None:
+    """The subgraph way, if the model is local at these targets."""
+    if model.is_plain_chain:
+        return SubgraphEngine(model, graph, targets, clean, _count_hops(model, graph))
+    probes = _probes(graph, targets)
+    with torch.no_grad():
+        return _first_match(model, graph, targets, probes, _subgraph_engines(model, graph, targets, clean, probes[0]))
+
+
+def _first_match(
+    model: Classifier, graph: Graph, targets: Ints, probes: list[Injection], candidates: Iterable[Way]
+) -> Way | None:
+    expected = cache(lambda probe: real_scores(model, graph, probe, rows=targets))
+    for engine in candidates:
+        # The model's code runs on inputs that it was not written for, so any error only means "not this way".
         with suppress(Exception):
-            opened = OpenedModel(model, graph, targets)
-            for same_rows in (False, True):
-                yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
-    if way in (None, SubgraphEngine.way):
-        least = max(_count_hops(model, graph), 1)
-        for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
-            engine = SubgraphEngine(model, graph, targets, clean, hops)
-            # A field that holds nearly every node saves nothing, and would match even a non-local model.
-            field = engine.field(PatchedGraph.of(graph, smallest))[1]
-            if way is None and len(field) > LARGEST_USEFUL_FIELD * graph.num_nodes:
-                return
-            yield engine
+            if all(_matches(engine, probe, expected(probe)) for probe in probes):
+                return engine
+    return None
+
+
+def _incremental_engines(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> Iterator[Engine]:
+    with suppress(Exception):
+        opened = OpenedModel(model, graph, targets)
+        for same_rows in (False, True):
+            yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
+
+
+def _subgraph_engines(
+    model: Classifier, graph: Graph, targets: Ints, clean: Tensor, smallest: Injection | None
+) -> Iterator[SubgraphEngine]:
+    """With ever more hops, until even the smallest injection's field is too large."""
+    least = max(_count_hops(model, graph), 1)
+    for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
+        engine = SubgraphEngine(model, graph, targets, clean, hops)
+        # A field that holds nearly every node saves nothing, and would match even a non-local model.
+        if smallest and len(engine.field(smallest, engine.reached(smallest))) > LARGEST_USEFUL_FIELD * graph.num_nodes:
+            return
+        yield engine
 
 
 def _count_hops(model: Classifier, graph: Graph) -> int:

@@ -1,6 +1,6 @@
 """The incremental way: the clean graph is computed once, and an injection recomputes only what it changes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -98,27 +98,31 @@ class IncrementalEngine(Engine):
             scores.append(self._pass(patched, levels, part)(part.features))
         return torch.cat(scores)
 
-    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Tensor:
-        """The slope of a loss on `scores_apart`, as (injection, fake node, real node). Keep the batch small."""
-        real = self.graph.num_nodes
+    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
+        """From sorted real nodes to the slope of a loss on `scores_apart`, as (injection, fake node, real node)."""
         if not self._opened.stand_ins:
-            return self.clean.new_zeros(len(batch), batch.num_fakes, real)
+            return lambda nodes: self.clean.new_zeros(len(batch), batch.num_fakes, len(nodes))
         batch = batch.compact()
         patched, scope = self._apart(batch)
         levels = self._receptive_levels(patched, scope)
         slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
         fakes = patched.fakes.rows.reshape(len(batch), -1)
-
-        # A far partner only sends its clean message to the fake node, so one product covers every copy.
-        if batch.directed:
-            table = self.clean.new_zeros(*fakes.shape, real)
-        else:
-            table = slope(len(batch) * patched.stride + np.arange(real)[None, None], fakes[..., None])
         near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels)).rows
-        copy, node = np.divmod(near[patched.nodes(near) < real], patched.stride)
-        partners, own_fakes = (copy * patched.stride + node)[:, None], fakes[copy]
-        table[copy, :, node] = slope(own_fakes, partners) + (0 if batch.directed else slope(partners, own_fakes))
-        return table
+
+        def table_for(nodes: Ints) -> Tensor:
+            # A far partner only sends its clean message to the fake node, so one product covers every copy.
+            if batch.directed:
+                table = self.clean.new_zeros(*fakes.shape, len(nodes))
+            else:
+                table = slope(len(batch) * patched.stride + nodes[None, None], fakes[..., None])
+            column = RowSet(nodes).locate(patched.nodes(near))
+            partners, column = near[column >= 0], column[column >= 0]
+            copy, partners = partners // patched.stride, partners[:, None]
+            inwards = 0 if batch.directed else slope(partners, fakes[copy])
+            table[copy, :, column] = slope(fakes[copy], partners) + inwards
+            return table
+
+        return table_for
 
     def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
         traces: list[Trace] = []

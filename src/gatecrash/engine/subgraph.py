@@ -1,5 +1,6 @@
 """The model's own forward pass on the receptive field of the targets that an injection can reach."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -26,27 +27,38 @@ class SubgraphEngine(Engine):
         self.hops = hops
 
     def wire(self, injection: Injection) -> Wired:
+        reached = self.reached(injection)
+        return Wired(
+            torch.from_numpy(self._targets.locate(reached)), self.on_field(injection, reached), lambda: self.clean
+        )
+
+    def reached(self, injection: Injection) -> Ints:
+        """The targets that can change."""
         patched = PatchedGraph.of(self.graph, injection)
-        reached, field = self.field(patched)
+        changed = patched.touched
+        for left in range(self.hops - 1, -1, -1):
+            changed = patched.downstream(changed, None if left else self._targets)
+        return self._targets.among(changed.rows)
+
+    def field(self, injection: Injection, nodes: Ints) -> RowSet:
+        """The rows that the sorted nodes need, and the fake ones."""
+        patched, field = PatchedGraph.of(self.graph, injection), RowSet(nodes)
+        for _ in range(self.hops):
+            field = patched.upstream(field)
+        return RowSet.of(field.rows, patched.fakes.rows)
+
+    def on_field(self, injection: Injection, nodes: Ints) -> Callable[[Tensor], Tensor]:
+        """From the fake features to the logits of any sorted real nodes. It reads nothing but the graph."""
+        field = self.field(injection, nodes)
         edge_index, edges = self._edges_of(field, injection)
         real = field.rows[: len(field) - injection.num_nodes]
         x, outside = self.graph.rows(real), self.graph.rows(np.zeros(1, dtype=np.int64))
-        positions = field.locate(reached)
+        positions = field.locate(nodes)
 
         def forward(features: Tensor) -> Tensor:
             return take(self.model(torch.cat([x, features.to(x.dtype), outside]), edge_index, edges), positions)
 
-        return Wired(torch.from_numpy(self._targets.locate(reached)), forward, lambda: self.clean)
-
-    def field(self, patched: PatchedGraph) -> tuple[Ints, RowSet]:
-        """The targets that can change, and the rows that they and the fake nodes need."""
-        changed = patched.touched
-        for _ in range(self.hops):
-            changed = patched.downstream(changed)
-        field = reached = RowSet(self._targets.among(changed.rows))
-        for _ in range(self.hops):
-            field = patched.upstream(field)
-        return reached.rows, RowSet.of(field.rows, patched.fakes.rows)
+        return forward
 
     def _edges_of(self, field: RowSet, injection: Injection) -> tuple[Tensor, Tensor | None]:
         """The edges with an end in the field and, for a model that reads edge values, their numbers in the graph.

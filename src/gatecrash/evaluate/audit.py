@@ -17,6 +17,7 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import announce, track
+from gatecrash.core.scratch import release_pages
 from gatecrash.core.seeds import stream
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.evaluate.conclude import conclude, rare_class_aim
@@ -144,6 +145,8 @@ class AuditPlan:
                 problem = self._problem(access, judge, aim, runs)
                 problem.surrogates = surrogates.setdefault(access == WhiteBox.access, problem.surrogates)
                 runs += [self._run(*attack, problem, judge) for attack in track(attacks, f"{access} attacks")]
+                # Its engines' caches go before the next problem's are made.
+                del problem
         return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, [*judge.model.notes, *notes])
 
     @property
@@ -189,6 +192,7 @@ class AuditPlan:
         injection = attack(problem, stream(self.seed, "attack", name, *purpose))
         seconds = round(time.perf_counter() - started, 3)
         queries = problem.queries if isinstance(problem, Query) else None
+        release_pages()
         verdict, settings = judge(injection), settings_of(attack)
         return Run(name, problem.access, settings, problem.way, seconds, verdict, injection, queries, at_rare_class)
 

@@ -1,6 +1,7 @@
 """From judged runs to a result: the findings, their curves and details, and the gates."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate
 
 from gatecrash.core.arrays import Ints
@@ -37,10 +38,11 @@ def conclude(
 
     nothing = Run(NO_ATTACK, runs[0].access, {}, None, 0.0, judge.clean, Injection.empty(judge.graph))
     runs, judged = list(runs), [nothing, *runs]
+    staged = cache(lambda run, subject: [nothing, *stages(run, judge, subjects[subject][2])])
     # Adding nothing, or only part of an injection, is within the budget too. Where that beats every run, it
     # becomes one.
     while True:
-        curves = [[nothing, *stages(_strongest(runs, harm), judge, wanted)] for _, harm, wanted in subjects]
+        curves = [staged(_strongest(runs, harm), subject) for subject, (_, harm, _) in enumerate(subjects)]
         judged += [stage for curve in curves for stage in curve]
         leaders = dict.fromkeys(_strongest([*runs, *judged], harm) for _, harm, _ in subjects)
         if all(leader in runs for leader in leaders):

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.engine.rows import RowSet
 from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.run import PART, Run
 
@@ -38,7 +39,10 @@ def _credit(injection: Injection, graph: Graph, flipped: Ints) -> np.ndarray:
     links = coo_array(
         (np.ones(real.sum()), (partners[real], fakes[real] - graph.num_nodes)), (graph.num_nodes, injection.num_nodes)
     ).tocsr()
-    owners, neighbours = graph.incoming.expand(flipped)
+    linked = distinct(partners[real])
+    sender, receivers = graph.outgoing.expand(linked)
+    owners = RowSet(flipped).locate(receivers)
+    owners, neighbours = owners[owners >= 0], linked[sender[owners >= 0]]
     weights = 1 / (graph.incoming.degree(neighbours) + 1)
     second_hop = coo_array((weights, (owners, neighbours)), (len(flipped), graph.num_nodes)).tocsr()
     # Products with vectors only, so that no matrix of targets by fake nodes is formed.

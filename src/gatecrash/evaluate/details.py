@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from torch import Tensor
 
 from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.selection import ids_of
-from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.judge import Judge, Outcome
 from gatecrash.evaluate.record import Record
 from gatecrash.evaluate.run import Run
-from gatecrash.metrics.margins import margins
 
+MARGIN_DIGITS = 4
 NEIGHBOURS_DRAWN = 8
 FAKES_DRAWN = 5
 CLEAREST_DEGREE = 5
@@ -27,9 +26,11 @@ class Predictions(Record):
     margins: tuple[float, ...]
 
     @classmethod
-    def of(cls, scores: Tensor, labels: Tensor) -> "Predictions":
-        leads = margins(scores, labels).nan_to_num().tolist()
-        return cls(classes=tuple(scores.argmax(1).tolist()), margins=tuple(float(f"{lead:.4g}") for lead in leads))
+    def of(cls, outcome: Outcome) -> "Predictions":
+        leads = outcome.margins.float().nan_to_num().double().numpy()
+        scale = 10 ** (MARGIN_DIGITS - 1 - np.floor(np.log10(np.where(leads, np.abs(leads), 1))))
+        rounded = (leads * scale).round() / scale
+        return cls(classes=tuple(outcome.classes.tolist()), margins=tuple(rounded.tolist()))
 
 
 class DrawnNode(Record):
@@ -80,10 +81,10 @@ class Details(Record):
             ids=tuple(ids_of(graph, targets)),
             labels=tuple(graph.y[targets].tolist()),
             degrees=tuple(graph.incoming.degree(targets).tolist()),
-            clean=Predictions.of(judge.clean_scores, judge.labels),
+            clean=Predictions.of(judge.clean_outcome),
             injections=tuple(
                 InjectionDetails(
-                    predictions=Predictions.of(judge.scores(run.injection), judge.labels),
+                    predictions=Predictions.of(judge.outcome(run.injection)),
                     neighbourhood=_neighbourhood(graph, targets, run, wanted, prefix),
                 )
                 for run, wanted in featured
@@ -120,8 +121,8 @@ def _neighbourhood(graph: Graph, targets: Ints, run: Run, wanted: Ints, prefix: 
 
 def _clearest(graph: Graph, flipped: Ints, partners: Ints) -> Ints:
     """The flipped target that draws best: close to a fake node, with a handful of neighbours."""
-    owners, neighbours = graph.incoming.expand(flipped)
-    is_close = np.isin(flipped, partners) | (np.bincount(owners, np.isin(neighbours, partners), len(flipped)) > 0)
+    linked = distinct(partners[partners < graph.num_nodes])
+    is_close = np.isin(flipped, np.concatenate([linked, graph.outgoing.expand(linked)[1]]))
     return flipped[np.lexsort([np.abs(graph.incoming.degree(flipped) - CLEAREST_DEGREE), ~is_close])[:1]]
 
 

@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
-from gatecrash.evaluate.judge import judged_scores
+from gatecrash.engine.choice import subgraph_engine
+from gatecrash.evaluate.judge import judged_scores, without_nan
 from gatecrash.metrics.degree_test import DegreeTest
 from gatecrash.models.classifier import Classifier
+from gatecrash.models.inference import is_large
+
+NODES_PROBED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +73,24 @@ class Flip:
 
 
 class FlipJudge:
-    """Checks each injection against the threat, then runs the model's own forward pass on the whole graph."""
+    """Checks each injection against the threat, then runs the model's own forward pass.
+
+    That covers the whole graph or, on a large graph and for a model that is local, the node's receptive field.
+    """
 
     def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
         self.model = model
         self.graph = graph
         self.budget = budget
-        self.clean = self._scores(Injection.empty(graph))
+        self.clean = judged_scores(model, graph, Injection.empty(graph), np.arange(graph.num_nodes))
         self.graph = graph.with_classes(self.clean.shape[1])
         self._degree_test = DegreeTest(graph)
+        sample = np.arange(0, graph.num_nodes, max(graph.num_nodes // NODES_PROBED, 1))
+        self._local = subgraph_engine(model, graph, sample, self.clean[sample]) if is_large(graph.edge_index) else None
 
     def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
         validate(injection, self.graph, self.budget.sparing(np.array([node])))
-        scores = self._scores(injection)[node]
+        scores = self._scores(injection, node)
         clean, attacked = (probabilities(values, self.model.threshold) for values in (self.clean[node], scores))
         after, degree_test = int(scores.argmax()), self._degree_test(injection)
         return Flip(node, before, to, clean, attacked, after, degree_test, injection, self.model.threshold)
@@ -88,10 +98,13 @@ class FlipJudge:
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""
         injections = (replace(flip.injection, edges=flip.injection.edges[:, : n + 1]) for n in range(flip.edges))
-        return [probabilities(self._scores(injection)[flip.node], self.model.threshold) for injection in injections]
+        return [probabilities(self._scores(injection, flip.node), self.model.threshold) for injection in injections]
 
-    def _scores(self, injection: Injection) -> Tensor:
-        return judged_scores(self.model, self.graph, injection, np.arange(self.graph.num_nodes))
+    def _scores(self, injection: Injection, node: int) -> Tensor:
+        if self._local is None:
+            return judged_scores(self.model, self.graph, injection, np.array([node]))[0]
+        with torch.no_grad():
+            return without_nan(self._local.on_field(injection, np.array([node]))(injection.features))[0]
 
 
 def probabilities(scores: Tensor, threshold: float | None) -> tuple[float, ...]:

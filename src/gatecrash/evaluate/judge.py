@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Ints, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import UNLABELLED, Graph
@@ -15,7 +17,7 @@ from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
 from gatecrash.engine.base import real_scores
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
-from gatecrash.metrics.margins import share
+from gatecrash.metrics.margins import margins, share
 from gatecrash.models.classifier import Classifier, as_classifier
 
 NOTICEABLE_CHANGE = 1e-5
@@ -46,6 +48,13 @@ class Verdict:
     pr_auc: float | None
 
 
+class Outcome(NamedTuple):
+    """For each target: the predicted class, and the logit of its label less the best other."""
+
+    classes: Tensor
+    margins: Tensor
+
+
 class Judge:
     """It takes no shortcut and trusts no attack: every reported figure comes from here.
 
@@ -64,10 +73,18 @@ class Judge:
         self._labelled = graph.y[aim.targets] != UNLABELLED
         self.labels = torch.where(self._labelled, graph.y[aim.targets], self.clean_scores.argmax(1))
         self.positive_class = positive_class(self.graph)
-        self.clean = self._verdict(self.clean_scores)
+        self._outcomes: WeakKeyDictionary[Injection, Outcome] = WeakKeyDictionary()
+        self.clean_outcome = self._outcome(self.clean_scores)
+        self.clean = self._verdict(self.clean_scores, self.clean_outcome)
 
     def __call__(self, injection: Injection) -> Verdict:
-        return self._verdict(self.scores(injection))
+        scores = self.scores(injection)
+        self._outcomes[injection] = self._outcome(scores)
+        return self._verdict(scores, self._outcomes[injection])
+
+    def outcome(self, injection: Injection) -> Outcome:
+        """From the injection's last judging, if it has had one."""
+        return self._outcomes.get(injection) or self._outcome(self.scores(injection))
 
     @cached_property
     def white_box_graph(self) -> Graph:
@@ -81,29 +98,40 @@ class Judge:
         validate(injection, self.graph, self.budget)
         return judged_scores(self.model, self.graph, injection, self.aim.targets)
 
-    def _verdict(self, scores: Tensor) -> Verdict:
-        predictions, clean = scores.argmax(1), self.clean_scores
+    def _outcome(self, scores: Tensor) -> Outcome:
+        leads = [margins(scores[rows], self.labels[rows]) for rows in row_blocks(*scores.shape)]
+        return Outcome(scores.argmax(1), torch.cat(leads))
+
+    def _verdict(self, scores: Tensor, outcome: Outcome) -> Verdict:
+        predictions, before, clean = outcome.classes, self.clean_outcome.classes, self.clean_scores
         met = self.aim.met(predictions, self.labels)
-        flipped = met & ~self.aim.met(clean.argmax(1), self.labels)
-        reached = (scores - clean).abs().amax(1) > NOTICEABLE_CHANGE * clean.abs().amax(1)
+        flipped = met & ~self.aim.met(before, self.labels)
+        reached = torch.cat([_differ(scores[rows], clean[rows]) for rows in row_blocks(*scores.shape)])
         known, truth = self._labelled, self.labels[self._labelled]
-        roc_auc, pr_auc = ranking_areas(scores[known], truth, self.positive_class)
+        roc_auc, pr_auc = ranking_areas(scores if known.all() else scores[known], truth, self.positive_class)
         return Verdict(
             accuracy=share(predictions[known] == truth) if len(truth) else None,
             success=share(met),
             flipped=tuple(self.aim.targets[flipped.numpy()].tolist()),
             reached=int((reached | flipped).sum()),
-            changed=int((predictions != clean.argmax(1)).sum()),
+            changed=int((predictions != before).sum()),
             recall=recalls(predictions[known], truth, self.graph.num_classes),
             roc_auc=roc_auc,
             pr_auc=pr_auc,
         )
 
 
+def _differ(scores: Tensor, clean: Tensor) -> Tensor:
+    return (scores - clean).abs().amax(1) > NOTICEABLE_CHANGE * clean.abs().amax(1)
+
+
 def judged_scores(model: Classifier, graph: Graph, injection: Injection, nodes: Ints) -> Tensor:
     """The sorted nodes' logits, from the model's own forward pass over the whole graph."""
     with torch.no_grad():
-        scores = real_scores(model, graph, injection, rows=nodes)
-    if scores.isnan().any():
+        return without_nan(real_scores(model, graph, injection, rows=nodes))
+
+
+def without_nan(scores: Tensor) -> Tensor:
+    if scores.amax().isnan():
         raise InputError("The model's output holds NaN under a valid injection, so it cannot be scored.")
     return scores

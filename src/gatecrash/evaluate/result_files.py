@@ -72,7 +72,7 @@ def save(result: Result, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     check_apart(folder, result.setting.graph.source)
     record, files = describe(result)
-    files[RESULT_FILE] = record.model_dump_json(indent=1).encode()
+    files[RESULT_FILE] = _with_short_lists(record.model_dump_json(indent=1).encode())
     files |= {name: content for name, view in VIEWS.items() if (content := view(result)) is not None}
     older: set[str] = set()
     with suppress(InputError):
@@ -95,6 +95,11 @@ def load_result(folder: str | PathLike[str]) -> Result:
     victim = load_model(folder / record.model_file) if record.model_file else None
     details = _read_details(folder / record.details_file)
     return Result(record.setting, record.clean, runs, record.findings, details, record.gates, record.notes, victim)
+
+
+def _with_short_lists(indented: bytes) -> bytes:
+    """Each list of whole numbers on one line, since a line for every target would bury the rest."""
+    return re.sub(rb"\[\n[\s\d,]+\]", lambda numbers: numbers[0].translate(None, b" \n"), indented)
 
 
 def _read_details(path: Path) -> Details:

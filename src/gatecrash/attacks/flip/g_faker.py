@@ -41,7 +41,7 @@ class GFaker(Learning):
             embedded = network.embed(graph)
 
         batches = []
-        for pairs in problem.groups():
+        for pairs in problem.groups(has_candidates=False):
             batch, index = problem.unlinked(pairs), np.arange(len(pairs))
             wanted = pairs.towards(problem.clean[pairs.nodes]).to
             batch.partners[:, : batch.num_fakes] = entry_points(problem, pairs.nodes)[:, None]

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.flip import moves
+from gatecrash.attacks.flip.candidates import shortlist
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, require_count
 from gatecrash.core.progress import track
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
+from gatecrash.engine.rows import RowSet
 
 PROPOSALS_SCORED = 8
 
@@ -52,11 +54,12 @@ class GradAtt:
         else:
             moves.tune_features(problem, batch, index, pairs, self.feature_steps, first_size=1.0)
 
+        candidates = shortlist(problem, batch, pairs, rng)
         for place in range(fakes, batch.partners.shape[1]):
             index = moves.still_open(problem, batch, index, pairs)
             if not len(index):
                 break
-            links, slopes = _steepest_links(problem, batch.select(index), pairs[index], place)
+            links, slopes = _steepest_links(problem, batch.select(index), pairs[index], place, candidates)
             if self.shared_budget and not problem.budget.domain.is_fixed:
                 links[_set_steeper_features(problem, batch, index, pairs[index], slopes)] = NO_PARTNER
             moves.set_links(problem, batch, index, place, links)
@@ -65,14 +68,17 @@ class GradAtt:
         return batch
 
 
-def _steepest_links(problem: FlipProblem, batch: Batch, pairs: Pairs, place: int) -> tuple[Ints, Tensor]:
-    table = problem.proposer.link_gradient_apart(batch, lambda scores: pairs.cross_entropy(scores).sum())
-    table = table.masked_fill_(torch.from_numpy(moves.closed_links(problem, batch)), torch.inf).flatten(1)
+def _steepest_links(
+    problem: FlipProblem, batch: Batch, pairs: Pairs, place: int, candidates: RowSet
+) -> tuple[Ints, Tensor]:
+    table = problem.proposer.link_gradient_apart(batch, lambda z: pairs.cross_entropy(z).sum())(candidates.rows)
+    table = table.masked_fill_(torch.from_numpy(moves.closed_links(problem, batch, candidates)), torch.inf).flatten(1)
     if problem.proposer is problem.engine:
-        slopes, links = table.min(1)
-        return links.masked_fill(slopes.isinf(), NO_PARTNER).numpy(), slopes
-    slopes, links = table.topk(min(PROPOSALS_SCORED, table.shape[1]), largest=False)
-    return moves.best_of(problem, batch, pairs, place, links.numpy(), slopes.isfinite().numpy()), slopes[:, 0]
+        slopes, entries = table.min(1)
+        return moves.links_at(problem, entries.masked_fill(slopes.isinf(), NO_PARTNER).numpy(), candidates), slopes
+    slopes, entries = table.topk(min(PROPOSALS_SCORED, table.shape[1]), largest=False)
+    links = moves.links_at(problem, entries.numpy(), candidates)
+    return moves.best_of(problem, batch, pairs, place, links, slopes.isfinite().numpy()), slopes[:, 0]
 
 
 def _set_steeper_features(problem: FlipProblem, batch: Batch, index: Ints, pairs: Pairs, slopes: Tensor) -> Bools:

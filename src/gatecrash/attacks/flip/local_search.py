@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from gatecrash.attacks.flip import moves
+from gatecrash.attacks.flip.candidates import shortlist
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.flip.sweeps import Sweeper
 from gatecrash.core.arrays import Ints
@@ -51,8 +52,9 @@ class _Search:
         self._problem = problem
         self._pairs = pairs
         self._rng = rng
-        self._sweeper = Sweeper(problem, pairs, settings.proposals, rng)
         self._best = moves.with_noisy_features(problem, pairs, rng)
+        candidates = shortlist(problem, self._best, pairs, rng)
+        self._sweeper = Sweeper(problem, pairs, candidates, settings.proposals, rng)
         self._gaps = np.full(len(pairs), np.inf)
         self._won = np.zeros(len(pairs), dtype=bool)
 
@@ -93,10 +95,10 @@ class _Search:
         """Start from one random link near the target, beside the link to the target or in its place."""
         place = first[index] * self._rng.integers(2, size=len(index))
         index, place = index[place < places[index]], place[place < places[index]]
-        partners = self._sweeper.draw_near(index)
-        closed = moves.closed_links(self._problem, batch.select(index))
-        free = ~closed[np.arange(len(index)), batch.fakes[index, place], partners] & (partners >= 0)
-        batch.partners[index[free], place[free]] = partners[free]
+        columns, candidates = self._sweeper.draw_near(index), self._sweeper.candidates
+        closed = moves.closed_links(self._problem, batch.select(index), candidates)
+        free = ~closed[np.arange(len(index)), batch.fakes[index, place], columns] & (columns >= 0)
+        batch.partners[index[free], place[free]] = candidates.rows[columns[free]]
         first[index[free]] += place[free] > 0
 
     def _shrink(self, index: Ints) -> Batch:

@@ -12,6 +12,7 @@ from gatecrash.attacks.steps import descend, noisy_start
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
+from gatecrash.engine.rows import RowSet
 
 MOMENTUM = 0.7
 LAST_STEP_SIZE = 0.03
@@ -35,17 +36,23 @@ def entry_points(problem: FlipProblem, nodes: Ints) -> Ints:
     return entries
 
 
-def closed_links(problem: FlipProblem, batch: Batch) -> Bools:
-    """The links that cannot be added, as (injection, fake node, real node)."""
-    allowed = problem.may_link(batch.targets[:, None], np.arange(problem.graph.num_nodes))
+def closed_links(problem: FlipProblem, batch: Batch, candidates: RowSet) -> Bools:
+    """The links that cannot be added, as (injection, fake node, candidate)."""
+    allowed = problem.may_link(batch.targets[:, None], candidates.rows)
     closed = np.repeat(~allowed[:, None], batch.num_fakes, axis=1)
     index, place = np.nonzero(batch.partners != NO_PARTNER)
-    fakes = batch.fakes[index, place]
-    closed[index, fakes, batch.partners[index, place]] = True
+    fakes, columns = batch.fakes[index, place], candidates.locate(batch.partners[index, place])
+    closed[index[columns >= 0], fakes[columns >= 0], columns[columns >= 0]] = True
     degrees = np.zeros(closed.shape[:2], dtype=np.int64)
     np.add.at(degrees, (index, fakes), 1)
     closed[degrees >= problem.budget.max_degree] = True
     return closed
+
+
+def links_at(problem: FlipProblem, entries: Ints, candidates: RowSet) -> Ints:
+    """From fake node · candidates + column, as in a flattened table, to fake node · N + partner. -1 stays."""
+    fakes, columns = np.divmod(entries, len(candidates))
+    return np.where(entries < 0, NO_PARTNER, fakes * problem.graph.num_nodes + candidates.rows[columns])
 
 
 def best_of(problem: FlipProblem, batch: Batch, pairs: Pairs, place: int, links: Ints, valid: Bools) -> Ints:

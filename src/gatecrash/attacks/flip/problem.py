@@ -20,6 +20,8 @@ from gatecrash.metrics.margins import margins, typical_margin
 
 ANY_CLASS = -1
 VALUES_PER_GROUP = 2**22
+MOST_NODES_IN_FULL = 2**15
+FAKES_SHARING_CANDIDATES = 16
 # The engine and the real forward pass round differently, so a win has to be by more than that.
 SAFE_LEAD = 1e-4
 
@@ -116,9 +118,15 @@ class FlipProblem:
         """Whether an attack on each target may link to each partner. The two broadcast."""
         return self._is_linkable[partners] & ((targets != partners) | self.budget.threat.link_targets)
 
-    def groups(self) -> Iterator[Pairs]:
-        """The pairs, in groups small enough for a table of their fake nodes by all real nodes."""
-        size = max(VALUES_PER_GROUP // (self.budget.nodes * max(self.graph.num_nodes, self.graph.num_features)), 1)
+    @property
+    def shortlists(self) -> bool:
+        """Whether the graph is so large that partners are chosen from candidates, not from all nodes."""
+        return self.graph.num_nodes > MOST_NODES_IN_FULL
+
+    def groups(self, has_candidates: bool = True) -> Iterator[Pairs]:
+        """The pairs, in groups small enough for a table of their fake nodes by their possible partners."""
+        size = VALUES_PER_GROUP // max(self.graph.num_nodes, self.graph.num_features)
+        size = max((FAKES_SHARING_CANDIDATES if has_candidates and self.shortlists else size) // self.budget.nodes, 1)
         for start in range(0, len(self.pairs), size):
             yield self.pairs[start : start + size]
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatecrash.attacks.flip.moves import closed_links, draw, entry_points, still_open
+from gatecrash.attacks.flip.candidates import sampled
+from gatecrash.attacks.flip.moves import closed_links, draw, entry_points, links_at, still_open
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.engine import Batch
 
@@ -26,9 +27,10 @@ class RandomFlip:
     def _attack(self, problem: FlipProblem, pairs: Pairs, rng: np.random.Generator) -> Batch:
         fakes, domain = problem.budget.nodes, problem.budget.domain
         wanted = pairs.towards(problem.clean[pairs.nodes]).to
-        pool = (problem.classes == wanted[:, None]) | (not self.from_class)
+        candidates = sampled(problem, wanted if self.from_class else None, rng)
+        pool = (problem.classes[candidates.rows] == wanted[:, None]) | (not self.from_class)
         if self.from_class:
-            models = draw(np.repeat(pool, fakes, axis=0), rng).clip(min=0)
+            models = candidates.rows[draw(np.repeat(pool, fakes, axis=0), rng).clip(min=0)]
             batch = problem.unlinked(pairs, domain.project(domain.clamp_(problem.graph.rows(models))))
         else:
             batch = problem.unlinked(pairs, domain.sample(len(pairs) * fakes, rng))
@@ -37,6 +39,6 @@ class RandomFlip:
         index = np.arange(len(pairs))
         for place in range(fakes, batch.partners.shape[1]):
             index = still_open(problem, batch, index, pairs)
-            closed = closed_links(problem, batch.select(index))[:, place % fakes]
-            batch.partners[index, place] = draw(pool[index] & ~closed, rng)
+            closed = closed_links(problem, batch.select(index), candidates)[:, place % fakes]
+            batch.partners[index, place] = links_at(problem, draw(pool[index] & ~closed, rng), candidates)
         return batch

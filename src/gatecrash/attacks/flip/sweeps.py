@@ -4,10 +4,12 @@ import numpy as np
 import torch
 
 from gatecrash.attacks.flip import moves
+from gatecrash.attacks.flip.candidates import rings
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
+from gatecrash.engine.rows import RowSet
 
 RETUNING_STEPS = 5
 STEADY_LINKS = 8
@@ -16,12 +18,15 @@ STEADY_LINKS = 8
 class Sweeper:
     """Gradients propose links, and the model scores each one exactly."""
 
-    def __init__(self, problem: FlipProblem, pairs: Pairs, proposals: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: FlipProblem, pairs: Pairs, candidates: RowSet, proposals: int, rng: np.random.Generator
+    ) -> None:
         self._problem = problem
         self._pairs = pairs
         self._proposals = proposals
         self._rng = rng
-        self.near = _within_two_hops(problem, pairs.nodes)
+        self.candidates = candidates
+        self.near = np.stack([_within_two_hops(problem, node, candidates) for node in pairs.nodes])
 
     def sweep(self, batch: Batch, index: Ints, aims: Pairs, places: Ints, first: Ints | None = None) -> Ints:
         """Revisit each injection's first `places` links, stopping at a win. Gives the injections worth another go.
@@ -41,16 +46,17 @@ class Sweeper:
         return index[changed[index]]
 
     def draw_near(self, index: Ints) -> Ints:
-        """A random linkable node within two hops of each target, or -1."""
+        """A random linkable node within two hops of each target, as its position among the candidates, or -1."""
         return moves.draw(self.near[index], self._rng)
 
     def _relink(self, batch: Batch, index: Ints, aims: Pairs, place: int, may_stay_empty: bool) -> Bools:
-        problem, real = self._problem, self._problem.graph.num_nodes
+        problem, candidates, real = self._problem, self.candidates, len(self.candidates)
         part = batch.select(index)
-        held = np.where(part.partners[:, place] < 0, NO_PARTNER, part.fakes[:, place] * real + part.partners[:, place])
+        column = candidates.locate(part.partners[:, place].clip(min=0))
+        held = np.where(part.partners[:, place] < 0, NO_PARTNER, part.fakes[:, place] * real + column)
         part.partners[:, place] = NO_PARTNER
-        closed = moves.closed_links(problem, part)
-        table = problem.proposer.link_gradient_apart(part, lambda scores: aims.gap(scores).sum())
+        closed = moves.closed_links(problem, part, candidates)
+        table = problem.proposer.link_gradient_apart(part, lambda scores: aims.gap(scores).sum())(candidates.rows)
         table.masked_fill_(torch.from_numpy(closed), torch.inf)
 
         # A link near the target also changes degrees there, by more than a slope can tell, so near ones get their
@@ -63,22 +69,16 @@ class Sweeper:
         fake_starts = np.arange(part.num_fakes) * real
         drawn = np.column_stack([self.draw_near(index).clip(min=0), self._rng.integers(real, size=(len(index), 2))])
         anyone = self._rng.choice(fake_starts, drawn.shape) + drawn
-        links = np.column_stack(
-            [held, np.full_like(held, NO_PARTNER), fake_starts + part.targets[:, None], anyone, *tops]
-        )
+        direct = fake_starts + candidates.locate(part.targets)[:, None]
+        links = np.column_stack([held, np.full_like(held, NO_PARTNER), direct, anyone, *tops])
 
         valid = np.where(links < 0, may_stay_empty, ~np.take_along_axis(closed.reshape(len(index), -1), links, 1))
         valid &= ~np.tril(links[:, :, None] == links[:, None], -1).any(2)
-        best = moves.best_of(problem, part, aims, place, links, valid)
+        best = moves.best_of(problem, part, aims, place, moves.links_at(problem, links, candidates), valid)
         moves.set_links(problem, batch, index, place, best)
-        return best != held
+        return best != moves.links_at(problem, held, candidates)
 
 
-def _within_two_hops(problem: FlipProblem, nodes: Ints) -> Bools:
-    near = np.zeros((len(nodes), problem.graph.num_nodes), dtype=bool)
-    near[np.arange(len(nodes)), nodes] = True
-    for _ in range(2):
-        index, reached = np.nonzero(near)
-        owner, neighbours = problem.graph.incoming.expand(reached)
-        near[index[owner], neighbours] = True
-    return near & problem.may_link(nodes[:, None], np.arange(problem.graph.num_nodes))
+def _within_two_hops(problem: FlipProblem, node: int, candidates: RowSet) -> Bools:
+    near = np.isin(candidates.rows, np.concatenate(rings(problem.graph, node)))
+    return near & problem.may_link(np.array(node), candidates.rows)
