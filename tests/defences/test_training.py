@@ -6,6 +6,7 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 import gatecrash
+from gatecrash.attacks.gradient import GradientAttack
 from gatecrash.defences.training import RECIPES
 
 
@@ -58,3 +59,15 @@ def test_test_nodes_cannot_affect_inductive_weights(kind, adversarial, graph):
 
 def test_validation_nodes_cannot_affect_an_inductive_step(graph):
     assert torch.equal(*(weights("gcn", g, epochs=1, inductive=True) for g in (graph, with_other(graph, graph.val))))
+
+
+def test_adversarial_training_makes_a_model_more_robust():
+    graph = gatecrash.generate(nodes=600, edges=1200, features=300, classes=3, train=0.5)
+    threat, attack = gatecrash.Threat(nodes=20, edges=240, features="box"), GradientAttack(steps=60, step_size=0.05)
+    standard, hardened = (
+        gatecrash.audit(model, graph, threat, access="white-box", attacks=[attack])
+        for model in (gatecrash.train("gcn", graph, hidden=16, epochs=80, adversarial=on) for on in (False, True))
+    )
+    print(standard, hardened)
+    assert hardened.robust_accuracy > standard.robust_accuracy + 0.1
+    assert hardened.clean_accuracy > standard.clean_accuracy - 0.1

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from gatecrash.core.arrays import Ints, spans
+from gatecrash.core.arrays import Floats, Ints, spans
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
@@ -21,12 +21,18 @@ from gatecrash.models.builtin import BuiltinModel
 
 MOST_FULL_BATCH_NODES = 30_000
 MOST_FULL_BATCH_EDGES = 1_000_000
-BATCH_NODES = 512
+MOST_FULL_BATCH_STORED_VALUES = 2**27
+# Wide rows are mostly sparse words. They are cheap in a whole pass, which keeps them sparse, and dear in a sample.
+WIDE_ABOVE = 1024
+MOST_FULL_BATCH_WIDE_NODES = 100_000
+BATCH_NODES = 256
 LEAST_BATCH_NODES = 16
-ROWS_PER_NODE = 121
+ROWS_PER_NODE = 256
 VALUES_PER_BATCH = 2**25
 SAMPLED_APPNP_HOPS = 2
-VALIDATION_BATCHES = 4
+STEPS_PER_EPOCH = 2
+VALIDATION_BATCHES = 6
+THIN_BELOW = 0.6
 
 
 class Examples(NamedTuple):
@@ -42,7 +48,11 @@ Adversary = Callable[[Wire, Examples, np.random.Generator], Injection]
 
 
 def is_large(graph: Graph) -> bool:
-    return graph.num_nodes > MOST_FULL_BATCH_NODES or int(graph.incoming.pointers[-1]) > MOST_FULL_BATCH_EDGES
+    return (
+        graph.num_nodes > (MOST_FULL_BATCH_WIDE_NODES if graph.num_features > WIDE_ABOVE else MOST_FULL_BATCH_NODES)
+        or graph.edge_index.shape[1] > MOST_FULL_BATCH_EDGES
+        or (graph.is_stored and graph.x.numel() > MOST_FULL_BATCH_STORED_VALUES)
+    )
 
 
 def fanout_for(hops: int) -> int:
@@ -51,6 +61,7 @@ def fanout_for(hops: int) -> int:
 
 
 def batch_size(graph: Graph) -> int:
+    """Fewer nodes where rows are wide, so that a batch's features take bounded memory."""
     return min(max(VALUES_PER_BATCH // (ROWS_PER_NODE * graph.num_features), LEAST_BATCH_NODES), BATCH_NODES)
 
 
@@ -62,7 +73,6 @@ class _Batch:
     x: Tensor | SparseMatrix
     blocks: list[Block]
     picked: Tensor
-    drops_features: bool
     turn: int = 0
 
     def scores(self, fake: Tensor | None = None, dropout_rng: np.random.Generator | None = None) -> Tensor:
@@ -71,9 +81,8 @@ class _Batch:
         if dropout_rng is not None:
             self.turn += 1
             drop = partial(dropped, rate=self.model.architecture.dropout, rng=dropout_rng)
-            if self.drops_features:
-                real = drop(real) if isinstance(real, Tensor) else SparseMatrix(real.pattern, drop(real.values))
-                fake = None if fake is None else drop(fake)
+            real = drop(real) if isinstance(real, Tensor) else SparseMatrix(real.pattern, drop(real.values))
+            fake = None if fake is None else drop(fake)
         x: Rows = real if fake is None else Stacked(fake, real)
         return block_forward(self.model, x, self.blocks, drop, self.turn).index_select(0, self.picked)
 
@@ -103,11 +112,25 @@ class Batches:
         self._fields = Fields(self._graph, self._like)
         self.is_sampled = is_large(self._graph)
         self._every_row = not self.is_sampled and (every_row or model.head is not None)
+        # An APPNP's weights serve for any number of hops, and ten sampled ones would be nothing but noise.
+        self._hops = SAMPLED_APPNP_HOPS if self.is_sampled and model.architecture.kind == "appnp" else model.hops
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return STEPS_PER_EPOCH if self.is_sampled else 1
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Sampling drops about as many edges as dropout would features. With both, a model learns little."""
+        if not self.is_sampled:
+            return False
+        degree = self._graph.incoming.degree(self._nodes)
+        return bool(np.minimum(degree, fanout_for(self._hops)).sum() < THIN_BELOW * degree.sum())
 
     def draw(self, rng: np.random.Generator, with_dropout: bool = True) -> tuple[Tensor, Ints]:
         """The logits of one batch, and its nodes."""
         nodes = self._sample(rng) if self.is_sampled else self._nodes
-        dropout_rng = rng if with_dropout else None
+        dropout_rng = rng if with_dropout and not self.is_thin else None
         if self._adversary is None:
             batch = self._batch(nodes, rng) if self.is_sampled else self._only_batch
             return batch.scores(None, dropout_rng), nodes
@@ -131,10 +154,12 @@ class Batches:
         return scores, self._graph.y[np.concatenate([nodes for _, nodes in drawn])].to(scores.device)
 
     def _sample(self, rng: np.random.Generator) -> Ints:
-        return self._nodes[np.searchsorted(self._line[:-1], rng.random(batch_size(self._graph)) * self._line[-1])]
+        # An edge costs several times as much under attention.
+        size = batch_size(self._graph) // (2 if self._model.architecture.kind == "gat" else 1)
+        return self._nodes[np.searchsorted(self._line[:-1], rng.random(size) * self._line[-1])]
 
     @cached_property
-    def _line(self) -> np.ndarray:
+    def _line(self) -> Floats:
         """The examples end to end, each as long as its class's weight."""
         if self._weights is None:
             return np.arange(1.0, len(self._nodes) + 1)
@@ -148,14 +173,10 @@ class Batches:
         outputs, picked = (
             (np.arange(self._graph.num_nodes), nodes) if self._every_row else np.unique(nodes, return_inverse=True)
         )
-        hops, sampling = self._model.hops, None
-        if self.is_sampled and rng is not None:
-            hops = SAMPLED_APPNP_HOPS if self._model.architecture.kind == "appnp" else hops
-            sampling = Sampling(fanout_for(hops), rng)
-        field = self._fields(outputs, hops, sampling, injection)
+        sampling = Sampling(fanout_for(self._hops), rng) if self.is_sampled and rng is not None else None
+        field = self._fields(outputs, self._hops, sampling, injection)
         positions = torch.from_numpy(picked + (0 if injection is None else injection.num_nodes)).to(self._like.device)
-        # Sampling is noise enough, and dropout on so many features would cost more than the rest of a step.
-        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, drops_features=sampling is None)
+        return _Batch(self._model, self._rows(field.rows), field.blocks, positions)
 
     def _rows(self, nodes: Ints) -> Tensor | SparseMatrix:
         if self.is_sampled:

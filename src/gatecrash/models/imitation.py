@@ -19,8 +19,9 @@ def imitate(kind: str, graph: Graph, logits: Tensor, rng: np.random.Generator) -
     model = untrained(Architecture(kind, graph.num_features, logits.shape[1]), graph, rng)
     batches = Batches(model, Examples(graph, np.arange(graph.num_nodes)))
     optimiser = torch.optim.Adam(model.parameters(), RECIPE.learning_rate, weight_decay=RECIPE.weight_decay, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, RECIPE.epochs)
-    for _ in track(range(RECIPE.epochs), f"Imitating with {kind}"):
+    steps = RECIPE.epochs * batches.steps_per_epoch
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for _ in track(range(steps), f"Imitating with {kind}"):
         with torch.enable_grad():
             scores, nodes = batches.draw(rng, with_dropout=False)
             smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits[nodes].to(scores.dtype)).backward()

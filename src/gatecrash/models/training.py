@@ -19,12 +19,13 @@ from gatecrash.models.scaling import column_scaling
 from gatecrash.models.schema import Schema
 
 COSTLY_VALIDATIONS = 10
+THIN_DECAY = 0.1
 VALUES_FOR_SCALING = 2**23
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Cross-entropy with weight decay. An epoch is one step.
+    """Cross-entropy with weight decay. An epoch is one step or, on a large graph, two.
 
     Args:
         momentum: That of SGD. Without it the optimiser is Adam.
@@ -82,14 +83,17 @@ def fit(
     every = recipe.validate_every
     if held_out is not None and (held_out.is_sampled or adversary is not None):
         every = max(every, math.ceil(recipe.epochs / COSTLY_VALIDATIONS))
+    if batches.is_thin:
+        recipe = replace(recipe, weight_decay=THIN_DECAY * recipe.weight_decay)
     optimiser = recipe.optimiser(model)
     best_accuracy, best_weights = -1.0, None
     for epoch in track(range(recipe.epochs), f"Training {architecture.kind}"):
         optimiser.param_groups[0]["lr"] = recipe.rate(epoch, batches.is_sampled)
-        with torch.enable_grad():
-            batches.loss(rng).backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        for _ in range(batches.steps_per_epoch):
+            with torch.enable_grad():
+                batches.loss(rng).backward()
+            optimiser.step()
+            optimiser.zero_grad()
         if held_out is not None and (recipe.epochs - 1 - epoch) % every == 0:
             accuracy = _accuracy(*held_out.evaluate(), balanced=weights is not None)
             if accuracy >= best_accuracy:
