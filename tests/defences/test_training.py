@@ -62,12 +62,11 @@ def test_validation_nodes_cannot_affect_an_inductive_step(graph):
 
 
 def test_adversarial_training_makes_a_model_more_robust():
-    graph = gatecrash.generate(nodes=600, edges=1200, features=300, classes=3, train=0.5)
-    threat, attack = gatecrash.Threat(nodes=20, edges=240, features="box"), GradientAttack(steps=60, step_size=0.05)
+    graph = gatecrash.generate(nodes=400, edges=800, features=300, classes=3, train=0.5)
+    threat, attack = gatecrash.Threat(nodes=20, edges=100, features="box"), GradientAttack(steps=40, step_size=0.05)
     standard, hardened = (
         gatecrash.audit(model, graph, threat, access="white-box", attacks=[attack])
-        for model in (gatecrash.train("gcn", graph, hidden=16, epochs=80, adversarial=on) for on in (False, True))
+        for model in (gatecrash.train("gat", graph, hidden=32, epochs=50, adversarial=on) for on in (False, True))
     )
-    print(standard, hardened)
-    assert hardened.robust_accuracy > standard.robust_accuracy + 0.1
+    assert hardened.robust_accuracy > standard.robust_accuracy + 0.15
     assert hardened.clean_accuracy > standard.clean_accuracy - 0.1

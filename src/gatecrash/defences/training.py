@@ -39,7 +39,7 @@ def train(
         seed: The same seed gives the same weights.
         hidden: Hidden units. By default 64, or 16 for the recipe `kipf`.
         layers: Layers, or the hops of an `sgc`.
-        epochs: Steps. By default the recipe's own number.
+        epochs: By default the recipe's own number.
         recipe: `default`, `kipf` or `r-nia`.
         adversarial: Take every step under a fresh ten-step PGD injection.
         inductive: Train without the validation and test nodes, and validate without the test nodes.
