@@ -1,5 +1,7 @@
 """Passes in chunks against the plain forward pass. Every limit is lowered, so that a small graph has many chunks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -112,6 +114,11 @@ def test_chunks_give_the_plain_pass_without_a_message_for_every_edge(name):
         torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION), expected)
         torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION, rows=rows), expected[rows])
     assert max(counts) < GRAPH.edge_index.shape[1] / 2
+
+
+def test_a_model_with_many_classes_is_found_to_have_a_gradient():
+    graph = replace(GRAPH, y=torch.arange(60).flip(0) % 30, class_names=())
+    assert as_classifier(randomised(lambda: UserStyle(classes=30), 0), graph).has_gradient
 
 
 def test_a_layer_that_chunks_would_change_runs_whole():

@@ -1,7 +1,6 @@
 """From judged runs to a result: the findings, their curves and details, and the gates."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import accumulate
 
 from gatecrash.core.arrays import Ints
@@ -11,7 +10,7 @@ from gatecrash.core.injection import Injection
 from gatecrash.evaluate.curve import stages
 from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.gates import Gate
-from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.judge import Judge, Verdict
 from gatecrash.evaluate.record import CurvePoint, Finding, Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import NO_ATTACK, Harm, Run, harm_to_class, harm_to_goal
@@ -38,11 +37,11 @@ def conclude(
 
     nothing = Run(NO_ATTACK, runs[0].access, {}, None, 0.0, judge.clean, Injection.empty(judge.graph))
     runs, judged = list(runs), [nothing, *runs]
-    staged = cache(lambda run, subject: [nothing, *stages(run, judge, subjects[subject][2])])
+    seen: dict[bytes, tuple[Injection, Verdict]] = {}
     # Adding nothing, or only part of an injection, is within the budget too. Where that beats every run, it
     # becomes one.
     while True:
-        curves = [staged(_strongest(runs, harm), subject) for subject, (_, harm, _) in enumerate(subjects)]
+        curves = [[nothing, *stages(_strongest(runs, harm), judge, wanted, seen)] for _, harm, wanted in subjects]
         judged += [stage for curve in curves for stage in curve]
         leaders = dict.fromkeys(_strongest([*runs, *judged], harm) for _, harm, _ in subjects)
         if all(leader in runs for leader in leaders):

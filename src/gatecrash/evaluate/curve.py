@@ -10,16 +10,17 @@ from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.rows import RowSet
-from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.judge import Judge, Verdict
 from gatecrash.evaluate.run import PART, Run
 
 SHARES_OF_BUDGET = (0.1, 0.25, 0.5, 0.75)
 
 
-def stages(run: Run, judge: Judge, wanted: Ints) -> list[Run]:
+def stages(run: Run, judge: Judge, wanted: Ints, seen: dict[bytes, tuple[Injection, Verdict]]) -> list[Run]:
     """Ever larger parts of a run's injection, judged, with the whole last. No attack runs again.
 
-    The fake nodes that are nearest to the most flipped targets among `wanted` come first.
+    The fake nodes that are nearest to the most flipped targets among `wanted` come first. `seen` keeps the parts that
+    have been judged, since the stages of a part often repeat those of the whole.
     """
     total = run.injection.num_nodes
     flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
@@ -27,8 +28,11 @@ def stages(run: Run, judge: Judge, wanted: Ints) -> list[Run]:
     parts = []
     for size in sorted({round(share * total) for share in SHARES_OF_BUDGET} - {0, total}):
         part = _keeping(run.injection, judge.graph, order[:size])
+        if (key := part.pack()) not in seen:
+            seen[key] = part, judge(part)
+        part, verdict = seen[key]
         name = run.attack.removesuffix(PART) + PART
-        parts.append(replace(run, attack=name, seconds=0.0, verdict=judge(part), injection=part))
+        parts.append(replace(run, attack=name, seconds=0.0, verdict=verdict, injection=part))
     return [*parts, run]
 
 

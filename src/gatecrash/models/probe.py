@@ -188,7 +188,7 @@ def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Reado
     if is_large(graph.edge_index):
         # A pass with gradients is not chunked, and the linked nodes alone show whether there is one.
         count = trial.num_nodes
-        graph = Graph(graph.rows(trial.edges[1].numpy()), trial.edges[:, :0], graph.y[:count])
+        graph = Graph(graph.rows(trial.edges[1].numpy()), trial.edges[:, :0], torch.zeros(count, dtype=torch.long))
         trial = Injection(trial.features, torch.stack([count + torch.arange(count), torch.arange(count)]))
     features = trial.features.clone().requires_grad_()
     # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
