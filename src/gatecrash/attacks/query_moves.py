@@ -23,8 +23,8 @@ class Corrected(Ensemble):
     """One imitation, with its logits shifted to equal the victim's under the present injection."""
 
     def __init__(self, search: Search, engine: Engine) -> None:
-        super().__init__(search.problem, [engine])
-        self.units = self.units.new_tensor([TYPICAL_LEAD])
+        units = engine.clean.new_tensor([TYPICAL_LEAD])
+        super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units)
         self._errors = search.scores - engine.scores(search.injection)
 
     def loss(self, temperature: float) -> RowLoss:

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
+from gatecrash.attacks.coverage.focus import affords_link_gradient, focus
 from gatecrash.attacks.coverage.planner import Planner
-from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import noisy_start
@@ -53,13 +53,15 @@ class Coverage:
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
-        ensemble = Ensemble(problem, problem.engines(self.surrogates, SURROGATE_ATTENTION))
-        reach = Reach.of(problem.graph, problem.aim.targets, budget.linkable)
-        relinker = Relinker(ensemble, reach.nodes, rng)
+        ensemble, reach = focus(Ensemble.of(problem, problem.engines(self.surrogates, SURROGATE_ATTENTION)), rng)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
+        can_forecast = len(reach.nodes) and not budget.domain.is_fixed
+        if can_forecast and not affords_link_gradient(ensemble):
+            return self._cover(ensemble, Planner(ensemble, reach, rng), start).injection
 
+        relinker = Relinker(ensemble, reach.nodes, rng)
         found = [self._grow(ensemble, relinker, start)]
-        if len(reach.nodes) and not budget.domain.is_fixed:
+        if can_forecast:
             found.append(self._cover(ensemble, Planner(ensemble, reach, rng), start))
         best = min(found, key=lambda tuned: ensemble.total(tuned, ensemble.last_temperature))
         return self._polish(ensemble, relinker, best).injection

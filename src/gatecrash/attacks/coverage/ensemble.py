@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from gatecrash.attacks.losses import failure_chances, soft_failures
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import descend
+from gatecrash.core.arrays import Ints
 from gatecrash.core.injection import Injection
 from gatecrash.engine import Engine
 from gatecrash.metrics.margins import typical_margin
@@ -32,16 +33,44 @@ class Tuned:
     scores: Tensor
 
 
+@dataclass(eq=False)
 class Ensemble:
-    def __init__(self, problem: Problem, engines: Sequence[Engine]) -> None:
-        self.problem = problem
-        self.engines = engines
-        self.first_temperature, self.last_temperature = TEMPERATURES[problem.access]
-        self.clean = torch.stack([engine.clean for engine in engines])
-        self.beliefs = problem.beliefs().to(self.clean.dtype)
-        self.chances = failure_chances(self.beliefs, problem.aim.to)
-        # Temperatures are in these units, so that the scale of a model's logits does not matter.
-        self.units = self.clean.new_tensor([typical_margin(engine.clean) for engine in engines])
+    """Temperatures are in each model's `units`, so that the scale of its logits does not matter."""
+
+    problem: Problem
+    engines: Sequence[Engine]
+    beliefs: Tensor
+    units: Tensor
+
+    @classmethod
+    def of(cls, problem: Problem, engines: Sequence[Engine]) -> "Ensemble":
+        units = engines[0].clean.new_tensor([typical_margin(engine.clean) for engine in engines])
+        return cls(problem, engines, problem.beliefs().to(units.dtype), units)
+
+    def narrowed(self, positions: Ints) -> "Ensemble":
+        """The same models against only the targets at these sorted positions."""
+        engines = [engine.narrowed(self.targets[positions]) for engine in self.engines]
+        return Ensemble(self.problem, engines, self.beliefs[positions], self.units)
+
+    @property
+    def targets(self) -> Ints:
+        return self.engines[0].targets
+
+    @property
+    def first_temperature(self) -> float:
+        return TEMPERATURES[self.problem.access][0]
+
+    @property
+    def last_temperature(self) -> float:
+        return TEMPERATURES[self.problem.access][1]
+
+    @cached_property
+    def clean(self) -> Tensor:
+        return torch.stack([engine.clean for engine in self.engines])
+
+    @cached_property
+    def chances(self) -> Tensor:
+        return failure_chances(self.beliefs, self.problem.aim.to)
 
     def loss(self, temperature: float) -> RowLoss:
         """A smooth count of the targets for which the attack is expected to fail."""

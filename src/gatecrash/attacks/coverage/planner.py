@@ -19,7 +19,7 @@ class Planner:
         self._ensemble = ensemble
         self._reach = reach
         self._rng = rng
-        self._pushes = measure_pushes(ensemble, reach, rng)
+        self._pushes = measure_pushes(ensemble, reach, rng).by_class(reach).to(ensemble.clean.dtype)
         budget = ensemble.problem.budget
         self._fakes = budget.nodes
         self._edges = int(budget.even_degrees(len(reach.nodes)).sum())

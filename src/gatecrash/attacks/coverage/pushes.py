@@ -1,5 +1,7 @@
 """Measures how hard one edge pushes a model's targets."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from scipy.optimize import nnls
@@ -17,22 +19,34 @@ MOST_TRIAL_EDGES = 400
 PRIOR_TARGETS = 10
 
 
-def measure_pushes(ensemble: Ensemble, reach: Reach, rng: np.random.Generator) -> Tensor:
-    """How far an edge to an anchor can lift a class at a target, in logits, as (pair, model, class).
+@dataclass(frozen=True, eq=False)
+class Pushes:
+    """How far an edge can lift a class, in logits: `mixes` is (shape, model) and `factors` is (model, class)."""
 
-    Trial fake nodes of the budget's degree each push one class as hard as the domain allows. The lifts that
-    follow are fitted, by non-negative least squares, to the shapes in `reach`, with a factor for each class.
+    mixes: Floats
+    factors: Floats
+
+    def by_class(self, reach: Reach) -> Tensor:
+        """As (pair, model, class)."""
+        return torch.from_numpy(reach.shapes @ self.mixes).float()[..., None] * torch.from_numpy(self.factors).float()
+
+
+def measure_pushes(ensemble: Ensemble, reach: Reach, rng: np.random.Generator) -> Pushes:
+    """Trial fake nodes of the budget's degree each push one class as hard as the domain allows.
+
+    The lifts that follow are fitted, by non-negative least squares, to the shapes in `reach`, with a factor for
+    each class.
     """
     trials = [_trial(ensemble, reach, rng) for _ in range(TRIALS)]
     shapes, lifts, towards = (np.concatenate(part) for part in zip(*trials, strict=True))
     models, _, classes = ensemble.clean.shape
-    pushes = ensemble.clean.new_zeros(len(reach.anchor), models, classes)
+    pushes = Pushes(np.zeros((shapes.shape[1], models)), np.ones((models, classes)))
     for model, lift in enumerate(lifts.T if len(shapes) else ()):
         mix = nnls(shapes, lift, maxiter=1000)[0]
         # A class that few trial targets speak for keeps a factor near 1.
         prior = PRIOR_TARGETS * np.abs(lift).mean() + 1e-12
         seen, fitted = (np.bincount(towards, values, classes) + prior for values in (lift, shapes @ mix))
-        pushes[:, model] = torch.from_numpy(np.outer(reach.shapes @ mix, (seen / fitted).clip(min=0)))
+        pushes.mixes[:, model], pushes.factors[model] = mix, (seen / fitted).clip(min=0)
     return pushes
 
 

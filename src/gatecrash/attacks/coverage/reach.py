@@ -25,8 +25,7 @@ class Reach:
 
     @classmethod
     def of(cls, graph: Graph, targets: Ints, linkable: Ints) -> "Reach":
-        target, senders = graph.incoming.expand(targets)
-        target, senders = (np.concatenate([target, np.arange(len(targets))]), np.concatenate([senders, targets]))
+        target, senders = closed_neighbourhoods(graph, targets)
         allowed = np.isin(senders, linkable)
         senders, target = np.divmod(distinct(senders[allowed] * len(targets) + target[allowed]), len(targets))
         nodes = distinct(senders)
@@ -37,11 +36,17 @@ class Reach:
             target,
             Adjacency.from_pairs(anchor, pairs, len(nodes)),
             Adjacency.from_pairs(target, pairs, len(targets)),
-            _shapes(graph, senders, targets[target]),
+            push_shapes(graph, senders, targets[target]),
         )
 
 
-def _shapes(graph: Graph, anchors: Ints, targets: Ints) -> Floats:
+def closed_neighbourhoods(graph: Graph, targets: Ints) -> tuple[Ints, Ints]:
+    """Each target with itself and with each node that sends to it, as (position among the targets, node)."""
+    target, senders = graph.incoming.expand(targets)
+    return np.concatenate([target, np.arange(len(targets))]), np.concatenate([senders, targets])
+
+
+def push_shapes(graph: Graph, anchors: Ints, targets: Ints) -> Floats:
     """How a push may fall with the degrees, one column for each way. A model's pushes are a mix of these.
 
     Degrees count the node itself and, at the anchor, the new edge. The columns cover symmetric

@@ -25,6 +25,7 @@ class Relinker:
         self._problem = ensemble.problem
         self._near = near
         self._rng = rng
+        self._proposers = [self._problem.proposer(engine).narrowed(ensemble.targets) for engine in ensemble.engines]
 
     def grow(self, injection: Injection, degrees: Ints, temperature: float) -> Injection:
         """Add links that help, until each fake node has its degree."""
@@ -54,8 +55,8 @@ class Relinker:
     def _slope(self, injection: Injection, temperature: float) -> LinkGradient:
         loss = self._ensemble.loss(temperature)
         slopes = [
-            self._problem.proposer(engine).link_gradient(injection, partial(loss, model=model, rows=slice(None)))
-            for model, engine in enumerate(self._ensemble.engines)
+            proposer.link_gradient(injection, partial(loss, model=model, rows=slice(None)))
+            for model, proposer in enumerate(self._proposers)
         ]
         return lambda fakes, partners: torch.stack([slope(fakes, partners) for slope in slopes]).sum(0)
 

@@ -1,0 +1,120 @@
+"""On a large graph: the pool of anchors and targets that are worth planning with.
+
+A budget can flip only a few of a large graph's targets. One pass over the targets' edges finds the anchors that
+promise most, and all later work costs what that pool costs.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.coverage.pushes import measure_pushes
+from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods, push_shapes
+from gatecrash.attacks.losses import margin
+from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
+
+MOST_FORECAST_VALUES = 2**23
+"""Pairs of an anchor and a target, times classes."""
+MOST_FIELD_EDGES = 2**21
+ANCHORS_PER_EDGE = 3
+LEAST_ANCHORS = 2000
+PAIRS_MEASURED = 50_000
+PAIRS_PER_PIECE = 2**18
+
+
+def focus(ensemble: Ensemble, rng: np.random.Generator) -> tuple[Ensemble, Reach]:
+    """The ensemble against the targets to plan for, and the anchors that reach them. A small problem keeps all."""
+    graph, budget = ensemble.problem.graph, ensemble.problem.budget
+    pairs = graph.incoming.degree(ensemble.targets) + 1
+    most_pairs = MOST_FORECAST_VALUES // ensemble.beliefs.shape[1]
+    if pairs.sum() <= most_pairs:
+        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable)
+
+    leads, stakes = _leads_and_stakes(ensemble)
+    sample = ensemble.narrowed(_within(rng.permutation(len(pairs)), pairs, PAIRS_MEASURED))
+    sample_reach = Reach.of(graph, sample.targets, budget.linkable)
+    if budget.domain.is_fixed or not len(sample_reach.nodes):
+        ensemble = ensemble.narrowed(_easiest(ensemble, leads, stakes))
+        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable)
+
+    mixes = measure_pushes(sample, sample_reach, rng).mixes / (ensemble.units.numpy() * ensemble.first_temperature)
+    promise = _Promise(ensemble, leads, stakes, mixes)
+    anchors = promise.best_anchors(max(ANCHORS_PER_EDGE * budget.edges, LEAST_ANCHORS))
+    ensemble = ensemble.narrowed(promise.best_targets(anchors, most_pairs))
+    return ensemble, Reach.of(graph, ensemble.targets, anchors)
+
+
+def affords_link_gradient(ensemble: Ensemble) -> bool:
+    """A link gradient passes over every edge within two hops of the targets."""
+    incoming = ensemble.problem.graph.incoming
+    return incoming.degree(distinct(incoming.expand(ensemble.targets)[1])).sum() <= MOST_FIELD_EDGES
+
+
+class _Promise:
+    """What a lone edge to an anchor would save at a target: stake · (σ(lead) − σ(lead − push)), for each model."""
+
+    def __init__(self, ensemble: Ensemble, leads: Floats, stakes: Floats, mixes: Floats) -> None:
+        self._graph, self._linkable = ensemble.problem.graph, ensemble.problem.budget.linkable
+        self._targets = ensemble.targets
+        self._leads, self._stakes, self._mixes = leads, stakes, mixes
+
+    def best_anchors(self, count: int) -> Ints:
+        """The models take turns to choose, so that one that is easy to fool does not choose alone."""
+        totals = np.zeros((len(self._leads.T), self._graph.num_nodes))
+        for piece in _pieces(self._graph.incoming.degree(self._targets) + 1):
+            target, anchors = closed_neighbourhoods(self._graph, self._targets[piece])
+            for total, gains in zip(totals, self._gains(anchors, piece[target]).T, strict=True):
+                np.add.at(total, anchors, gains)
+        in_turns = np.stack([np.argsort(-total[self._linkable], kind="stable")[:count] for total in totals], 1).ravel()
+        first_turns = np.sort(np.unique(in_turns, return_index=True)[1])
+        return np.sort(self._linkable[in_turns[first_turns[:count]]])
+
+    def best_targets(self, anchors: Ints, most_pairs: int) -> Ints:
+        """Positions of the targets that the anchors reach, as many as fit, and first those with most to gain."""
+        positions = np.full(self._graph.num_nodes, -1)
+        positions[self._targets] = np.arange(len(self._targets))
+        pairs, gains = np.zeros((2, len(self._targets)))
+        for piece in _pieces(self._graph.outgoing.degree(anchors) + 1):
+            anchor, receivers = self._graph.outgoing.expand(anchors[piece])
+            senders = np.concatenate([anchors[piece][anchor], anchors[piece]])
+            target = positions[np.concatenate([receivers, anchors[piece]])]
+            senders, target = senders[target >= 0], target[target >= 0]
+            np.add.at(pairs, target, 1.0)
+            np.add.at(gains, target, self._gains(senders, target).sum(1))
+        reached = np.flatnonzero(pairs)
+        return _within(reached[np.argsort(-gains[reached] / pairs[reached], kind="stable")], pairs, most_pairs)
+
+    def _gains(self, anchors: Ints, positions: Ints) -> Floats:
+        pushes, leads = push_shapes(self._graph, anchors, self._targets[positions]) @ self._mixes, self._leads[positions]
+        return self._stakes[positions] * (expit(leads) - expit(leads - pushes))
+
+
+def _leads_and_stakes(ensemble: Ensemble) -> tuple[Floats, Floats]:
+    """As (target, model): how far the goal is, in temperatures, and the chance that it is not met already."""
+    leads, stakes = np.empty((2, len(ensemble.targets), len(ensemble.engines)), dtype=np.float32)
+    for rows in row_blocks(*ensemble.beliefs.shape):
+        for model, engine in enumerate(ensemble.engines):
+            predicted = engine.clean[rows].argmax(1)
+            lead = margin(engine.clean[rows], predicted, ensemble.problem.aim.to)
+            leads[rows, model] = lead / (ensemble.units[model] * ensemble.first_temperature)
+            stakes[rows, model] = ensemble.chances[rows].gather(1, predicted[:, None])[:, 0]
+    return leads, stakes
+
+
+def _easiest(ensemble: Ensemble, leads: Floats, stakes: Floats) -> Ints:
+    """With no push to measure: the targets nearest to a flip, as many as a link gradient can serve."""
+    incoming = ensemble.problem.graph.incoming
+    degrees = incoming.degree(ensemble.targets) + 1
+    ease = (stakes / (1 + leads.clip(min=0))).mean(1) / degrees
+    order = np.argsort(-ease, kind="stable")[: max(ANCHORS_PER_EDGE * ensemble.problem.budget.edges, LEAST_ANCHORS)]
+    target, senders = incoming.expand(ensemble.targets[order])
+    return _within(order, np.bincount(order[target], incoming.degree(senders), len(degrees)), MOST_FIELD_EDGES)
+
+
+def _within(order: Ints, costs: np.ndarray, limit: int) -> Ints:
+    """The first items of the order whose costs fit the limit, and at least one, sorted."""
+    return np.sort(order[: max(int(np.searchsorted(costs[order].cumsum(), limit, side="right")), 1)])
+
+
+def _pieces(sizes: Ints) -> list[Ints]:
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // PAIRS_PER_PIECE)) + 1)
