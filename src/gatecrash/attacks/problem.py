@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gatecrash.attacks.surrogates import Surrogates, with_scaled_attention
+from gatecrash.attacks.surrogates import SURROGATES, Surrogates, attention_hedges
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
@@ -33,13 +33,13 @@ class Problem(ABC):
         self.budget = budget
         self.aim = aim
         self._seed = seed
-        self._surrogate_engines: dict[tuple[str, float], Engine] = {}
+        self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
 
     @abstractmethod
-    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         """The models to attack: the victim if the access allows, else surrogates of these kinds.
 
-        `attention` scales a GAT surrogate's attention scores.
+        If `hedged`, a surrogate with attention is replaced by its `attention_hedges`.
         """
 
     @abstractmethod
@@ -63,7 +63,7 @@ class Problem(ABC):
     def proposer(self, engine: Engine) -> IncrementalEngine:
         """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""
         if not isinstance(engine, IncrementalEngine):
-            engine = self._surrogate_engine("gcn")
+            (engine,) = self._engines_of(["gcn"])
         assert isinstance(engine, IncrementalEngine)
         return engine
 
@@ -74,12 +74,15 @@ class Problem(ABC):
     def _surrogate(self, kind: str) -> BuiltinModel:
         return self.surrogates.train(kind)
 
-    def _surrogate_engine(self, kind: str, attention: float = 1.0) -> Engine:
-        key = kind, attention if kind == "gat" else 1.0
-        if key not in self._surrogate_engines:
-            model = with_scaled_attention(self._surrogate(kind), attention)
-            self._surrogate_engines[key] = build_engine(model, self.graph, self.aim.targets)
-        return self._surrogate_engines[key]
+    def _engines_of(self, kinds: Sequence[str], hedged: bool = False) -> list[Engine]:
+        engines = []
+        for kind in kinds:
+            key = kind, hedged and SURROGATES[kind].kind == "gat"
+            if key not in self._surrogate_engines:
+                models = attention_hedges(self._surrogate(kind)) if key[1] else [self._surrogate(kind)]
+                self._surrogate_engines[key] = [build_engine(model, self.graph, self.aim.targets) for model in models]
+            engines += self._surrogate_engines[key]
+        return engines
 
 
 class WhiteBox(Problem):
@@ -93,7 +96,7 @@ class WhiteBox(Problem):
             raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
         self._engine = build_engine(victim, graph, aim.targets)
 
-    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         return [self._engine]
 
     def labels(self, engine: Engine) -> Tensor:
@@ -120,9 +123,9 @@ class Transfer(Problem):
         super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
         self._only = only
 
-    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         kinds = surrogates if self._only is None else [self._only.architecture.kind]
-        return [self._surrogate_engine(kind, attention) for kind in kinds]
+        return self._engines_of(kinds, hedged)
 
     def _surrogate(self, kind: str) -> BuiltinModel:
         if self._only is not None and kind == self._only.architecture.kind:
@@ -139,7 +142,7 @@ class Transfer(Problem):
 
     @property
     def way(self) -> str | None:
-        return next((engine.way for engine in self._surrogate_engines.values()), None)
+        return next((engines[0].way for engines in self._surrogate_engines.values()), None)
 
 
 def public_labels(graph: Graph, targets: Ints) -> Ints:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatecrash.attacks.coverage import Coverage
-from gatecrash.attacks.coverage.attack import SURROGATE_ATTENTION
 from gatecrash.attacks.query_moves import Moves
 from gatecrash.attacks.query_problem import Query
 from gatecrash.attacks.query_search import Search
@@ -48,7 +47,7 @@ class QueryAttack:
         search = min(usable, key=lambda search: float(search.losses(search.scores, TEMPERATURES[0]).sum()))
         fewest, found = best.failures(), best.injection
 
-        moves = Moves(search, problem.engines(self.opening.surrogates, SURROGATE_ATTENTION), rng)
+        moves = Moves(search, problem.engines(self.opening.surrogates, hedged=True), rng)
         kinds = [
             moves.relink,
             moves.redirect,

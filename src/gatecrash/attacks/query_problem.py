@@ -72,9 +72,9 @@ class Query(Problem):
         """The targets' logits without an injection."""
         return self._clean[self.aim.targets]
 
-    def engines(self, surrogates: Sequence[str], attention: float = 1.0) -> list[Engine]:
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         layers = dict.fromkeys(SURROGATES[kind][0] for kind in surrogates)
-        return [self._surrogate_engine(kind, attention) for kind in layers]
+        return self._engines_of(layers, hedged)
 
     def labels(self, engine: Engine) -> Tensor:
         return self.clean.argmax(1)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.nn import GATConv
 
 from gatecrash.attacks.sparring import SparringPGD
 from gatecrash.core.arrays import Ints
@@ -18,6 +17,8 @@ from gatecrash.models.batches import Examples
 from gatecrash.models.builtin import LAYERS, Architecture, BuiltinModel
 from gatecrash.models.classifier import as_classifier
 from gatecrash.models.training import Recipe, fit
+
+HEDGED_ATTENTION = 0.3
 
 
 class Surrogate(NamedTuple):
@@ -74,10 +75,16 @@ class Surrogates:
         return fit(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
 
 
-def with_scaled_attention(model: BuiltinModel, factor: float) -> BuiltinModel:
-    scaled = copy.deepcopy(model)
-    for layer in scaled.convs:
-        if isinstance(layer, GATConv):
+def attention_hedges(gat: BuiltinModel) -> list[BuiltinModel]:
+    """Two copies that stand for any GAT with such weights, since attention differs with each training run.
+
+    Their hidden layers attend evenly. Their last layers attend faintly, and in opposite ways: a victim's one head
+    there favours about half of the classes, and nothing tells which.
+    """
+    hedges = [copy.deepcopy(gat), copy.deepcopy(gat)]
+    for hedge, sign in zip(hedges, (1, -1), strict=True):
+        for layer in hedge.convs:
+            factor = sign * HEDGED_ATTENTION if layer is hedge.convs[-1] else 0
             layer.att_src.data *= factor
             layer.att_dst.data *= factor
-    return scaled
+    return hedges

@@ -8,7 +8,7 @@ from gatecrash.core.graph import Origin
 from gatecrash.evaluate.audit import settings_of
 from gatecrash.evaluate.external import UNKNOWN_ACCESS
 from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.run import NO_ATTACK, PART
+from gatecrash.evaluate.run import NO_ATTACK, PART, Run
 
 
 def command(result: Result) -> str | None:
@@ -22,7 +22,7 @@ def python(result: Result) -> str:
         return _replay(result)
     setting = result.setting
     attacked = [run for run in result.runs if run.attack != NO_ATTACK and not run.attack.endswith(PART)]
-    are_stock = all(run.attack in ATTACKS and run.settings == settings_of(ATTACKS[run.attack]) for run in attacked)
+    are_stock = all(_has_stock_settings(run) for run in attacked)
     arguments = {
         "goal": "saved.setting.goal.to_goal()",
         "access": repr(list(dict.fromkeys(run.access for run in attacked))),
@@ -46,6 +46,11 @@ def python(result: Result) -> str:
             ")",
         ]
     )
+
+
+def _has_stock_settings(run: Run) -> bool:
+    # A result from an earlier release lacks the settings that were added since.
+    return run.attack in ATTACKS and run.settings.items() <= settings_of(ATTACKS[run.attack]).items()
 
 
 def _replay(result: Result) -> str:

@@ -16,8 +16,6 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
 
-# Attention differs from one training run to the next, so an attack that captures a surrogate's does not transfer.
-SURROGATE_ATTENTION = 0.3
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1
 SHRINK_AFTER_FAILURE = 0.6
@@ -53,7 +51,7 @@ class Coverage:
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
-        ensemble, reach = focus(Ensemble.of(problem, problem.engines(self.surrogates, SURROGATE_ATTENTION)), rng)
+        ensemble, reach = focus(Ensemble.of(problem, problem.engines(self.surrogates, hedged=True)), rng)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
         can_forecast = len(reach.nodes) and not budget.domain.is_fixed
         if can_forecast and not affords_link_gradient(ensemble):

@@ -85,7 +85,10 @@ class _Promise:
         return _within(reached[np.argsort(-gains[reached] / pairs[reached], kind="stable")], pairs, most_pairs)
 
     def _gains(self, anchors: Ints, positions: Ints) -> Floats:
-        pushes, leads = push_shapes(self._graph, anchors, self._targets[positions]) @ self._mixes, self._leads[positions]
+        pushes, leads = (
+            push_shapes(self._graph, anchors, self._targets[positions]) @ self._mixes,
+            self._leads[positions],
+        )
         return self._stakes[positions] * (expit(leads) - expit(leads - pushes))
 
 
