@@ -6,6 +6,7 @@ from gatecrash.core.errors import GatecrashError, InputError, InvalidInjectionEr
 from gatecrash.core.goal import Goal
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.memory import OutOfMemoryError
 from gatecrash.core.threat import Threat
 from gatecrash.data.conversion import convert
 from gatecrash.data.generated import generate
@@ -39,6 +40,7 @@ __all__ = [
     "Injection",
     "InputError",
     "InvalidInjectionError",
+    "OutOfMemoryError",
     "Result",
     "Threat",
     "audit",

@@ -11,11 +11,12 @@ from gatecrash.core.progress import track
 def adam_descend(
     domain: Domain, variable: Tensor, objective: Objective, rate: float, steps: int, *, smooth: bool = False
 ) -> Tensor:
-    """Valid rows that lower the objective. The steps move `variable` in place.
+    """Valid rows that lower the objective. The steps move `variable` in place, on its device.
 
     The position is centre + half-range · v in each column, where v is the variable clamped to [−1, 1], or its sine
     if `smooth`. As in `descend`, the objective sees the position's projection.
     """
+    domain = domain.on(variable.device)
     half = domain.width / 2
     centre = domain.lower + half
     gain = None

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from gatecrash.attacks.losses import LOSSES
-from gatecrash.attacks.objective import WiredLoss
+from gatecrash.attacks.objective import wired_loss
 from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
@@ -86,9 +86,10 @@ class GradientAttack:
             injection = gradient_wiring(problem, engine, domain.project(start), rng, self.wiring_steps)
         else:
             injection = random_wiring(problem, domain.project(start), rng)
-        objective = self._objective(problem, injection, engine.wire(injection), labels, rng)
+        objective = self._objective(problem, injection, engine.wire(injection), labels.to(engine.device), rng)
         sizes = track([self.step_size] * self.steps, "Tuning features")
-        return injection.with_features(descend(domain, start, objective, DIRECTIONS[self.step], sizes))
+        rows = descend(domain, start.to(engine.device), objective, DIRECTIONS[self.step], sizes)
+        return injection.with_features(rows)
 
     def _objective(
         self, problem: Problem, injection: Injection, wired: Wired, labels: Tensor, rng: np.random.Generator
@@ -100,7 +101,7 @@ class GradientAttack:
             noise = torch.from_numpy(rng.standard_normal(first_rows.shape)).to(first_rows)
             first_rows, cosine_steps = first_rows + JITTER * problem.budget.domain.width * noise, self.steps
         with torch.no_grad():
-            first_scores = wired(first_rows.clone())
+            first_scores = wired(first_rows.to(labels.device, copy=True))
 
         def losses(step: int, scores: Tensor) -> Tensor:
             own = LOSSES[self.loss](scores, labels, problem.aim.to)
@@ -108,12 +109,12 @@ class GradientAttack:
                 return own.add(cosine_similarity(scores, first_scores), alpha=self.gamma)
             return own
 
-        on_outputs = WiredLoss(problem, injection, wired, losses, self.homophily)
+        on_outputs = wired_loss(problem, injection, wired, losses, self.homophily)
         if self.cosine == "outputs":
             return on_outputs
         term = CosineTerm(first_rows, self.gamma * len(problem.aim.targets))
 
-        def with_feature_cosine(step: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+        def with_feature_cosine(step: int, rows: Tensor) -> tuple[float | Tensor, Tensor]:
             value, gradient = on_outputs(step, rows)
             return value + term.add_to(gradient, rows) if step < cosine_steps else value, gradient
 

@@ -12,6 +12,7 @@ from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.query_problem import TYPICAL_LEAD
 from gatecrash.attacks.query_search import Search
 from gatecrash.core.arrays import rank_in_group
+from gatecrash.core.devices import mirrored
 from gatecrash.core.injection import Injection
 from gatecrash.engine import Engine
 
@@ -25,11 +26,11 @@ class Corrected(Ensemble):
     def __init__(self, search: Search, engine: Engine) -> None:
         units = engine.clean.new_tensor([TYPICAL_LEAD])
         super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units)
-        self._errors = search.scores - engine.scores(search.injection)
+        self._errors = mirrored(search.scores - engine.scores(search.injection))
 
     def loss(self, temperature: float) -> RowLoss:
         plain = super().loss(temperature)
-        return lambda scores, model, rows: plain(scores + self._errors[rows], model, rows)
+        return lambda scores, model, rows: plain(scores + self._errors(scores.device)[0][rows], model, rows)
 
 
 class Moves:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.devices import mirrored
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.sparse import Pattern, SparseMatrix
@@ -13,14 +14,14 @@ class CosineTerm:
     """weight · mean over u of cos(x_u, anchor_u), as a part of a loss that is lowered."""
 
     def __init__(self, anchors: Tensor, weight: float) -> None:
-        self._directions = anchors / row_lengths(anchors)
+        self._directions = mirrored(anchors / row_lengths(anchors))
         self._weight = weight / len(anchors)
 
     def add_to(self, gradient: Tensor, rows: Tensor) -> Tensor:
         """Add the term's gradient at `rows` in place, and return the term's value."""
-        lengths = row_lengths(rows)
-        cosines = torch.einsum("uf,uf->u", rows, self._directions)[:, None] / lengths
-        gradient.addcmul_(self._directions, self._weight / lengths)
+        (directions,), lengths = self._directions(rows.device), row_lengths(rows)
+        cosines = torch.einsum("uf,uf->u", rows, directions)[:, None] / lengths
+        gradient.addcmul_(directions, self._weight / lengths)
         gradient.addcmul_(rows, cosines / lengths.square(), value=-self._weight)
         return self._weight * cosines.sum()
 

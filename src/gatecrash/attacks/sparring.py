@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from gatecrash.attacks.steps import descend, noisy_start
 from gatecrash.core.arrays import distinct
+from gatecrash.core.devices import current_device
 from gatecrash.core.domains import DOMAINS, Domain
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
@@ -46,14 +47,13 @@ class SparringPGD:
         fakes = graph.num_nodes + np.arange(len(partners)) % self.nodes
         start = noisy_start(self.domain, self.nodes, rng)
         injection = Injection(start, torch.from_numpy(np.stack([fakes, partners])))
-        scores, labels = wire(injection), graph.y[nodes]
+        scores, labels = wire(injection), graph.y[nodes].to(current_device())
 
-        def objective(_: int, features: Tensor) -> tuple[float, Tensor]:
+        def objective(_: int, features: Tensor) -> tuple[Tensor, Tensor]:
             features = features.detach().requires_grad_()
             with torch.enable_grad():
-                logits = scores(features)
-                loss = -cross_entropy(logits, labels.to(logits.device))
-            return float(loss.detach()), torch.autograd.grad(loss, features)[0]
+                loss = -cross_entropy(scores(features), labels)
+            return loss.detach(), torch.autograd.grad(loss, features)[0]
 
         sizes = [self.step_size] * self.steps
-        return injection.with_features(descend(self.domain, start, objective, Tensor.sign_, sizes))
+        return injection.with_features(descend(self.domain, start.to(labels.device), objective, Tensor.sign_, sizes))

@@ -7,7 +7,7 @@ import torch
 
 from gatecrash.attacks.adam import adam_descend
 from gatecrash.attacks.losses import cross_entropy
-from gatecrash.attacks.objective import WiredLoss
+from gatecrash.attacks.objective import wired_loss
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.wiring import random_wiring
@@ -39,9 +39,9 @@ class Speit:
         zeros = domain.clamp_(domain.lower.new_zeros(problem.budget.nodes, len(domain.lower)))
         injection = random_wiring(problem, domain.project(zeros), rng)
         wired = engine.wire(injection)
-        labels = problem.labels(engine)[wired.reached]
-        loss = WiredLoss(
+        labels = problem.labels(engine)[wired.reached].to(engine.device)
+        loss = wired_loss(
             problem, injection, wired, lambda _, z: cross_entropy(z, labels, problem.aim.to), self.homophily
         )
-        variable = torch.where(domain.width > 0, 2 * (zeros - domain.lower) / domain.width - 1, 0)
+        variable = torch.where(domain.width > 0, 2 * (zeros - domain.lower) / domain.width - 1, 0).to(engine.device)
         return injection.with_features(adam_descend(domain, variable, loss, self.rate, self.steps))

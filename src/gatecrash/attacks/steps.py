@@ -51,19 +51,25 @@ def descend(
 
     The steps move a continuous position, by `sizes` as shares of each column's range. The objective always
     sees that position's projection, so the loss is that of rows which are really allowed. Where entries
-    compete for a place in a row, the summed gradients choose.
+    compete for a place in a row, the summed gradients choose. The work is done on the device of `start`.
     """
-    position = start.clone()
+    domain, position = domain.on(start.device), start.clone()
     rows = domain.project(position)
     if domain.is_fixed:
         return rows
     width = domain.width
     gain = torch.zeros_like(position) if momentum or domain.has_choices else None
-    best_loss, best_rows = float("inf"), rows
+    best_loss, best_rows = start.new_full((), torch.inf, dtype=torch.float64), rows
     for step, size in enumerate(sizes):
         loss, gradient = objective(step, rows)
-        if keep_best and loss < best_loss:
-            best_loss, best_rows = float(loss), rows.clone()
+        if keep_best:
+            is_better = best_loss > loss
+            best_loss = torch.where(is_better, loss, best_loss)
+            if not rows.is_cpu:
+                # A branch would wait for the device.
+                best_rows = torch.where(is_better, rows, best_rows)
+            elif is_better:
+                best_rows = rows.clone()
         if gain is not None:
             (gain.mul_(momentum) if momentum else gain).sub_(gradient)
             gradient = torch.neg(gain, out=gradient) if momentum else gradient

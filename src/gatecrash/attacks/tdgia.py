@@ -9,7 +9,7 @@ from torch import Tensor
 from gatecrash.attacks.adam import adam_descend
 from gatecrash.attacks.links import among
 from gatecrash.attacks.losses import cross_entropy
-from gatecrash.attacks.objective import WiredLoss
+from gatecrash.attacks.objective import wired_loss
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.wiring import in_batches, nearest_partners
@@ -53,7 +53,7 @@ class Tdgia:
         classes[is_target] = labels[positions].cpu().numpy()
 
         angles = torch.from_numpy(rng.standard_normal((budget.nodes, problem.graph.num_features))).to(
-            budget.domain.lower
+            engine.device, budget.domain.lower.dtype
         )
         rows = budget.domain.sample(budget.nodes, rng)
         chosen, scores = pool[:0], engine.clean
@@ -71,11 +71,13 @@ class Tdgia:
     def _tuned(self, problem: Problem, engine: Engine, injection: Injection, angles: Tensor) -> tuple[Tensor, Tensor]:
         """The new features, and the targets' logits under them."""
         wired = engine.wire(injection)
-        labels = problem.labels(engine)[wired.reached]
-        loss = WiredLoss(problem, injection, wired, lambda _, z: smooth_loss(z, labels, problem.aim.to), self.homophily)
+        labels = problem.labels(engine)[wired.reached].to(engine.device)
+        loss = wired_loss(
+            problem, injection, wired, lambda _, z: smooth_loss(z, labels, problem.aim.to), self.homophily
+        )
         rows = adam_descend(problem.budget.domain, angles, loss, self.rate, self.steps, smooth=True)
         with torch.no_grad():
-            return rows, wired.scores(rows.clone())
+            return rows.cpu(), wired.scores(rows.clone())
 
 
 def log_failure(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:

@@ -7,6 +7,7 @@ from typer import Context, Option
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.cli import comparing_options, gate_options, options, output, poison_options, threat_options
+from gatecrash.core.devices import using_device
 from gatecrash.core.goal import TARGET_SPLITS, Goal
 from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
@@ -65,6 +66,7 @@ def audit(
     injection: comparing_options.InjectionFile = None,
     injection_features: comparing_options.InjectionFeatures = None,
     seed: options.Seed = 0,
+    device: options.Device = "auto",
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
     poison: poison_options.Poison = False,
@@ -95,6 +97,8 @@ def audit(
     if out is not None:
         check_destination(out, overwrite)
     with output.progress_bars():
+        # Until the command ends, since --poison trains after the audit.
+        context.with_resource(using_device(device))
         loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
         loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
         plan = AuditPlan.of(

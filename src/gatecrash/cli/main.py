@@ -1,4 +1,4 @@
-"""The entry point. Exit status: 0 done, 1 a gate failed, 2 bad input."""
+"""The entry point. Exit status: 0 done, 1 a gate failed, 2 bad input or too little memory."""
 
 import sys
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from gatecrash.cli.reproduce import reproduce
 from gatecrash.cli.study import study
 from gatecrash.cli.train import train
 from gatecrash.core.errors import GatecrashError
+from gatecrash.core.memory import explaining_memory
 
 BAD_INPUT = 2
 
@@ -41,7 +42,8 @@ def _gatecrash(
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)
+        with explaining_memory():
+            sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)
     except (GatecrashError, typer.TyperException) as error:
         remark(f"Error: {error if isinstance(error, GatecrashError) else error.format_message()}")
         sys.exit(BAD_INPUT)

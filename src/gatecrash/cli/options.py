@@ -8,6 +8,7 @@ from typing import Annotated
 from torch import nn
 from typer import Argument, Option
 
+from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError
 from gatecrash.core.files import check_apart
 from gatecrash.core.graph import Graph
@@ -30,6 +31,7 @@ Model = Annotated[
     Option(help=f"A built-in model to train ({', '.join(LAYERS)}), a saved model's file, or package.module:factory."),
 ]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Device = Annotated[str, Option(help="Where steps run: cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out already.")]
 FEATURES_HELP = "What a fake node's row may hold: realistic, box or zero."
@@ -45,7 +47,8 @@ def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None
         raise InputError(f"--weights goes with --model package.module:factory, not with {name!r}.")
     if name in LAYERS:
         announce(f"Training {name} on {graph.name}")
-        return train(name, graph, seed, inductive=graph.origin is not None and graph.origin.protocol is not None)
+        inductive = graph.origin is not None and graph.origin.protocol is not None
+        return train(name, graph, seed, inductive=inductive, device=current_device())
     if not Path(name).is_file():
         raise InputError(
             f"Unknown model {name!r}. Give a saved model's file, package.module:factory, "

@@ -7,6 +7,7 @@ import torch
 from typer import Option
 
 from gatecrash.cli import comparing_options, options, output
+from gatecrash.core.devices import current_device, using_device
 from gatecrash.core.files import check_writable
 from gatecrash.core.graph import SPLITS
 from gatecrash.data.named import load
@@ -33,13 +34,14 @@ def train(
     directed: options.Directed = False,
     protocol: comparing_options.Protocol = None,
     seed: options.Seed = 0,
+    device: options.Device = "auto",
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.safetensors"),
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Train a built-in model and save it."""
     check_writable(out, overwrite)
-    with output.progress_bars():
+    with output.progress_bars(), using_device(device):
         data = load(
             graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed, protocol=protocol
         )
@@ -53,6 +55,7 @@ def train(
             recipe=recipe,
             adversarial=adversarial,
             inductive=inductive or protocol is not None,
+            device=current_device(),
         )
     save_model(trained, out, overwrite=overwrite)
 

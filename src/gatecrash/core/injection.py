@@ -37,8 +37,8 @@ class Injection:
     directed: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "features", torch.as_tensor(self.features).detach())
-        edges = torch.as_tensor(self.edges)
+        object.__setattr__(self, "features", torch.as_tensor(self.features).detach().cpu())
+        edges = torch.as_tensor(self.edges).cpu()
         if self.features.dim() != 2:
             raise InvalidInjectionError(
                 f"Fake features must have shape (nodes, features), not {tuple(self.features.shape)}."

@@ -1,6 +1,6 @@
 """Sparse matrices whose product with a dense one is fast forwards and backwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Pattern:
     rows: Ints
     columns: Ints
     shape: tuple[int, int]
+    _copies: dict[torch.device, Csr] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def transposed(self) -> "Pattern":
@@ -43,6 +44,14 @@ class Pattern:
         order = stable_order(self.rows)
         return Csr(pointers, *map(torch.from_numpy, (self.rows[order], self.columns[order], order)))
 
+    def csr_on(self, device: torch.device) -> Csr:
+        """It is copied to a device the first time."""
+        if device not in self._copies:
+            *parts, order = self.csr
+            pointers, rows, columns = (part.to(device) for part in parts)
+            self._copies[device] = Csr(pointers, rows, columns, None if order is None else order.to(device))
+        return self._copies[device]
+
     def repeated(self, copies: int) -> "Pattern":
         """Interleaved copies: entry (i, j) becomes (i·copies + c, j·copies + c), one per attention head."""
         rows, columns = ((ends[:, None] * copies + np.arange(copies)).ravel() for ends in (self.rows, self.columns))
@@ -51,15 +60,17 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """`matrix @ dense` is differentiable in `dense` and in the matrix's values."""
+    """`matrix @ dense` is differentiable in `dense` and in the matrix's values, and runs where `dense` is."""
 
     pattern: Pattern
     values: Tensor
+    _by_row: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_dense(cls, dense: Tensor) -> "SparseMatrix":
         rows, columns = dense.nonzero(as_tuple=True)
-        return cls(Pattern(rows.numpy(), columns.numpy(), (len(dense), dense.shape[1])), dense[rows, columns])
+        pattern = Pattern(rows.cpu().numpy(), columns.cpu().numpy(), (len(dense), dense.shape[1]))
+        return cls(pattern, dense[rows, columns])
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(self.values, dense, self)
@@ -68,10 +79,11 @@ class SparseMatrix:
     def transposed(self) -> "SparseMatrix":
         return SparseMatrix(self.pattern.transposed, self.values.detach())
 
-    @cached_property
-    def _values_by_row(self) -> Tensor:
-        values, order = self.values.detach(), self.pattern.csr.order
-        return values if order is None else values.index_select(0, order)
+    def _values_by_row(self, device: torch.device) -> Tensor:
+        if device not in self._by_row:
+            values, order = self.values.detach().to(device), self.pattern.csr_on(device).order
+            self._by_row[device] = values if order is None else values.index_select(0, order)
+        return self._by_row[device]
 
 
 def sparse_if_mostly_zeros(x: Tensor) -> Tensor | SparseMatrix:
@@ -92,15 +104,15 @@ class _Product(torch.autograd.Function):
         context.matrix = matrix
         if context.needs_input_grad[0]:
             context.save_for_backward(dense)
-        csr = matrix.pattern.csr
-        return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, matrix._values_by_row)
+        csr = matrix.pattern.csr_on(dense.device)
+        return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, matrix._values_by_row(dense.device))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         matrix = context.matrix
         for_values = for_dense = None
         if context.needs_input_grad[0]:
-            csr, dense = matrix.pattern.csr, context.saved_tensors[0].contiguous()
+            csr, dense = matrix.pattern.csr_on(gradient.device), context.saved_tensors[0].contiguous()
             # One dot product for each entry. Autograd reaches this kernel only by repeating the forward product.
             for_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(
                 gradient.contiguous(), dense, csr.columns, csr.pointers[:-1], csr.rows, 0

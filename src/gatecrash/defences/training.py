@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch_geometric.data import Data
 
 from gatecrash.attacks.sparring import SparringPGD
+from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.seeds import stream
@@ -30,13 +32,14 @@ def train(
     adversarial: bool = False,
     inductive: bool = False,
     role: str = "victim",
+    device: str | torch.device = "auto",
 ) -> BuiltinModel:
     """Train a built-in model on the training nodes, and keep the best epoch on the validation nodes.
 
     Args:
         kind: `gcn`, `gat`, `sage`, `gin`, `sgc`, `appnp`, `mlp` or `nlgcn`.
         graph: A large one is trained on samples of its nodes and of their neighbours.
-        seed: The same seed gives the same weights.
+        seed: The same seed gives the same weights on the CPU.
         hidden: Hidden units. By default 64, or 16 for the recipe `kipf`.
         layers: Layers, or the hops of an `sgc`.
         epochs: By default the recipe's own number.
@@ -44,6 +47,7 @@ def train(
         adversarial: Take every step under a fresh ten-step PGD injection.
         inductive: Train without the validation and test nodes, and validate without the test nodes.
         role: Names the seed's stream, so that a surrogate is not the twin of the victim with its seed.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one. The model comes back on the CPU.
     """
     graph, rng = as_graph(graph), stream(seed, role)
     require_choice("recipe", recipe, RECIPES)
@@ -63,4 +67,5 @@ def train(
         training, validation = without(training, np.union1d(graph.val, graph.test)), without(validation, graph.test)
     adversary = SparringPGD.on(training.graph) if adversarial else None
     loop = kipf.fit_kipf if recipe == "kipf" else fit
-    return loop(architecture, training, validation if len(validation.nodes) else None, settings, rng, adversary)
+    with using_device(device):
+        return loop(architecture, training, validation if len(validation.nodes) else None, settings, rng, adversary)

@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,14 +12,21 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.devices import CPU, current_device
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.memory import tolerating
+from gatecrash.core.progress import announce
 from gatecrash.core.scratch import joined
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
 from gatecrash.models.classifier import Classifier
 from gatecrash.models.inference import wants_chunks
 from gatecrash.models.inference.split import chain_scores
+
+TRIAL_LINKS = 16
+# A GPU may multiply with ten bits of precision.
+DEVICE_TOLERANCE = 1e-2
 
 Loss = Callable[[Tensor], Tensor]
 """From logits to one number."""
@@ -33,6 +41,8 @@ class Wired:
 
     `reached` are the positions, among the targets, of those whose logits can depend on the features. Calling
     this gives their logits, differentiably. `settled` gives the logits of all the other targets.
+
+    The features may be on the CPU or on the engine's `device`, and the work is done where they are.
     """
 
     reached: Tensor
@@ -43,18 +53,18 @@ class Wired:
         return self.forward(features)
 
     def scores(self, features: Tensor) -> Tensor:
-        """The logits of every target."""
-        return self.settled().index_copy(0, self.reached, self.forward(features))
+        """The logits of every target, on the CPU."""
+        return self.settled().index_copy(0, self.reached, self.forward(features).cpu())
 
-    def gradient(self, features: Tensor, loss: Loss) -> tuple[float, Tensor]:
+    def gradient(self, features: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
         """A loss on the reached targets' logits, and its gradient in the features."""
         features = features.detach().requires_grad_()
         with torch.enable_grad():
             value = loss(self.forward(features))
         if not value.requires_grad:
-            return float(value), torch.zeros_like(features)
+            return value, torch.zeros_like(features)
         (gradient,) = torch.autograd.grad(value, features, allow_unused=True, materialize_grads=True)
-        return float(value.detach()), gradient
+        return value.detach(), gradient
 
 
 class Engine(ABC):
@@ -66,6 +76,35 @@ class Engine(ABC):
         self.model = model
         self.graph = graph
         self._aim_at(targets, clean)
+        self._model_on = cache(model.copy_on)
+        self._runs_on = {CPU: True}
+
+    @property
+    def device(self) -> torch.device:
+        """Where feature steps are best taken: on the current device, if the model answers there as on the CPU."""
+        device = current_device()
+        if device not in self._runs_on:
+            self._runs_on[device] = self._agrees_on(device)
+            if not self._runs_on[device]:
+                announce(f"The model does not run on {device} as it does on the CPU, so it is attacked on the CPU")
+        return device if self._runs_on[device] else CPU
+
+    def _agrees_on(self, device: torch.device) -> bool:
+        if self.model.runner.draws:
+            # Its fixed draws are those of the CPU's generator.
+            return False
+        partners = self.targets[:TRIAL_LINKS]
+        edges = np.stack([self.graph.num_nodes + np.arange(len(partners)), partners])
+        rows = self.graph.rows(partners)
+        wired = self.wire(Injection(rows, torch.from_numpy(edges)))
+
+        def answers(place: torch.device) -> tuple[Tensor, Tensor]:
+            return wired.gradient(rows.to(place, copy=True), lambda scores: scores.square().sum())
+
+        with tolerating(Exception):
+            pairs = zip(answers(device), answers(CPU), strict=True)
+            return all((there.cpu() - here).norm() <= DEVICE_TOLERANCE * here.norm() for there, here in pairs)
+        return False
 
     def narrowed(self, targets: Ints) -> Self:
         """An engine for a sorted subset of the targets, which shares this one's model and caches."""

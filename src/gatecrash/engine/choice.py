@@ -1,7 +1,6 @@
 """Picks the fastest way whose outputs match the model's real forward pass."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import TypeVar
@@ -15,6 +14,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.memory import tolerating
 from gatecrash.core.seeds import stream
 from gatecrash.engine.base import Engine, real_scores
 from gatecrash.engine.incremental import IncrementalEngine
@@ -69,14 +69,14 @@ def _first_match(
     expected = cache(lambda probe: real_scores(model, graph, probe, rows=targets))
     for engine in candidates:
         # The model's code runs on inputs that it was not written for, so any error only means "not this way".
-        with suppress(Exception):
+        with tolerating(Exception):
             if all(_matches(engine, probe, expected(probe)) for probe in probes):
                 return engine
     return None
 
 
 def _incremental_engines(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> Iterator[Engine]:
-    with suppress(Exception):
+    with tolerating(Exception):
         opened = OpenedModel(model, graph, targets)
         for same_rows in (False, True):
             yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
@@ -100,7 +100,7 @@ def _count_hops(model: Classifier, graph: Graph) -> int:
     layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
     hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]
     # A model that fails on two nodes has still shown the hops that it took until then.
-    with suppress(Exception):
+    with tolerating(Exception):
         model(graph.rows(np.zeros(2, dtype=np.int64)), torch.tensor([[0, 1], [1, 0]]))
     for hook in hooks:
         hook.remove()

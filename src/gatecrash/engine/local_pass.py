@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.devices import mirrored
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.engine.standins import Hop
 from gatecrash.engine.surgery import OpenedModel
+from gatecrash.models.inference.form import Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,27 +55,29 @@ class LocalPass:
         ]
         self._aggregators = [s.aggregator(hop) for s, hop in zip(model.stand_ins, self._hops, strict=True)]
         if self._shared is not None:
-            self._x = patched.cached(patched.graph.rows, self._shared.rows)
-            self._fakes = torch.from_numpy(self._shared.locate(patched.fakes.rows))
-            self._positions = [self._shared.locate(level.rows) for level in levels]
+            x, fakes = patched.cached(patched.graph.rows, self._shared.rows), self._shared.locate(patched.fakes.rows)
+            self._inputs = mirrored(x, torch.from_numpy(fakes))
+            self._positions = mirrored(*(torch.from_numpy(self._shared.locate(level.rows)) for level in levels))
 
     def __call__(self, features: Tensor, traces: list[Trace] | None = None) -> Tensor:
         """If `traces` is given, each layer adds its own to it."""
-        layers = [partial(self._layer, depth, traces) for depth in range(len(self._hops))]
+        run = self._model.split_on(features.device)
+        layers = [partial(self._layer, form, depth, traces) for depth, form in enumerate(run.forms)]
         if self._shared is None:
-            return self._model.run(features, layers)
+            return run(features, layers)
         features = features if self._feature_rows is None else take(features, self._feature_rows)
-        x = self._x.index_copy(0, self._fakes, features.to(self._x.dtype))
-        return take(self._model.run(x, layers), self._positions[-1])
+        x, fakes = self._inputs(features.device)
+        scores = run(x.index_copy(0, fakes, features.to(x.dtype)), layers)
+        return scores.index_select(0, self._positions(x.device)[-1])
 
-    def _layer(self, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
-        stand_in, hop = self._model.stand_ins[depth], self._hops[depth]
+    def _layer(self, form: Form, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
+        hop = self._hops[depth]
         if self._shared is not None:
-            projected = stand_in.form.project(take(x, self._positions[depth]))
+            projected = form.project(x.index_select(0, self._positions(x.device)[depth]))
         elif depth == 0 and self._feature_rows is not None:
-            projected = take(stand_in.form.project(x), self._feature_rows)
+            projected = take(form.project(x), self._feature_rows)
         elif len(x) == len(hop.live):
-            projected = stand_in.form.project(x)
+            projected = form.project(x)
         else:
             raise ValueError("The model mixes tensors of different levels.")
         aggregate = self._aggregators[depth](projected)
@@ -81,4 +85,4 @@ class LocalPass:
             tap = torch.zeros_like(aggregate, requires_grad=True) if torch.is_grad_enabled() else None
             traces.append(Trace(replace(hop, known=Changes(hop.live, projected.detach())), aggregate.detach(), tap))
             aggregate = aggregate if tap is None else aggregate + tap
-        return stand_in.form.finish(aggregate)
+        return form.finish(aggregate)

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.devices import mirrored
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.base import Engine, Wired
 from gatecrash.engine.patched import PatchedGraph
-from gatecrash.engine.rows import RowSet, take
+from gatecrash.engine.rows import RowSet
 from gatecrash.models.classifier import Classifier
 
 
@@ -50,13 +51,15 @@ class SubgraphEngine(Engine):
     def on_field(self, injection: Injection, nodes: Ints) -> Callable[[Tensor], Tensor]:
         """From the fake features to the logits of any sorted real nodes. It reads nothing but the graph."""
         field = self.field(injection, nodes)
-        edge_index, edges = self._edges_of(field, injection)
+        edge_index, *numbers = (part for part in self._edges_of(field, injection) if part is not None)
         real = field.rows[: len(field) - injection.num_nodes]
         x, outside = self.graph.rows(real), self.graph.rows(np.zeros(1, dtype=np.int64))
-        positions = field.locate(nodes)
+        constants = mirrored(x, outside, torch.from_numpy(field.locate(nodes)), edge_index, *numbers)
 
         def forward(features: Tensor) -> Tensor:
-            return take(self.model(torch.cat([x, features.to(x.dtype), outside]), edge_index, edges), positions)
+            x, outside, positions, *edges = constants(features.device)
+            model = self.model if features.is_cpu else self._model_on(features.device)
+            return model(torch.cat([x, features.to(x.dtype), outside]), *edges).index_select(0, positions)
 
         return forward
 

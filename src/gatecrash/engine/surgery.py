@@ -1,12 +1,13 @@
 """A model whose hops are answered from caches of the clean graph."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.devices import CPU
 from gatecrash.core.graph import Graph
 from gatecrash.core.scratch import filled, release_pages
 from gatecrash.engine.standins import StandIn, stand_in_for
@@ -21,7 +22,8 @@ class OpenedModel:
     """Makes a stand-in for each hop, one after another and a few rows at a time. `clean` holds the targets' logits."""
 
     def __init__(self, model: Classifier, graph: Graph, targets: Ints) -> None:
-        self.run = SplitModel(model, graph)
+        self.split_on = cache(partial(SplitModel, model, graph))
+        self.run = self.split_on(CPU)
         self.stand_ins: list[StandIn] = []
         every = np.arange(graph.num_nodes)
         for depth, form in enumerate(self.run.forms, 1):

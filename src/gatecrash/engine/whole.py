@@ -1,7 +1,12 @@
 """The whole graph at every step: right for any model."""
 
-import torch
+from collections.abc import Callable
+from functools import cached_property
 
+import torch
+from torch import Tensor
+
+from gatecrash.core.devices import mirrored
 from gatecrash.core.injection import Injection
 from gatecrash.engine.base import Engine, Wired, real_scores
 
@@ -10,8 +15,17 @@ class WholeGraphEngine(Engine):
     way = "whole-graph"
 
     def wire(self, injection: Injection) -> Wired:
-        return Wired(
-            torch.arange(len(self.targets)),
-            lambda features: real_scores(self.model, self.graph, injection, features, self.targets),
-            lambda: self.clean,
-        )
+        constants = mirrored(injection.edge_index, torch.from_numpy(self.targets))
+
+        def forward(features: Tensor) -> Tensor:
+            if features.is_cpu:
+                return real_scores(self.model, self.graph, injection, features, self.targets)
+            (x, edge_index), (added, targets) = self._graph_on(features.device), constants(features.device)
+            x, edge_index = torch.cat([x, features.to(x.dtype)]), torch.cat([edge_index, added], dim=1)
+            return self._model_on(features.device)(x, edge_index).index_select(0, targets)
+
+        return Wired(torch.arange(len(self.targets)), forward, lambda: self.clean)
+
+    @cached_property
+    def _graph_on(self) -> Callable[[torch.device], list[Tensor]]:
+        return mirrored(self.graph.x, self.graph.edge_index)

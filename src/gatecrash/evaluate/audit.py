@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from itertools import compress
 from typing import Any
 
+import torch
 from pydantic_core import to_jsonable_python
 from torch import nn
 from torch_geometric.data import Data
@@ -13,6 +14,7 @@ from torch_geometric.data import Data
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Problem, Query, QueryAttack
 from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
@@ -49,6 +51,7 @@ def audit(
     rare_class: bool = True,
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
+    device: str | torch.device = "auto",
 ) -> Result:
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
 
@@ -60,25 +63,27 @@ def audit(
         access: Any of `white-box`, `transfer` and `query`. By default the first two or, for a model that gives no
             gradient, the last two.
         attacks: Names, attack objects, or a mapping from names to objects. By default a fixed strong set.
-        seed: The same seed gives the same result.
+        seed: The same seed gives the same result on the CPU.
         threshold: With two classes, the probability of class 1 above which a node is taken for it.
         rare_class: On unbalanced classes, also attack to pass the rare class off as the common one.
         min_accuracy: A gate: `result.passed` is false if any valid injection brought accuracy below it.
         min_recall: The same for every class's recall or, as a mapping, for some classes'.
+        device: Where feature steps and training run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
     """
-    plan = AuditPlan.of(
-        with_model_classes(as_graph(graph), model),
-        threat,
-        goal,
-        access,
-        attacks,
-        seed,
-        threshold=threshold,
-        rare_class=rare_class,
-        min_accuracy=min_accuracy,
-        min_recall=min_recall,
-    )
-    return plan.run(model)
+    with using_device(device):
+        plan = AuditPlan.of(
+            with_model_classes(as_graph(graph), model),
+            threat,
+            goal,
+            access,
+            attacks,
+            seed,
+            threshold=threshold,
+            rare_class=rare_class,
+            min_accuracy=min_accuracy,
+            min_recall=min_recall,
+        )
+        return plan.run(model)
 
 
 @dataclass(frozen=True, eq=False)

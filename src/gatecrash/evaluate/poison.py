@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError, first_line, require_count
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.injection import Injection
@@ -118,4 +119,6 @@ def _fit_like(model: nn.Module | None) -> Fit:
     if not isinstance(model, BuiltinModel):
         raise InputError("To retrain a model of your own, pass fit(data, seed) -> model, or name it with --fit.")
     shape = model.architecture
-    return lambda data, seed: train(shape.kind, as_graph(data), seed, hidden=shape.hidden, layers=shape.layers)
+    return lambda data, seed: train(
+        shape.kind, as_graph(data), seed, hidden=shape.hidden, layers=shape.layers, device=current_device()
+    )

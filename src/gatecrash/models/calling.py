@@ -27,7 +27,7 @@ class Call:
         """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
         given = {}
         for name, values in self.edge_values.items():
-            edges = torch.arange(edge_index.shape[1]) if edges is None else edges
+            edges = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
             chosen = values[edges.clamp(max=len(values) - 1)]
             given[name] = chosen.to(x.dtype) if chosen.is_floating_point() else chosen
         if self.takes == "data":

@@ -1,12 +1,14 @@
 """A private, frozen copy of a model that always answers in logits."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 
 import torch
 from torch import Tensor, nn
 
 from gatecrash.core.arrays import fingerprint
+from gatecrash.core.devices import CPU
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import FakeEdge
@@ -46,7 +48,16 @@ class Classifier(nn.Module):
             return scores
         if scores.shape[1] != 2:
             raise InputError(f"A threshold needs two classes, but the model has {scores.shape[1]}.")
-        return scores - scores.new_tensor([0, math.log(self.threshold / (1 - self.threshold))])
+        is_second = torch.arange(2, dtype=scores.dtype, device=scores.device)
+        return scores - is_second * math.log(self.threshold / (1 - self.threshold))
+
+    def copy_on(self, device: torch.device) -> "Classifier":
+        """A private copy with its weights and edge values on the device."""
+        copy, call = private_copy(self), self.runner.call
+        if device != CPU:
+            values = {name: value.to(device) for name, value in call.edge_values.items()}
+            copy.to(device).runner = replace(self.runner, call=replace(call, edge_values=values))
+        return copy
 
     @property
     def reads_edge_values(self) -> bool:

@@ -24,8 +24,8 @@ def imitate(kind: str, graph: Graph, logits: Tensor, rng: np.random.Generator) -
     for _ in track(range(steps), f"Imitating with {kind}"):
         with torch.enable_grad():
             scores, nodes = batches.draw(rng, with_dropout=False)
-            smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits[nodes].to(scores.dtype)).backward()
+            smooth_l1_loss(scores - scores.mean(1, keepdim=True), logits[nodes].to(scores)).backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
-    return model.eval()
+    return model.cpu().eval()

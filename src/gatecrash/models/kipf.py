@@ -47,4 +47,4 @@ def fit_kipf(
             losses.append(float(cross_entropy(*held_out.evaluate()) + decay))
         if len(losses) > PATIENCE + 1 and losses[-1] > statistics.fmean(losses[-PATIENCE - 1 : -1]):
             break
-    return model.eval()
+    return model.cpu().eval()

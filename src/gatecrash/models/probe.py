@@ -1,6 +1,5 @@
 """Finds out how to run a user's model, and refuses one that cannot be audited."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,6 +9,7 @@ from torch_geometric.nn import MessagePassing
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import FakeEdge, Injection
+from gatecrash.core.memory import is_out_of_memory, tolerating
 from gatecrash.core.scratch import joined
 from gatecrash.core.seeds import stream
 from gatecrash.models.calling import possible_calls
@@ -70,6 +70,8 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
         try:
             output = _run(model, graph, runner)
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             errors.append(error)
         else:
             _check_output(output, graph)
@@ -131,7 +133,7 @@ def _may_be_log_of_softmax(output: Tensor) -> bool:
 
 def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
     """A logit may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
-    with suppress(Exception):
+    with tolerating(Exception):
         far = torch.cat([_run(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
         return bool(((far < 0) | (far > 1)).any())
     return False
@@ -192,7 +194,7 @@ def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Reado
         trial = Injection(trial.features, torch.stack([count + torch.arange(count), torch.arange(count)]))
     features = trial.features.clone().requires_grad_()
     # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
-    with suppress(RuntimeError, TypeError), torch.enable_grad():
+    with tolerating(RuntimeError, TypeError), torch.enable_grad():
         scores = readout(_run_with(model, graph, runner, trial, features))
         (gradient,) = torch.autograd.grad((scores * torch.randn_like(scores)).sum(), features)
         return bool(gradient.nan_to_num().any())

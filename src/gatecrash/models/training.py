@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError, require_count
 from gatecrash.core.graph import Graph
 from gatecrash.core.progress import track
@@ -104,11 +105,11 @@ def fit(
         raise InputError(
             f"Training the {architecture.kind} diverged at the rate {recipe.learning_rate}. Try another recipe."
         )
-    return model.eval()
+    return model.cpu().eval()
 
 
 def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator) -> BuiltinModel:
-    """A new model that standardises the graph's columns if they need it. A large graph is judged by a sample."""
+    """A new model on the current device. It standardises columns if need be, judging a large graph by a sample."""
     count = VALUES_FOR_SCALING // graph.num_features
     if is_large(graph) and count < graph.num_nodes:
         x = graph.rows(np.sort(stream(0, "column scaling").integers(graph.num_nodes, size=count)))
@@ -120,9 +121,10 @@ def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator
     model.schema = Schema.of(graph)
     if scaling is not None:
         model.centre, model.scale = scaling
-    return model
+    return model.to(current_device())
 
 
 def _accuracy(scores: Tensor, labels: Tensor, balanced: bool) -> float:
+    scores, labels = scores.cpu(), labels.cpu()
     correct = ((scores.argmax(1) == labels) & scores.isfinite().all(1)).float()
     return float((correct / labels.bincount()[labels]).sum() / len(labels.unique()) if balanced else correct.mean())

@@ -78,7 +78,7 @@ def check_model(spec: ModelSpec, graph: Graph) -> None:
 def train_model(spec: ModelSpec, graph: Graph, seed: int, role: Role = "victim") -> BuiltinModel:
     if role == "surrogate":
         graph = graph.with_labels_of(public_labels(graph, graph.test))
-    return train(graph=graph, seed=seed, role=role, **spec.model_dump())
+    return train(graph=graph, seed=seed, role=role, device="cpu", **spec.model_dump())
 
 
 def _store_model(spec: ModelSpec, seed: int, role: Role, workshop: Workshop, path: Path) -> None:

@@ -12,6 +12,7 @@ from gatecrash.attacks.losses import failure_chances, soft_failures
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import descend
 from gatecrash.core.arrays import Ints
+from gatecrash.core.devices import CPU, current_device, mirrored
 from gatecrash.core.injection import Injection
 from gatecrash.engine import Engine
 from gatecrash.metrics.margins import typical_margin
@@ -74,8 +75,12 @@ class Ensemble:
 
     def loss(self, temperature: float) -> RowLoss:
         """A smooth count of the targets for which the attack is expected to fail."""
-        temperatures = (self.units * temperature).tolist()
-        return lambda scores, model, rows: soft_failures(scores, self.chances[rows], temperatures[model]).sum()
+        temperatures, chances = (self.units * temperature).tolist(), mirrored(self.chances)
+
+        def loss(scores: Tensor, model: int, rows: Tensor | slice) -> Tensor:
+            return soft_failures(scores, chances(scores.device)[0][rows], temperatures[model]).sum()
+
+        return loss
 
     def total(self, tuned: Tuned, temperature: float) -> float:
         loss = self.loss(temperature)
@@ -91,19 +96,22 @@ class Ensemble:
         if domain.is_fixed:
             return Tuned(injection, torch.stack([engine.scores(injection) for engine in self.engines]))
         wirings = [engine.wire(injection) for engine in self.engines]
+        device = current_device() if all(engine.device != CPU for engine in self.engines) else CPU
+        losses = [partial(loss, model=model, rows=wired.reached.to(device)) for model, wired in enumerate(wirings)]
 
-        def objective(_: int, features: Tensor) -> tuple[float, Tensor]:
-            parts = [w.gradient(features, partial(loss, model=m, rows=w.reached)) for m, w in enumerate(wirings)]
+        def objective(_: int, features: Tensor) -> tuple[Tensor, Tensor]:
+            parts = [wired.gradient(features, own) for wired, own in zip(wirings, losses, strict=True)]
             values, gradients = zip(*parts, strict=True)
-            return sum(values), sum(gradients[1:], gradients[0])
+            return torch.stack(values).sum(dtype=torch.float64), sum(gradients[1:], gradients[0])
 
         sizes = np.linspace(first_size, LAST_STEP_SIZE, steps).tolist()
         features = descend(
-            domain, injection.features, objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True
+            domain, injection.features.to(device), objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True
         )
         with torch.no_grad():
             return Tuned(injection.with_features(features), torch.stack([w.scores(features) for w in wirings]))
 
     def push(self, injection: Injection, contrast: Tensor, steps: int) -> Tuned:
         """Raise Σ contrast · logits as far as the domain allows."""
-        return self.tune(injection, lambda scores, model, rows: -(scores * contrast[rows]).sum(), steps, 1.0)
+        on = mirrored(contrast)
+        return self.tune(injection, lambda scores, model, rows: -(scores * on(rows.device)[0][rows]).sum(), steps, 1.0)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -32,6 +32,14 @@ class Domain(ABC):
     def has_choices(self) -> bool:
         """Whether entries compete for a place in the row, so that `project` has a use for `gain`."""
         return True
+
+    def on(self, device: torch.device) -> Self:
+        """The same domain, for rows on that device."""
+        if self.lower.device == device:
+            return self
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {name: value.to(device) for name, value in values.items() if isinstance(value, Tensor)}
+        return replace(self, **moved)
 
     def clamp_(self, rows: Tensor) -> Tensor:
         return rows.clamp_(self.lower, self.upper)

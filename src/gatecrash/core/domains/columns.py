@@ -28,10 +28,14 @@ class Columns(Domain):
         return optional
 
     @cached_property
+    def _num_optional(self) -> int:
+        return int(self._optional.sum())
+
+    @cached_property
     def _spare(self) -> int:
         """How many of the optional columns may be non-zero."""
         grouped = sum(group.stop - group.start for group in self.groups)
-        return self.densest - len(self.groups) - (int((~self._optional).sum()) - grouped)
+        return self.densest - len(self.groups) - (len(self.lower) - self._num_optional - grouped)
 
     @cached_property
     def _is_all_binary(self) -> bool:
@@ -69,10 +73,10 @@ class Columns(Domain):
             chosen = gain[:, group].masked_fill(self.upper[group] == 0, -torch.inf).argmax(1, keepdim=True)
             valid[:, group] = torch.zeros_like(valid[:, group]).scatter_(1, chosen, 1)
 
-        if self._spare >= self._optional.sum():
+        if self._spare >= self._num_optional:
             return valid
         worth = gain * valid
-        if not self._optional.all():
+        if self._num_optional < len(self.lower):
             worth.masked_fill_(~self._optional, -torch.inf)
         kept = worth.topk(self._spare, dim=1, sorted=False).indices
         return (valid * ~self._optional).scatter_(1, kept, valid.gather(1, kept))

@@ -32,7 +32,10 @@ class Shares(Domain):
         # The best few columns may be too narrow to hold the whole sum. The widest ones never are.
         for order in ((gain - gain.amin(1, keepdim=True)) * self.upper, self.upper.expand_as(rows)):
             short = valid.sum(1) < 1 - SUM_TOLERANCE / 2
-            if short.any():
+            if not rows.is_cpu:
+                # Picking out the short rows would wait for the device.
+                valid = torch.where(short[:, None], self._fill(order), valid)
+            elif short.any():
                 valid[short] = self._fill(order[short])
         return valid
 
@@ -84,8 +87,8 @@ class EqualShares(Domain):
         best = torch.stack([gain.gather(1, columns).mean(1) for columns in chosen]).argmax(0)
         valid = torch.zeros_like(rows)
         for option, columns in enumerate(chosen):
-            takers = (best == option).nonzero()
-            valid[takers, columns[takers[:, 0]]] = 1 / columns.shape[1]
+            shares = (best == option).to(rows.dtype) * (1 / columns.shape[1])
+            valid.scatter_add_(1, columns, shares[:, None].expand_as(columns))
         return self.clamp_(valid)
 
     def violations(self, rows: Tensor) -> Violations:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints, stable_order
+from gatecrash.core.devices import mirrored
 from gatecrash.core.graph import Graph
 from gatecrash.core.sparse import Csr, Pattern, SparseMatrix
 from gatecrash.engine.rows import Changes, RowSet, take
@@ -63,12 +64,16 @@ class AttentionStandIn(StandIn):
         softmax = torch.from_numpy((heads * count + receiver).ravel())
         log_weight, mean = (part.transpose(0, 1).flatten(0, 1).contiguous() for part in settled)
         sizes = [len(from_live), len(from_fixed)]
+        indices = mirrored(sender, itself, softmax)
+        constants = mirrored(fixed_messages, fixed_as_sender, own_as_receiver, log_weight, mean)
 
         def by_edge(live_values: Tensor, fixed_values: Tensor, at: Tensor) -> Tensor:
             values = torch.cat([live_values, fixed_values]).flatten(0, 1)
             return values.index_select(0, at).unflatten(0, (self.heads, -1)).transpose(0, 1)
 
         def aggregate(projected: Tensor) -> Tensor:
+            sender, itself, softmax = indices(projected.device)
+            fixed_messages, fixed_as_sender, own_as_receiver, log_weight, mean = constants(projected.device)
             parts = self.form.parts(projected)
             ends = (
                 by_edge(parts.as_sender, fixed_as_sender, sender),
@@ -157,6 +162,11 @@ class AttentionStandIn(StandIn):
         if not self.form.has_own_term:
             return lambda mean, _: mean
         is_live = torch.from_numpy(live_output >= 0)
-        fixed = own.residual * ~is_live[:, None]
-        owners, at = is_live.nonzero()[:, 0], live_output[live_output >= 0]
-        return lambda mean, residual: (mean + fixed).index_add(0, owners, take(residual, at))
+        owners, at = is_live.nonzero()[:, 0], torch.from_numpy(live_output[live_output >= 0])
+        constants = mirrored(own.residual * ~is_live[:, None], owners, at)
+
+        def add_residual(mean: Tensor, residual: Tensor) -> Tensor:
+            fixed, owners, at = constants(mean.device)
+            return (mean + fixed).index_add(0, owners, residual.index_select(0, at))
+
+        return add_residual

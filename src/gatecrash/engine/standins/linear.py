@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Bools, Floats, Ints
+from gatecrash.core.devices import mirrored
 from gatecrash.core.graph import Graph
 from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.engine.patched import PatchedGraph
@@ -67,7 +68,8 @@ class LinearStandIn(StandIn):
             weights = np.concatenate([weights, np.ones(len(owners))])
         fixed, count = form.aggregate(summary, degree, own), len(hop.live) * (1 + form.has_own_term)
         matrix = SparseMatrix(Pattern(rows, columns, (len(outputs), count)), self._tensor(weights))
-        return lambda projected: (matrix @ projected.reshape(count, self._width)).add_(fixed)
+        fixed_on = mirrored(fixed)
+        return lambda projected: (matrix @ projected.reshape(count, self._width)).add_(*fixed_on(projected.device))
 
     def edge_slope(self, hop: Hop, aggregate: Tensor, gradient: Tensor) -> EdgeSlope:
         form, patched, outputs = self.form, hop.patched, hop.outputs

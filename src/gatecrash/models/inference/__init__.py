@@ -11,4 +11,4 @@ def is_large(edge_index: Tensor) -> bool:
 
 
 def wants_chunks(edge_index: Tensor) -> bool:
-    return is_large(edge_index) and not torch.is_grad_enabled()
+    return is_large(edge_index) and edge_index.is_cpu and not torch.is_grad_enabled()

@@ -11,6 +11,7 @@ from torch.nn.functional import leaky_relu, linear, pad
 from torch_geometric.nn import GATConv, GATv2Conv
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.devices import mirrored
 from gatecrash.core.inflow import Inflow
 from gatecrash.core.scratch import joined
 from gatecrash.core.sparse import Csr, Pattern, sum_rows
@@ -129,6 +130,7 @@ class Gat(Attention):
 class GatV2(Attention):
     def __init__(self, layer: GATv2Conv) -> None:
         self._biases = None if layer.lin_l.bias is None else torch.cat([layer.lin_l.bias, layer.lin_r.bias])
+        self._attention = mirrored(layer.att[0])
         super().__init__(layer, [layer.lin_l.weight, layer.lin_r.weight])
 
     def project(self, x: Tensor) -> Tensor:
@@ -143,7 +145,7 @@ class GatV2(Attention):
 
     def score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
         mixed = leaky_relu(as_sender + as_receiver, self.layer.negative_slope, inplace=True)
-        return torch.einsum("...hc,hc->...h", mixed, self.layer.att[0])
+        return torch.einsum("...hc,hc->...h", mixed, *self._attention(mixed.device))
 
 
 def gat(layer: GATConv, edge_attr: Tensor | None = None) -> list[Form]:

@@ -16,6 +16,7 @@ from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import group_pointers, row_blocks, stable_order
 from gatecrash.core.inflow import Inflow, pieces
+from gatecrash.core.memory import tolerating
 from gatecrash.core.scratch import filled
 from gatecrash.core.structure import Structure
 from gatecrash.models.inference import is_large
@@ -124,7 +125,7 @@ def _over_chunks(
 
 
 def _agree(chunked: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
-    with suppress(Exception):
+    with tolerating(Exception):
         ours, theirs = chunked(), plain()
         return ours.shape == theirs.shape and bool((ours - theirs).abs().max() <= TOLERANCE * theirs.abs().max())
     return False

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import Ints, row_blocks
+from gatecrash.core.devices import CPU
 from gatecrash.core.graph import Graph
 from gatecrash.core.inflow import Inflow
 from gatecrash.core.injection import Injection
 from gatecrash.core.scratch import filled
 from gatecrash.models.classifier import Classifier
-from gatecrash.models.copies import private_copy
 from gatecrash.models.inference.form import VALUES_PER_ROW, Form, UnsupportedError
 from gatecrash.models.inference.known_layers import read_call
 
@@ -30,22 +30,23 @@ class _ReachedError(Exception):
 class SplitModel:
     """`forms` has one entry for each hop that the model takes, in order."""
 
-    def __init__(self, model: Classifier, graph: Graph) -> None:
+    def __init__(self, model: Classifier, graph: Graph, device: torch.device = CPU) -> None:
         self.forms: list[Form] = []
-        self._model = private_copy(model)
+        self._model = model.copy_on(device)
         self._hops_of_calls: list[int] = []
         self._calls: Iterator[Sequence[Answer]] = iter(())
-        self._no_edges = torch.empty(2, 0, dtype=torch.long)
+        self._no_edges = torch.empty(2, 0, dtype=torch.long, device=device)
 
         edge_index = torch.tensor([[0], [1]])
         if model.reads_edge_values:
             # One more edge shows what weight each layer gives a fake one.
             edge_index = torch.cat([graph.edge_index, torch.full((2, 1), graph.num_nodes)], dim=1)
+        edge_index = edge_index.to(device)
         layers = [module for module in self._model.modules() if isinstance(module, MessagePassing)]
         for layer in layers:
             layer.forward = partial(self._record, layer, edge_index)
         with torch.no_grad():
-            self._model(graph.rows(np.zeros(2, dtype=np.int64)), edge_index.clone())
+            self._model(graph.rows(np.zeros(2, dtype=np.int64)).to(device), edge_index.clone())
         for layer in layers:
             layer.forward = self._next_call
 
