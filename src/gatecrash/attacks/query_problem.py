@@ -74,7 +74,7 @@ class Query(Problem):
 
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         layers = dict.fromkeys(SURROGATES[kind][0] for kind in surrogates)
-        return self._engines_of(layers, hedged)
+        return self._engines_of(list(layers), hedged)
 
     def labels(self, engine: Engine) -> Tensor:
         return self.clean.argmax(1)

@@ -85,6 +85,6 @@ def attention_hedges(gat: BuiltinModel) -> list[BuiltinModel]:
     for hedge, sign in zip(hedges, (1, -1), strict=True):
         for layer in hedge.convs:
             factor = sign * HEDGED_ATTENTION if layer is hedge.convs[-1] else 0
-            layer.att_src.data *= factor
-            layer.att_dst.data *= factor
+            layer.get_parameter("att_src").data.mul_(factor)
+            layer.get_parameter("att_dst").data.mul_(factor)
     return hedges
