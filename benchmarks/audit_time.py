@@ -3,27 +3,19 @@
 python benchmarks/audit_time.py "GRAPH [OPTIONS]" ...
 """
 
-import os
 import shlex
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from common import print_table
+from common import print_table, run_command
 
 import gatecrash
 
 
 def row(arguments: str, folder: Path) -> list[str]:
     words = shlex.split(arguments)
-    started = time.perf_counter()
-    command = [Path(sys.executable).with_name("gatecrash"), "audit", *words, "--out", folder]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
-        sys.exit(f"The audit of {arguments} failed.")
+    seconds, memory = run_command("audit", *words, "--out", folder)
     result = gatecrash.load_result(folder)
     rare, worst = result.rare_class, result.worst_for_rare_class
     recall = "" if worst is None else f"{result.clean.recall[rare]:.1%} → {worst.verdict.recall[rare]:.1%}"
@@ -33,7 +25,7 @@ def row(arguments: str, folder: Path) -> list[str]:
         f"{result.clean_accuracy:.1%} → {result.robust_accuracy:.1%}",
         recall,
         f"{seconds:.0f}",
-        f"{usage.ru_maxrss / 2**20:.1f}",
+        f"{memory:.1f}",
     ]
 
 

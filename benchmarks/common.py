@@ -3,8 +3,11 @@
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 
@@ -19,6 +22,17 @@ def median_ms(*steps: Callable[[], object], turns: int = 5, seconds: float = 0.6
                 step()
                 taken.append(time.perf_counter() - started)
     return [1000 * statistics.median(taken) for taken in times]
+
+
+def run_command(*words: object, cap: int | None = None) -> tuple[float, float]:
+    """The wall seconds and peak resident GB of `gatecrash WORDS`, which may allocate at most `cap` bytes."""
+    limit = [] if cap is None else ["prlimit", f"--data={cap}"]
+    command = [*limit, str(Path(sys.executable).with_name("gatecrash")), *map(str, words)]
+    started = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    if status:
+        sys.exit(f"This failed: {' '.join(command)}")
+    return time.perf_counter() - started, usage.ru_maxrss / 2**20
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

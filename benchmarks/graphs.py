@@ -1,6 +1,6 @@
 """Generated graphs of the sizes of published ones. They share nothing else with their namesakes.
 
-python benchmarks/graphs.py CACHE aminer 0.1      # prints the store's path
+python benchmarks/graphs.py CACHE aminer 0.1      # writes the tables, and prints their folder
 """
 
 import sys
@@ -87,4 +87,4 @@ def _write_tables(graph: gatecrash.Graph, folder: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    print(store(Path(sys.argv[1]), sys.argv[2], *map(float, sys.argv[3:])))
+    print(tables(Path(sys.argv[1]), sys.argv[2], *map(float, sys.argv[3:])))
