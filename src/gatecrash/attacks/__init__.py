@@ -28,12 +28,12 @@ _SIGN_FAMILY = {
 
 ATTACKS: dict[str, Attack] = {
     "coverage": Coverage(),
-    "r-nia": replace(_SIGN_FAMILY["mdta"], wiring="gradient", step="l2"),
+    "r-nia": replace(_SIGN_FAMILY["mdta"], wiring="gradient", step="l2-per-node"),
     "r-nia-linf": replace(_SIGN_FAMILY["mdta"], wiring="gradient"),
     **_SIGN_FAMILY,
-    **{f"{name}-l2": replace(attack, step="l2") for name, attack in _SIGN_FAMILY.items()},
+    **{f"{name}-l2": replace(attack, step="l2-per-node") for name, attack in _SIGN_FAMILY.items()},
     "cosine": GradientAttack(loss="none", gamma=0.1),
-    "cosine-l2": GradientAttack(loss="none", gamma=0.1, step="l2"),
+    "cosine-l2": GradientAttack(loss="none", gamma=0.1, step="l2-per-node"),
     "hao": GradientAttack(homophily=1.0),
     "speit": Speit(),
     "tdgia": Tdgia(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import normalize
 
 from gatecrash.attacks.losses import LOSSES
 from gatecrash.attacks.objective import wired_loss
@@ -15,7 +15,7 @@ from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.similarity import CosineTerm
 from gatecrash.attacks.steps import DIRECTIONS, Objective, descend, noisy_start
-from gatecrash.attacks.wiring import gradient_wiring, random_wiring
+from gatecrash.attacks.wiring import gradient_wiring, independent_wiring, random_wiring
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
@@ -23,10 +23,11 @@ from gatecrash.engine import Wired, build_engine
 
 COSINE_SHARE_OF_STEPS = 2 / 3
 JITTER = 0.01
+SHORTEST_LOGITS = 1e-8
 CHOICES: dict[str, Iterable[str]] = {
     "loss": LOSSES,
     "cosine": ("outputs", "features"),
-    "wiring": ("random", "gradient"),
+    "wiring": ("random", "independent", "gradient"),
     "step": DIRECTIONS,
 }
 
@@ -41,7 +42,7 @@ class GradientAttack:
         loss: `cross-entropy`, `margin`, `margin-probabilities`, or `none` for the cosine alone, in every step.
         gamma: γ, which drops to zero after two thirds of the steps. The paper has 0.1.
         rho: ρ, the ℓ2 radius by which the attacked model's weights are perturbed. The paper has 0.2.
-        wiring: `random` or `gradient`.
+        wiring: `random` (distinct targets), `independent` (each fake node draws its own) or `gradient`.
         step: `sign`, `l2` (over the whole matrix) or `l2-per-node`.
         step_size: The root mean square of a step, as a share of each column's range.
         steps: Feature steps.
@@ -85,7 +86,8 @@ class GradientAttack:
         if self.wiring == "gradient":
             injection = gradient_wiring(problem, engine, domain.project(start), rng, self.wiring_steps)
         else:
-            injection = random_wiring(problem, domain.project(start), rng)
+            wiring = random_wiring if self.wiring == "random" else independent_wiring
+            injection = wiring(problem, domain.project(start), rng)
         objective = self._objective(problem, injection, engine.wire(injection), labels.to(engine.device), rng)
         sizes = track([self.step_size] * self.steps, "Tuning features")
         rows = descend(domain, start.to(engine.device), objective, DIRECTIONS[self.step], sizes)
@@ -101,12 +103,13 @@ class GradientAttack:
             noise = torch.from_numpy(rng.standard_normal(first_rows.shape)).to(first_rows)
             first_rows, cosine_steps = first_rows + JITTER * problem.budget.domain.width * noise, self.steps
         with torch.no_grad():
-            first_scores = wired(first_rows.to(labels.device, copy=True))
+            first_directions = normalize(wired(first_rows.to(labels.device, copy=True)))
 
         def losses(step: int, scores: Tensor) -> Tensor:
             own = LOSSES[self.loss](scores, labels, problem.aim.to)
             if self.cosine == "outputs" and step < cosine_steps:
-                return own.add(cosine_similarity(scores, first_scores), alpha=self.gamma)
+                lengths = torch.linalg.vector_norm(scores, dim=1).clamp(min=SHORTEST_LOGITS)
+                return own.addcdiv(torch.linalg.vecdot(scores, first_directions), lengths, value=self.gamma)
             return own
 
         on_outputs = wired_loss(problem, injection, wired, losses, self.homophily)

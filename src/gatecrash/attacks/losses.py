@@ -7,15 +7,21 @@ from torch import Tensor
 
 from gatecrash.metrics.margins import margins
 
+FEW_CLASSES = 12
+
 TargetLoss = Callable[[Tensor, Tensor, int | None], Tensor]
 """From logits, the classes to leave, and the class to reach if there is one, to a loss for each row."""
 
 
 def cross_entropy(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:
     """ln p_y, or −ln p_to."""
+    classes = labels if to is None else torch.full_like(labels, to)
     # With few classes, a softmax down the columns is faster than one along the rows.
-    log_p = scores.T.log_softmax(0)
-    return log_p.gather(0, labels[None])[0] if to is None else -log_p[to]
+    if scores.shape[1] <= FEW_CLASSES:
+        log_p = scores.T.log_softmax(0).gather(0, classes[None])[0]
+    else:
+        log_p = scores.log_softmax(1).gather(1, classes[:, None])[:, 0]
+    return log_p if to is None else -log_p
 
 
 def margin(scores: Tensor, labels: Tensor, to: int | None) -> Tensor:

@@ -40,6 +40,14 @@ def random_wiring(problem: Problem, features: Tensor, rng: np.random.Generator) 
     return problem.injection(features, fakes, np.resize(partners, len(fakes)))
 
 
+def independent_wiring(problem: Problem, features: Tensor, rng: np.random.Generator) -> Injection:
+    """Even degrees. Each fake node draws its own targets, as in GRB, so some targets get several edges."""
+    pool = nearest_partners(problem)
+    degrees = problem.budget.even_degrees(len(pool))
+    partners = np.concatenate([rng.choice(pool, degree, replace=False) for degree in degrees])
+    return problem.injection(features, np.repeat(np.arange(len(degrees)), degrees), partners)
+
+
 def gradient_wiring(
     problem: Problem, engine: Engine, features: Tensor, rng: np.random.Generator, steps: int = 1
 ) -> Injection:

@@ -11,7 +11,10 @@ def share(flags: Tensor) -> float:
 def margins(scores: Tensor, classes: Tensor) -> Tensor:
     """Each row's score for its class, less its best other score."""
     column = classes[:, None]
-    return scores.gather(1, column)[:, 0] - scores.scatter(1, column, -torch.inf).amax(1)
+    # The gradient of one gather is far cheaper than that of a maximum.
+    rival = scores.detach().scatter(1, column, -torch.inf).max(1, keepdim=True).indices
+    own, other = scores.gather(1, torch.cat([column, rival], dim=1)).unbind(1)
+    return own - other
 
 
 def typical_margin(scores: Tensor) -> float:

@@ -66,10 +66,18 @@ def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
     started = time.perf_counter()
     injection = first.build_attack()(problem, rng)
     shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 3)}
-    if cad := workshop.detector(injection).cad:
+    if cad := workshop.detector(_linked_part(injection, plan.graph)).cad:
         shared["cad"] = cad.fake
     for cell in cells:
         yield _judged(cell, injection, plan, workshop) | shared, {}
+
+
+def _linked_part(injection: Injection, graph: Graph) -> Injection:
+    """A fake node without an edge keeps its starting row, which would make the attack look stealthier than it is."""
+    is_fake = injection.edges >= graph.num_nodes
+    linked, numbers = injection.edges[is_fake].unique(return_inverse=True)
+    edges = injection.edges.masked_scatter(is_fake, numbers + graph.num_nodes)
+    return Injection(injection.features[linked - graph.num_nodes], edges, injection.directed)
 
 
 def _access(cell: Cell) -> str:

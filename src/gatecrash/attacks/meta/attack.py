@@ -62,7 +62,7 @@ class MetaAttack:
         for batch, done, due in track(rounds, "Flipping entries"):
             candidates = _candidates(due, links, pool, rng)
             for_features, for_links = meta(rows[: batch[-1] + 1], links, candidates)
-            links = np.concatenate([links, _best_links(candidates, for_links, due)], axis=1)
+            links = np.concatenate([links, _best_links(candidates, for_links, due, links[1])], axis=1)
             gain[batch] -= for_features[batch]
             share = min(FLIPS_PER_ENTRY / self.rounds, 1) * (1 - done / self.rounds)
             position[batch] = _flipped(domain, position[batch], for_features[batch], ceil(share * position.shape[1]))
@@ -129,13 +129,13 @@ def _candidates(due: Ints, links: Ints, pool: Ints, rng: np.random.Generator) ->
     return pairs[:, ~np.isin(pairs[0] * stride + pairs[1], links[0] * stride + links[1])]
 
 
-def _best_links(candidates: Ints, slopes: Tensor, due: Ints) -> Ints:
-    """The steepest candidates. A block cannot see its own effect, so a partner is taken twice only if need be."""
+def _best_links(candidates: Ints, slopes: Tensor, due: Ints, linked: Ints) -> Ints:
+    """The steepest candidates. A partner is taken twice only if need be, since slopes pile links on a few nodes."""
     wanted = np.bincount(due).tolist()
     order = slopes.argsort(stable=True).tolist()
     fakes, partners = candidates.tolist()
     kept: set[int] = set()
-    taken: set[int] = set()
+    taken = set(linked.tolist())
     for may_repeat in (False, True):
         for index in order if len(kept) < len(due) else ():
             if wanted[fakes[index]] and index not in kept and (may_repeat or partners[index] not in taken):

@@ -19,6 +19,8 @@ def _with_both_steps(*contrasts: tuple[str, str]) -> Contrasts:
     return [*contrasts, *((f"{first}-l2", f"{second}-l2") for first, second in contrasts)]
 
 
+INDEPENDENT_PGD, INDEPENDENT_MDTA = "pgd, independent draws", "mdta-l2, independent draws"
+WIRING = [("r-nia", "mdta-l2"), ("r-nia-linf", "mdta")]
 PERTURBATION = _with_both_steps(("mta", "maa"), ("mdta", "mda"))
 CLAIMS: dict[str, Contrasts] = {
     "Margin beats cross-entropy": _with_both_steps(("maa", "pgd")),
@@ -46,7 +48,9 @@ def claims(table_1: Outcomes) -> str:
     ]
     rows.append(["R-NIA beats every baseline", *(text for found in on_all for text in ("", found))])
     rows += [_row(f"… {baseline}", table_1, [("r-nia", baseline)]) for baseline in BASELINES]
-    rows.append(_row("Also: gradient wiring beats random", table_1, [("r-nia", "mdta-l2"), ("r-nia-linf", "mdta")]))
+    rows.append(_row(f"Also: R-NIA beats {INDEPENDENT_PGD}", table_1, [("r-nia", INDEPENDENT_PGD)]))
+    rows.append(_row("Also: gradient wiring beats distinct random targets", table_1, WIRING))
+    rows.append(_row("Also: gradient wiring beats independent draws", table_1, [("r-nia", INDEPENDENT_MDTA)]))
     rows.append(_row("Also: coverage beats R-NIA", table_1, [("coverage", "r-nia")]))
     return (
         "Points by which accuracy is lower with the claimed ingredient than without it, over the rows of Table 1 that "
