@@ -9,7 +9,8 @@ import torch
 
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
-from gatecrash.attacks.coverage import forecast
+from gatecrash.attacks.coverage import focus, forecast
+from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
@@ -135,6 +136,22 @@ def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, mo
     strict = run("coverage", problem)
     monkeypatch.setattr(forecast, "STRICT_UP_TO_PAIRS", 0)
     assert judge(run("coverage", problem)).accuracy < judge(strict).accuracy + 0.03
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+@pytest.mark.parametrize(("domain", "share"), [("box", 1), ("box", 0.05), ("zero", 1)])
+def test_coverage_on_a_pool_is_nearly_as_strong(graph, arena, monkeypatch, access, domain, share):
+    linkable = tuple(range(int(share * graph.num_nodes)))
+    problem, judge = arena(access, Threat(nodes=4, edges=12, features=domain, linkable=linkable))
+    whole, baseline = (len(judge(run(name, problem)).flipped) for name in ("coverage", "random"))
+    limits = {"MOST_FORECAST_VALUES": 1500, "MOST_FIELD_EDGES": 2000, "LEAST_ANCHORS": 40, "PAIRS_MEASURED": 400}
+    for name, value in (limits | {"PAIRS_PER_PIECE": 200}).items():
+        monkeypatch.setattr(focus, name, value)
+    ensemble, _ = focus.focus(Ensemble.of(problem, problem.engines(["gcn"])), np.random.default_rng(0))
+    assert len(ensemble.targets) < len(problem.aim.targets)
+    pooled = len(judge(run("coverage", problem)).flipped)
+    assert pooled > baseline
+    assert pooled >= 0.6 * whole
 
 
 @pytest.mark.parametrize("way", ["incremental", "whole-graph"])

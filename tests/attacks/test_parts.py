@@ -1,19 +1,24 @@
 """The formulas inside the attacks, against brute force."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from gatecrash import Goal, InputError, Threat
+from gatecrash import Goal, InputError, Threat, train
 from gatecrash.attacks import Coverage, GradientAttack, losses
+from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
 from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.attacks.steps import l2_direction, noisy_start
-from gatecrash.attacks.wiring import gradient_wiring
+from gatecrash.attacks.surrogates import attention_hedges
+from gatecrash.attacks.wiring import gradient_wiring, independent_wiring
+from gatecrash.engine import build_engine
 from gatecrash.engine.base import real_scores
 from gatecrash.models.classifier import as_classifier
 
@@ -81,6 +86,29 @@ def test_gradient_wiring_takes_only_links_that_help(graph, model):
     slope = engine.link_gradient(unlinked, lambda z: cross_entropy(z, graph.y[graph.test]))
     assert injection.num_edges == 40
     assert (slope(*injection.edges.numpy()) > 0).all()
+
+
+def test_independent_wiring_links_some_targets_twice_but_never_from_one_fake_node(graph, model):
+    problem = white_box(model, graph, Threat(40, 200))
+    edges = independent_wiring(problem, graph.x[:40], np.random.default_rng(0)).edges
+    assert edges.unique(dim=1).shape[1] == 200 > len(edges[1].unique())
+
+
+def test_attention_hedges_differ_only_in_the_sign_of_their_last_attention(graph):
+    gat = train("gat", graph, epochs=5)
+    first, second = attention_hedges(gat)
+    assert not first.convs[0].att_src.any()
+    assert first.convs[1].att_src.equal(-second.convs[1].att_src)
+    assert first.convs[1].att_src.sign().equal(gat.convs[1].att_src.sign())
+    assert all(a.lin.weight.equal(b.lin.weight) for a, b in zip(second.convs, gat.convs, strict=True))
+
+
+def test_coverage_leaves_out_a_surrogate_that_has_learnt_nothing(graph, model):
+    problem = Transfer(graph, Threat().on(graph), Goal().on(graph), seed=0)
+    backwards = copy.deepcopy(model)
+    backwards.convs[-1].lin.weight.data *= -1
+    engines = [build_engine(each, graph, problem.aim.targets) for each in (backwards, model)]
+    assert Ensemble.of(problem, engines).engines == engines[1:]
 
 
 def test_an_l2_step_of_a_zero_gradient_is_zero():

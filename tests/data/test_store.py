@@ -15,6 +15,7 @@ import torch
 import gatecrash
 from gatecrash import Graph, InputError
 from gatecrash.core.graph import Column
+from gatecrash.data import grb
 from gatecrash.data.store import writing
 from gatecrash.metrics.summary import summarise
 
@@ -141,6 +142,20 @@ def test_a_bad_manifest_is_refused(store, change, why):
 def test_a_store_takes_no_columns():
     with pytest.raises(InputError, match="Give them to `convert`"):
         gatecrash.load(STORED, label="plan")
+
+
+def test_a_store_keeps_grbs_test_sets_and_scale(graph, tmp_path):
+    prepared = grb.scale_features(grb.split_by_degree(graph))
+    gatecrash.convert(prepared, tmp_path / "store")
+    hard = gatecrash.load(tmp_path / "store", protocol="grb-hard")
+    assert hard.x.equal(prepared.x)
+    assert hard.test.tolist() == prepared.test_sets["hard"].tolist()
+
+
+def test_a_hidden_file_of_the_users_is_not_replaced(graph, store):
+    (store / ".notes").write_text("mine")
+    with pytest.raises(InputError, match="besides a store"):
+        gatecrash.convert(graph, store, overwrite=True)
 
 
 def test_only_a_store_is_replaced_and_only_when_asked(graph, store, tmp_path):

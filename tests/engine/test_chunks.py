@@ -121,10 +121,14 @@ def test_a_model_with_many_classes_is_found_to_have_a_gradient():
     assert as_classifier(randomised(lambda: UserStyle(classes=30), 0), graph).has_gradient
 
 
-def test_a_layer_that_chunks_would_change_runs_whole():
+@pytest.mark.parametrize("hub_edges", [0, 300])
+def test_a_layer_that_chunks_would_change_runs_whole(hub_edges):
+    into_first = torch.stack([torch.arange(hub_edges) % 59 + 1, torch.zeros(hub_edges, dtype=torch.long)])
+    graph = replace(GRAPH, edge_index=torch.cat([GRAPH.edge_index, into_first], dim=1))
     model = randomised(lambda: Chain(AcrossEdges(), GCNConv(F, C)), 0)
     with torch.no_grad():
-        torch.testing.assert_close(real_scores(as_classifier(model, GRAPH), GRAPH, INJECTION), plain_scores(model))
+        scores = real_scores(as_classifier(model, graph), graph, INJECTION)
+    torch.testing.assert_close(scores, plain_scores(model, graph))
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ class Transfer(Problem):
     def beliefs(self) -> Tensor:
         if self._only is not None:
             return self.engines([])[0].clean.softmax(1)
-        return self.surrogates.label_beliefs[self.aim.targets]
+        return self.surrogates.label_beliefs(self.aim.targets)
 
     @property
     def way(self) -> str | None:

@@ -92,7 +92,7 @@ class Query(Problem):
         own = (2 * self.clean).softmax(1)
         if not len(self.surrogates.training_nodes):
             return own
-        return (own + self.surrogates.label_beliefs[self.aim.targets]) / 2
+        return (own + self.surrogates.label_beliefs(self.aim.targets)) / 2
 
     def _surrogate(self, kind: str) -> BuiltinModel:
         if kind not in self._imitations:

@@ -11,11 +11,13 @@ from torch import Tensor
 from gatecrash.attacks.sparring import SparringPGD
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
+from gatecrash.engine.base import real_scores
 from gatecrash.models.balance import class_weights
 from gatecrash.models.batches import Examples
 from gatecrash.models.builtin import LAYERS, Architecture, BuiltinModel
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.classifier import Classifier, as_classifier
 from gatecrash.models.training import Recipe, fit
 
 HEDGED_ATTENTION = 0.3
@@ -58,15 +60,17 @@ class Surrogates:
             self._trained[kind] = self._fit(kind, self.training_nodes, "surrogate")
         return self._trained[kind]
 
-    @cached_property
-    def label_beliefs(self) -> Tensor:
-        """Class probabilities for every node, from a model that learns from all the known labels."""
-        labeller = as_classifier(self._fit("gcn", self._known, "labeller"), self._graph)
+    def label_beliefs(self, nodes: Ints) -> Tensor:
+        """Class probabilities for the sorted nodes, from a model that learns from all the known labels."""
         with torch.no_grad():
-            scores = labeller(self._graph.x, self._graph.edge_index)
+            scores = real_scores(self._labeller, self._graph, Injection.empty(self._graph), rows=nodes)
         weights = class_weights(self._graph.y[self._known], self._graph.num_classes)
         # Class weights taught the model that all classes are equally common. Beliefs need the real shares.
         return (scores if weights is None else scores - weights.log()).softmax(1)
+
+    @cached_property
+    def _labeller(self) -> Classifier:
+        return as_classifier(self._fit("gcn", self._known, "labeller"), self._graph)
 
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
         layer, recipe, adversarial = SURROGATES[kind]

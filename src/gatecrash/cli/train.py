@@ -10,8 +10,10 @@ from gatecrash.cli import comparing_options, options, output
 from gatecrash.core.devices import current_device, using_device
 from gatecrash.core.files import check_writable
 from gatecrash.core.graph import SPLITS
+from gatecrash.core.injection import Injection
 from gatecrash.data.named import load
 from gatecrash.defences import training
+from gatecrash.engine.base import real_scores
 from gatecrash.metrics.margins import share
 from gatecrash.models.builtin import LAYERS, Architecture
 from gatecrash.models.classifier import as_classifier
@@ -60,7 +62,7 @@ def train(
     save_model(trained, out, overwrite=overwrite)
 
     with torch.no_grad():
-        correct = as_classifier(trained, data)(data.x, data.edge_index).argmax(1) == data.y
+        correct = real_scores(as_classifier(trained, data), data, Injection.empty(data)).argmax(1) == data.y
     splits = {split: data.labelled(getattr(data, split)) for split in SPLITS}
     accuracy = {split: share(correct[nodes]) for split, nodes in splits.items() if len(nodes)}
     if json:

@@ -1,8 +1,9 @@
 """The models under attack, their shared loss, and feature tuning against all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,14 +15,17 @@ from gatecrash.attacks.steps import descend
 from gatecrash.core.arrays import Ints
 from gatecrash.core.devices import CPU, current_device, mirrored
 from gatecrash.core.injection import Injection
+from gatecrash.core.scratch import release_pages
 from gatecrash.engine import Engine
 from gatecrash.metrics.margins import typical_margin
 
+T = TypeVar("T")
 RowLoss = Callable[..., Tensor]
 """From a model's logits for some targets, with `model` and `rows` saying which, to one number."""
 
 # A surrogate's decision boundary is not the victim's, so a transferred attack has to overshoot it.
 TEMPERATURES = {"white-box": (0.3, 0.06), "transfer": (0.5, 0.15), "query": (0.3, 0.08)}
+LEAST_RELATIVE_FIT = 0.4
 MOMENTUM = 0.8
 LAST_STEP_SIZE = 0.02
 
@@ -45,8 +49,11 @@ class Ensemble:
 
     @classmethod
     def of(cls, problem: Problem, engines: Sequence[Engine]) -> "Ensemble":
-        units = engines[0].clean.new_tensor([typical_margin(engine.clean) for engine in engines])
-        return cls(problem, engines, problem.beliefs().to(units.dtype), units)
+        """Without any model that has hardly learnt the labels, since it stands for no victim worth auditing."""
+        beliefs = problem.beliefs().to(engines[0].clean.dtype)
+        fits = [float(beliefs.gather(1, engine.clean.argmax(1, keepdim=True)).mean()) for engine in engines]
+        engines = [engine for engine, fit in zip(engines, fits, strict=True) if fit >= LEAST_RELATIVE_FIT * max(fits)]
+        return cls(problem, engines, beliefs, beliefs.new_tensor([typical_margin(e.clean) for e in engines]))
 
     def narrowed(self, positions: Ints) -> "Ensemble":
         """The same models against only the targets at these sorted positions."""
@@ -94,8 +101,8 @@ class Ensemble:
         """Sign steps with momentum, which shrink from `first_size`. The best features are kept."""
         domain = self.problem.budget.domain
         if domain.is_fixed:
-            return Tuned(injection, torch.stack([engine.scores(injection) for engine in self.engines]))
-        wirings = [engine.wire(injection) for engine in self.engines]
+            return Tuned(injection, torch.stack(_in_turn(engine.scores(injection) for engine in self.engines)))
+        wirings = _in_turn(engine.wire(injection) for engine in self.engines)
         device = current_device() if all(engine.device != CPU for engine in self.engines) else CPU
         losses = [partial(loss, model=model, rows=wired.reached.to(device)) for model, wired in enumerate(wirings)]
 
@@ -109,9 +116,18 @@ class Ensemble:
             domain, injection.features.to(device), objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True
         )
         with torch.no_grad():
-            return Tuned(injection.with_features(features), torch.stack([w.scores(features) for w in wirings]))
+            return Tuned(injection.with_features(features), torch.stack(_in_turn(w.scores(features) for w in wirings)))
 
     def push(self, injection: Injection, contrast: Tensor, steps: int) -> Tuned:
         """Raise Σ contrast · logits as far as the domain allows."""
         on = mirrored(contrast)
         return self.tune(injection, lambda scores, model, rows: -(scores * on(rows.device)[0][rows]).sum(), steps, 1.0)
+
+
+def _in_turn(results: Iterable[T]) -> list[T]:
+    """One for each model. Only one model's caches are in resident memory at a time."""
+    done = []
+    for result in results:
+        done.append(result)
+        release_pages()
+    return done

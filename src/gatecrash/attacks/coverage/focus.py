@@ -12,6 +12,7 @@ from gatecrash.attacks.coverage.pushes import measure_pushes
 from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods, push_shapes
 from gatecrash.attacks.losses import margin
 from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
+from gatecrash.core.inflow import pieces
 
 MOST_FORECAST_VALUES = 2**23
 """Pairs of an anchor and a target, times classes."""
@@ -25,11 +26,12 @@ PAIRS_PER_PIECE = 2**18
 def focus(ensemble: Ensemble, rng: np.random.Generator) -> tuple[Ensemble, Reach]:
     """The ensemble against the targets to plan for, and the anchors that reach them. A small problem keeps all."""
     graph, budget = ensemble.problem.graph, ensemble.problem.budget
-    pairs = graph.incoming.degree(ensemble.targets) + 1
     most_pairs = MOST_FORECAST_VALUES // ensemble.beliefs.shape[1]
-    if pairs.sum() <= most_pairs:
+    if (graph.incoming.degree(ensemble.targets) + 1).sum() <= most_pairs:
         return ensemble, Reach.of(graph, ensemble.targets, budget.linkable)
 
+    ensemble = _nearest_to_linkable(ensemble)
+    pairs = graph.incoming.degree(ensemble.targets) + 1
     leads, stakes = _leads_and_stakes(ensemble)
     sample = ensemble.narrowed(_within(rng.permutation(len(pairs)), pairs, PAIRS_MEASURED))
     sample_reach = Reach.of(graph, sample.targets, budget.linkable)
@@ -61,9 +63,9 @@ class _Promise:
     def best_anchors(self, count: int) -> Ints:
         """The models take turns to choose, so that one that is easy to fool does not choose alone."""
         totals = np.zeros((len(self._leads.T), self._graph.num_nodes))
-        for piece in _pieces(self._graph.incoming.degree(self._targets) + 1):
+        for piece in pieces(self._graph.incoming.degree(self._targets) + 1, PAIRS_PER_PIECE):
             target, anchors = closed_neighbourhoods(self._graph, self._targets[piece])
-            for total, gains in zip(totals, self._gains(anchors, piece[target]).T, strict=True):
+            for total, gains in zip(totals, self._gains(anchors, piece.start + target).T, strict=True):
                 np.add.at(total, anchors, gains)
         in_turns = np.stack([np.argsort(-total[self._linkable], kind="stable")[:count] for total in totals], 1).ravel()
         first_turns = np.sort(np.unique(in_turns, return_index=True)[1])
@@ -74,7 +76,7 @@ class _Promise:
         positions = np.full(self._graph.num_nodes, -1)
         positions[self._targets] = np.arange(len(self._targets))
         pairs, gains = np.zeros((2, len(self._targets)))
-        for piece in _pieces(self._graph.outgoing.degree(anchors) + 1):
+        for piece in pieces(self._graph.outgoing.degree(anchors) + 1, PAIRS_PER_PIECE):
             anchor, receivers = self._graph.outgoing.expand(anchors[piece])
             senders = np.concatenate([anchors[piece][anchor], anchors[piece]])
             target = positions[np.concatenate([receivers, anchors[piece]])]
@@ -90,6 +92,21 @@ class _Promise:
             self._leads[positions],
         )
         return self._stakes[positions] * (expit(leads) - expit(leads - pushes))
+
+
+def _nearest_to_linkable(ensemble: Ensemble) -> Ensemble:
+    """The targets within one hop of a linkable node or, if there are none, within the fewest hops."""
+    graph, rim = ensemble.problem.graph, ensemble.problem.budget.linkable
+    is_near = np.zeros(graph.num_nodes, dtype=bool)
+    is_near[rim] = True
+    while len(rim) and not is_near[ensemble.targets].all():
+        was_near = is_near.copy()
+        for piece in pieces(graph.outgoing.degree(rim), PAIRS_PER_PIECE):
+            is_near[graph.outgoing.expand(rim[piece])[1]] = True
+        if len(positions := np.flatnonzero(is_near[ensemble.targets])):
+            return ensemble.narrowed(positions)
+        rim = np.flatnonzero(is_near & ~was_near)
+    return ensemble
 
 
 def _leads_and_stakes(ensemble: Ensemble) -> tuple[Floats, Floats]:
@@ -117,7 +134,3 @@ def _easiest(ensemble: Ensemble, leads: Floats, stakes: Floats) -> Ints:
 def _within(order: Ints, costs: np.ndarray, limit: int) -> Ints:
     """The first items of the order whose costs fit the limit, and at least one, sorted."""
     return np.sort(order[: max(int(np.searchsorted(costs[order].cumsum(), limit, side="right")), 1)])
-
-
-def _pieces(sizes: Ints) -> list[Ints]:
-    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // PAIRS_PER_PIECE)) + 1)

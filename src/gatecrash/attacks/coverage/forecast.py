@@ -5,11 +5,12 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.coverage.reach import Reach
-from gatecrash.core.arrays import Bools, Ints, distinct, stable_order
+from gatecrash.core.arrays import Bools, Ints, distinct, row_blocks, stable_order
 from gatecrash.engine.rows import take
 
 STRICT_UP_TO_PAIRS = 100_000
 NOTICEABLE_PUSH = 1.0
+ROWS_PER_TARGET = 16
 MOST_STALE_GAIN = 0.5
 
 
@@ -22,7 +23,7 @@ class Forecast:
 
     def __init__(self, reach: Reach, scores: Tensor, pushes: Tensor, chances: Tensor) -> None:
         self._reach = reach
-        self._scores = scores.contiguous().clone()
+        self._scores = scores.clone(memory_format=torch.contiguous_format)
         self._side_effects = torch.zeros_like(scores)
         self._pushes = pushes
         self._chances = chances[:, None]
@@ -96,6 +97,10 @@ class Forecast:
         self._refresh(distinct(self._reach.target[pairs]))
 
     def _refresh(self, targets: Ints) -> None:
+        for block in row_blocks(len(targets), ROWS_PER_TARGET * self._scores[0].numel()):
+            self._refresh_block(targets[block])
+
+    def _refresh_block(self, targets: Ints) -> None:
         """Lifting class c moves a share of the other classes' probability to c, and leaves their ratios."""
         scores, chances = take(self._scores, targets), take(self._chances, targets)
         rivals = scores.scatter(2, scores.argmax(2, keepdim=True), -torch.inf)

@@ -23,6 +23,10 @@ ArrayName = Literal[
     "train",
     "val",
     "test",
+    "test_easy",
+    "test_medium",
+    "test_hard",
+    "test_full",
     "edge_weight",
     "edge_attr",
     "degrees",
@@ -49,6 +53,7 @@ class Manifest(BaseModel):
     notes: tuple[str, ...]
     checksums: dict[ArrayName, int]
     features: FeatureProfile
+    prescaled: bool = False
 
 
 def is_store(path: Path) -> bool:

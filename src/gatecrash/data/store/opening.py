@@ -84,6 +84,8 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         edge_weight=weight,
         edge_attr=attr,
         notes=manifest.notes,
+        test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
+        prescaled=manifest.prescaled,
         facts=facts.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)

@@ -12,11 +12,10 @@ import duckdb
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_writable
-from gatecrash.data.reading import visible_entries
 from gatecrash.data.store.manifest import MANIFEST, ArrayName
 from gatecrash.data.wording import listing
 
-OWN_FILES = {MANIFEST, *(f"{name}.npy" for name in get_args(ArrayName))}
+REPLACEABLE = {MANIFEST, ".DS_Store", *(f"{name}.npy" for name in get_args(ArrayName))}
 # DuckDB passes on only the words of the system's error.
 OUT_OF_SPACE = ("No space left on device", "Disk quota exceeded", "File too large", "max_temp_directory_size")
 
@@ -58,8 +57,7 @@ def _check_free(out: Path, overwrite: bool) -> None:
     manifest = out / MANIFEST
     if not manifest.is_file() or not _starts_as_ours(manifest):
         raise InputError(f"{out} exists already and is not a store, so it is never replaced. Choose another place.")
-    folders = [path for path in out.iterdir() if path.is_dir()]
-    if others := sorted({*folders, *(path for path in visible_entries(out) if path.name not in OWN_FILES)}):
+    if others := sorted(path for path in out.iterdir() if path.is_dir() or path.name not in REPLACEABLE):
         raise InputError(f"{out} holds {listing(path.name for path in others)} besides a store. Move that away first.")
     if not overwrite:
         raise InputError(f"The store {out} exists already. Choose another place, or ask to overwrite it.")

@@ -25,6 +25,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         notes=graph.notes,
         checksums=checksums,  # type: ignore[arg-type]
         features=graph.feature_profile,
+        prescaled=graph.prescaled,
     )
     write_atomically(folder / MANIFEST, manifest.model_dump_json().encode())
 
@@ -33,6 +34,7 @@ def _arrays(graph: Graph) -> dict[str, np.ndarray]:
     tensors = {"x": graph.x, "edge_index": graph.edge_index.long(), "y": graph.y.long(), **graph.edge_values}
     arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
     arrays |= {split: getattr(graph, split) for split in SPLITS}
+    arrays |= {f"test_{name}": nodes for name, nodes in graph.test_sets.items()}
     arrays |= {"degrees": graph.degrees, "self_loops": graph.self_loops, "outgoing_pointers": graph.outgoing.pointers}
     # Tidy edges are their own neighbour lists, and symmetric ones serve both directions.
     if not np.may_share_memory(graph.outgoing.neighbours, arrays["edge_index"]):

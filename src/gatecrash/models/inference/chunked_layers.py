@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from gatecrash.core.arrays import group_pointers, row_blocks, stable_order
+from gatecrash.core.arrays import group_pointers, row_blocks, spans, stable_order
 from gatecrash.core.inflow import Inflow, pieces
 from gatecrash.core.memory import tolerating
 from gatecrash.core.scratch import filled
@@ -26,6 +26,7 @@ from gatecrash.models.inference.known_layers import is_edge_list, read_call
 OVERRIDDEN = {"forward", "propagate", "aggregate"}
 EDGES_PER_CHUNK = 2**16
 TRIAL_EDGES = 256
+TRIAL_EDGES_PER_NODE = 8
 TRIAL_CHUNKS = 8
 TOLERANCE = 1e-4
 # Uneven degrees, a repeated edge, a repeated self-loop and a row without edges.
@@ -87,11 +88,18 @@ def _propagate(
 
     receivers = edge_index[int(layer.flow == "source_to_target")].long().numpy()
     order = torch.from_numpy(stable_order(receivers))
-    few = order[:TRIAL_EDGES]
+    few = order[_trial_places(receivers[order.numpy()])]
     trial = partial(_over_chunks, layer, over, receivers[few.numpy()], few, TRIAL_EDGES // TRIAL_CHUNKS)
     if _agree(trial, lambda: over(few)):
         return _over_chunks(layer, over, receivers, order, EDGES_PER_CHUNK)
     return plain(edge_index, size=size, **given)
+
+
+def _trial_places(receivers: np.ndarray) -> np.ndarray:
+    """A few places among edges sorted by receiver. A hub may not take them all, or the trial would be one chunk."""
+    starts = np.flatnonzero(np.diff(receivers, prepend=-1))[:TRIAL_EDGES]
+    stops = np.minimum(np.searchsorted(receivers, receivers[starts], side="right"), starts + TRIAL_EDGES_PER_NODE)
+    return spans(starts, stops)[1][:TRIAL_EDGES]
 
 
 def _over_chunks(
