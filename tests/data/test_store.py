@@ -147,8 +147,8 @@ def test_a_store_takes_no_columns():
 def test_a_store_keeps_grbs_test_sets_and_scale(graph, tmp_path):
     prepared = grb.scale_features(grb.split_by_degree(graph))
     gatecrash.convert(prepared, tmp_path / "store")
-    hard = gatecrash.load(tmp_path / "store", protocol="grb-hard")
-    assert hard.x.equal(prepared.x)
+    hard = grb.split_by_degree(gatecrash.load(tmp_path / "store"), seed=1, tests="hard")
+    assert hard.prescaled
     assert hard.test.tolist() == prepared.test_sets["hard"].tolist()
 
 

@@ -15,7 +15,7 @@ from gatecrash.metrics.degree_test import PASSES_BELOW, DegreeTest
 
 REAL_NODES_MEASURED = 200
 MOST_ROWS_SEARCHED = 50_000
-VALUES_PER_BLOCK = 2**22
+VALUES_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
