@@ -4,6 +4,7 @@ import torch
 import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks import Coverage
+from gatecrash.evaluate.poison import _fit_like
 
 
 def small_gcn(data, seed):
@@ -15,6 +16,12 @@ def result(graph, model):
     return gatecrash.audit(
         model, graph, Threat(20, 100, features="box"), access="white-box", attacks=[Coverage(rounds=0)]
     )
+
+
+def test_a_saved_model_is_retrained_as_it_was_trained(graph, tmp_path):
+    gatecrash.save_model(gatecrash.train("gcn", graph, 3, recipe="kipf", inductive=True), tmp_path / "model")
+    model = gatecrash.load_model(tmp_path / "model")
+    assert _fit_like(model)(graph.to_data(), 3).convs[0].lin.weight.equal(model.convs[0].lin.weight)
 
 
 def test_an_audit_is_retrained_with_unlabelled_fake_nodes_on_the_same_seeds(graph, result):

@@ -1,6 +1,5 @@
 """The graph under audit."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -12,10 +11,11 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.adjacency import Adjacency
-from gatecrash.core.arrays import Ints, fingerprint, node_numbers, row_blocks
+from gatecrash.core.arrays import Ints, fingerprint, node_numbers
 from gatecrash.core.errors import InputError
 from gatecrash.core.facts import Facts
 from gatecrash.core.feature_profile import FeatureProfile
+from gatecrash.core.graph_checks import check_edge_count, checked_range, is_finite
 from gatecrash.core.packed_ids import PackedIds
 from gatecrash.core.structure import Structure
 
@@ -86,13 +86,13 @@ class Graph:
         bases |= {name: [values] for name, values in self.edge_values.items()}
         facts = self.facts.about(**bases, fingerprint=self._content)
         object.__setattr__(self, "facts", facts)
-        facts.get("feature range", lambda: _checked_range(self.x))
+        facts.get("feature range", lambda: checked_range(self.x))
         if self.structure.num_nodes != self.num_nodes:
             structure = Structure(self.edge_index, self.num_nodes)
             object.__setattr__(self, "facts", facts.knowing("structure", [self.edge_index], structure))
         for name, values in self.edge_values.items():
-            _check_edge_count(name, values, self.edge_index.shape[1])
-            if not facts.get(name, partial(_is_finite, values)):
+            check_edge_count(name, values, self.edge_index.shape[1])
+            if not facts.get(name, partial(is_finite, values)):
                 raise InputError(f"{name} holds NaN or an infinite value.")
         if self.y.shape != (self.num_nodes,):
             raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
@@ -173,7 +173,7 @@ class Graph:
     @property
     def feature_range(self) -> tuple[float, float]:
         """The smallest and the largest entry of `x`."""
-        return self.facts.get("feature range", lambda: _checked_range(self.x))
+        return self.facts.get("feature range", lambda: checked_range(self.x))
 
     @property
     def feature_profile(self) -> FeatureProfile:
@@ -278,24 +278,3 @@ def _same(value: object, other: object) -> bool:
 
 def _reopened(reopen: Callable[[], Graph], changes: dict[str, Any]) -> Graph:
     return replace(reopen(), **changes)
-
-
-def _checked_range(x: Tensor) -> tuple[float, float]:
-    if x.dim() != 2 or not x.numel():
-        raise InputError(f"x must have shape (nodes, features), with one or more of each, not {tuple(x.shape)}.")
-    lowest, highest = map(float, x.detach().aminmax())
-    if math.isfinite(lowest) and math.isfinite(highest):
-        return lowest, highest
-    rows = next(rows for rows in row_blocks(*x.shape) if not _is_finite(x[rows]))
-    row, column = (~x[rows].isfinite()).nonzero()[0].tolist()
-    value = "NaN" if x[rows][row, column].isnan() else "an infinite value"
-    raise InputError(f"The features hold {value} at node {rows.start + row}, column {column}.")
-
-
-def _is_finite(values: Tensor) -> bool:
-    return not values.numel() or all(bound.isfinite() for bound in values.aminmax())
-
-
-def _check_edge_count(name: str, values: Tensor, count: int) -> None:
-    if values.shape[:1] != (count,):
-        raise InputError(f"{name} must have one entry for each of {count:,} edges, not shape {tuple(values.shape)}.")

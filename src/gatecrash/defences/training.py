@@ -13,7 +13,7 @@ from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.seeds import stream
 from gatecrash.models import kipf
 from gatecrash.models.batches import Examples
-from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.builtin import Architecture, BuiltinModel, Method
 from gatecrash.models.inductive import without
 from gatecrash.models.training import R_NIA, Recipe, fit
 
@@ -68,4 +68,6 @@ def train(
     adversary = SparringPGD.on(training.graph) if adversarial else None
     loop = kipf.fit_kipf if recipe == "kipf" else fit
     with using_device(device):
-        return loop(architecture, training, validation if len(validation.nodes) else None, settings, rng, adversary)
+        model = loop(architecture, training, validation if len(validation.nodes) else None, settings, rng, adversary)
+    model.method = Method(recipe, bool(adversarial), bool(inductive))
+    return model

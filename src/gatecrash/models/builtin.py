@@ -69,6 +69,15 @@ class Architecture:
             raise InputError(f"dropout must be at least 0 and under 1, not {self.dropout}.")
 
 
+@dataclass(frozen=True)
+class Method:
+    """How a model was trained, as arguments of `gatecrash.train`, so that poisoning can train it alike."""
+
+    recipe: str = "default"
+    adversarial: bool = False
+    inductive: bool = False
+
+
 class BuiltinModel(nn.Module):
     """Layers of one kind with ReLU and dropout between them. Takes features in the user's units; returns logits."""
 
@@ -79,6 +88,7 @@ class BuiltinModel(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.schema = Schema()
+        self.method = Method()
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
         self.convs = nn.ModuleList(LAYERS[architecture.kind](list(pairwise(widths))))
         self.head = NonLocalHead(architecture.classes) if architecture.kind == "nlgcn" else None

@@ -10,7 +10,7 @@ from torch import nn
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
-from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.builtin import Architecture, BuiltinModel, Method
 from gatecrash.models.schema import Schema
 
 MODEL_FORMAT = 1
@@ -25,7 +25,7 @@ def pack_model(model: nn.Module) -> bytes:
         "model",
         MODEL_FORMAT,
         model.state_dict(),
-        {"architecture": asdict(model.architecture), "schema": asdict(model.schema)},
+        {"architecture": asdict(model.architecture), "schema": asdict(model.schema), "method": asdict(model.method)},
     )
 
 
@@ -46,6 +46,7 @@ def load_model(path: str | PathLike[str]) -> BuiltinModel:
         with torch.device("meta"):
             model = BuiltinModel(architecture)
         model.schema = TypeAdapter(Schema).validate_python(header.get("schema", {}))
+        model.method = TypeAdapter(Method).validate_python(header.get("method", {}))
         model.load_state_dict(weights, assign=True)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error
