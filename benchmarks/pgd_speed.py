@@ -3,7 +3,7 @@
 GRB's time is its set-up plus 1,000 of its steps, from runs of 1 and 20 steps. The tuned step has its normalised CSR
 adjacency built once and its weights frozen; its time is 1,000 median steps, and its set-up is not counted.
 
-    python benchmarks/pgd_speed.py CACHE
+    python benchmarks/pgd_speed.py CACHE [cora | 170k | aminer ...]
 """
 
 import sys
@@ -28,6 +28,8 @@ from gatecrash.models.classifier import as_classifier
 STEPS = 1000
 PEER_STEPS = 20
 REPEATS = 3
+BUDGETS = {"cora": (200, 500), "170k": (500, 12_500), "aminer": (500, 12_500)}
+SMALLER_SCALES = {"170k": 1, "aminer": 0.1}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -99,12 +101,13 @@ def tenfold(cache: Path, name: str, scale: float) -> list[str]:
 
 if __name__ == "__main__":
     cache = Path(sys.argv[1])
-    work = [("cora", 200, 500), *((graphs.store(cache, name), 500, 12_500) for name in ("170k", "aminer"))]
+    chosen = sys.argv[2:] or list(BUDGETS)
+    sources = {name: name if name == "cora" else graphs.store(cache, name) for name in chosen}
     print_table(
         ["Graph", "Nodes / edges", "gatecrash, s", "GRB, s", "Times faster", "Tuned whole graph, s", "Times faster"],
-        (against_peers(gatecrash.load(source), *budget) for source, *budget in work),
+        (against_peers(gatecrash.load(source), *BUDGETS[name]) for name, source in sources.items()),
     )
     print_table(
         ["Size", "Nodes", "Targets reached", "One step, ms", "Times slower"],
-        (tenfold(cache, *size) for size in (("170k", 1), ("aminer", 0.1))),
+        (tenfold(cache, name, scale) for name, scale in SMALLER_SCALES.items() if name in chosen),
     )

@@ -12,6 +12,7 @@ from torch.nn.functional import one_hot
 
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates, attention_hedges
 from gatecrash.core.arrays import Ints
+from gatecrash.core.domains import Domain
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
@@ -59,6 +60,14 @@ class Problem(ABC):
         """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
         edges = np.stack([fakes + self.graph.num_nodes, partners])
         return Injection(features, torch.from_numpy(edges), self.budget.directed)
+
+    def constrained(self, domain: Domain, injection: Injection) -> Domain:
+        """The rows of the domain that the threat allows under this wiring."""
+        return domain
+
+    def admissible(self, injection: Injection) -> Injection:
+        """The injection, moved within the limits that depend on its wiring."""
+        return injection
 
     def proposer(self, engine: Engine) -> IncrementalEngine:
         """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""

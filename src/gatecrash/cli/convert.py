@@ -21,7 +21,7 @@ def convert(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a store that is at OUT already.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Write a graph as a store, which opens at once and may be larger than memory."""
+    """Write a graph as a store, which is read on demand and may be larger than memory."""
     with output.progress_bars():
         graph = conversion.convert(
             source, out, overwrite=overwrite, id=id, label=label, ignore=ignore or (), directed=directed

@@ -44,9 +44,7 @@ def train(
     """Train a built-in model and save it."""
     check_writable(out, overwrite)
     with output.progress_bars(), using_device(device):
-        data = load(
-            graph, id=id, label=label, ignore=options.split_names(ignore) or (), directed=directed, protocol=protocol
-        )
+        data = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
         trained = training.train(
             model,
             data,

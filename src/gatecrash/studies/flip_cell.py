@@ -92,7 +92,7 @@ def _run(cell: Cell, workshop: Workshop) -> Findings:
         "partners": _commonest_partners(model, graph, flips),
     }
     if cell.poison:
-        found = poison(flips, graph, fit=fit_of(cell.judged_on or cell.model), seeds=[cell.seed])
+        found = poison(flips, graph, fit=fit_of(cell.judged_on or cell.model, graph), seeds=[cell.seed])
         rates, details["margin"] = (found.poisoned[0], found.clean[0]), found.margins
     else:
         if cell.judged_on not in (None, cell.model):

@@ -101,12 +101,11 @@ def summary_table(rows: Sequence[dict[str, Any]]) -> Table:
     rows = [row for row in rows if row["metric"] in HEADLINE_METRICS]
     names = list(rows[0])[: list(rows[0]).index("seeds")]
     names = [name for name in names if name in ("attack", "metric") or len({row[name] for row in rows}) > 1]
-    body = [
-        [
-            *(str(row[name]) for name in names),
-            f"{row['mean']:.1%}",
-            "" if row["low"] is None else f"± {100 * (row['mean'] - row['low']):.1f}",
-        ]
-        for row in rows
-    ]
+    body = [[*(str(row[name]) for name in names), *_mean_and_interval(row)] for row in rows]
     return table([*names, "mean", "95%"], body, left=len(names))
+
+
+def _mean_and_interval(row: dict[str, Any]) -> tuple[str, str]:
+    scale, digits, unit = (1, 3, "") if row["metric"] == "cosine" else (100, 1, "%")
+    half = "" if row["low"] is None else f"± {scale * (row['mean'] - row['low']):.{digits}f}"
+    return f"{scale * row['mean']:.{digits}f}{unit}", half

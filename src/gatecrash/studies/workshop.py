@@ -1,7 +1,7 @@
 """One graph of a study, and the files of what was trained on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
@@ -64,8 +64,8 @@ def model_parts(cell: Cell, graph: list[str]) -> list[Part]:
     return victims + ([model_part(graph, cell.surrogate, cell.seed, "surrogate")] if cell.surrogate else [])
 
 
-def fit_of(spec: ModelSpec) -> Fit:
-    return lambda data, seed: train_model(spec, as_graph(data), seed)
+def fit_of(spec: ModelSpec, graph: Graph) -> Fit:
+    return lambda data, seed: train_model(spec, replace(as_graph(data), prescaled=graph.prescaled), seed)
 
 
 def check_model(spec: ModelSpec, graph: Graph) -> None:

@@ -1,5 +1,6 @@
 """Figures and tables as Markdown."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from gatecrash.studies.papers.outcomes import Outcomes
@@ -9,8 +10,12 @@ NOT_RUN = "not run"
 
 
 def over(outcomes: Outcomes) -> str:
-    seeds = len(outcomes.values("seed"))
-    return f"Means over {seeds} seeds, ± their 95% intervals." if seeds > 1 else "One seed."
+    seeds: defaultdict[str, set[int]] = defaultdict(set)
+    for item in outcomes.items:
+        seeds[item.cell.model_dump_json(exclude={"seed"})].add(item.cell.seed)
+    fewest, most = (pick(map(len, seeds.values()), default=1) for pick in (min, max))
+    count = most if fewest == most else f"{fewest} to {most}"
+    return f"Means over {count} seeds, ± their 95% intervals." if most > 1 else "One seed."
 
 
 def percent(values: Sequence[float], sign: str = "") -> str:
