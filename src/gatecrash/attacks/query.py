@@ -1,13 +1,15 @@
 """The attack for query access."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gatecrash.attacks.coverage import Coverage
+from gatecrash.attacks.likeness import homophily_levels
 from gatecrash.attacks.query_moves import Moves
 from gatecrash.attacks.query_problem import Query
 from gatecrash.attacks.query_search import Search
+from gatecrash.attacks.retuning import Retuning
 from gatecrash.core.errors import require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
@@ -23,8 +25,8 @@ class QueryAttack:
     """gatecrash's own attack on a model that gives nothing but its outputs.
 
     It starts from whichever does best on the victim: a transferred injection, or `coverage` run on imitations of
-    the victim. Then it proposes changes to many fake nodes at once, and keeps those that the answers show to help.
-    The kinds of change that helped lately are proposed more often.
+    the victim, at several levels of homophily. Then it proposes changes to many fake nodes at once, and keeps those
+    that the answers show to help. The kinds of change that helped lately are proposed more often.
 
     Args:
         queries: The most queries that the search makes, after one for each start.
@@ -38,16 +40,16 @@ class QueryAttack:
         require_count("queries", self.queries, least=0)
 
     def __call__(self, problem: Query, rng: np.random.Generator) -> Injection:
-        starts = [*problem.starts, self.opening(problem, rng)]
-        searches = [Search(problem, start, problem.ask(start)) for start in starts]
+        openings = self._openings(problem, rng)
+        searches = [*(Search.at(problem, start) for start in problem.starts), *openings.values()]
         best = min(searches, key=Search.failures)
         usable = [search for search in searches if search.can_change]
         if not usable:
             return best.injection
-        search = min(usable, key=lambda search: float(search.losses(search.scores, TEMPERATURES[0]).sum()))
+        search, homophily = min(usable, key=_loss), min(openings, key=lambda level: _loss(openings[level]))
         fewest, found = best.failures(), best.injection
 
-        moves = Moves(search, problem.engines(self.opening.surrogates, hedged=True), rng)
+        moves = Moves(search, problem.engines(self.opening.surrogates, hedged=True), rng, homophily)
         kinds = [
             moves.relink,
             moves.redirect,
@@ -64,3 +66,16 @@ class QueryAttack:
             if search.failures() <= fewest:
                 fewest, found = search.failures(), search.injection
         return found
+
+    def _openings(self, problem: Query, rng: np.random.Generator) -> dict[float, Search]:
+        """By their homophily. Imitations learn from the clean graph, so they miss a filter on unlike neighbours."""
+        first = self.opening(problem, rng)
+        openings = {self.opening.homophily: Search.at(problem, first)}
+        for level in () if problem.budget.domain.is_fixed else homophily_levels(problem.graph):
+            retuned = Retuning(replace(self.opening, homophily=level), first)(problem, rng)
+            openings[level] = Search.at(problem, retuned)
+        return openings
+
+
+def _loss(search: Search) -> float:
+    return float(search.losses(search.scores, TEMPERATURES[0]).sum())

@@ -23,9 +23,9 @@ SHARES = (0.1, 0.2, 0.4)
 class Corrected(Ensemble):
     """One imitation, with its logits shifted to equal the victim's under the present injection."""
 
-    def __init__(self, search: Search, engine: Engine) -> None:
+    def __init__(self, search: Search, engine: Engine, homophily: float) -> None:
         units = engine.clean.new_tensor([TYPICAL_LEAD])
-        super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units)
+        super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units, homophily)
         self._errors = mirrored(search.scores - engine.scores(search.injection))
 
     def loss(self, temperature: float) -> RowLoss:
@@ -34,8 +34,10 @@ class Corrected(Ensemble):
 
 
 class Moves:
-    def __init__(self, search: Search, engines: Sequence[Engine], rng: np.random.Generator) -> None:
-        self._search, self._engines, self._rng = search, engines, rng
+    def __init__(
+        self, search: Search, engines: Sequence[Engine], rng: np.random.Generator, homophily: float = 0.0
+    ) -> None:
+        self._search, self._engines, self._rng, self._homophily = search, engines, rng, homophily
         self._problem = problem = search.problem
         self._near = Reach.of(problem.graph, problem.aim.targets, problem.budget.linkable).nodes
 
@@ -86,7 +88,7 @@ class Moves:
         return self._problem.injection(search.injection.features, fakes, partners)
 
     def _imitation(self) -> Corrected:
-        return Corrected(self._search, self._engines[int(self._rng.integers(len(self._engines)))])
+        return Corrected(self._search, self._engines[int(self._rng.integers(len(self._engines)))], self._homophily)
 
     def _tuned(self, imitation: Corrected, injection: Injection, temperature: float) -> Injection:
         size = float(self._rng.choice([0.1, 0.3, 0.8]))

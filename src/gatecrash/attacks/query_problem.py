@@ -5,8 +5,9 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from gatecrash.attacks.problem import Problem, public_labels
+from gatecrash.attacks.problem import Problem, WhiteBox, public_labels
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
@@ -33,6 +34,7 @@ class Query(Problem):
     Args:
         starts: Transferred injections that were made already.
         surrogates: Those of the transfer problem with the same targets, which saves training them again.
+        imitations: Where those of this victim are kept, for the same reason.
     """
 
     access = "query"
@@ -46,12 +48,13 @@ class Query(Problem):
         seed: int,
         starts: Sequence[Injection] = (),
         surrogates: Surrogates | None = None,
+        imitations: dict[str, BuiltinModel] | None = None,
     ) -> None:
-        super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
+        super().__init__(self._known(graph, aim), budget, aim, seed)
         self.starts = tuple(starts)
         if surrogates is not None:
             self.surrogates = surrogates
-        self._imitations: dict[str, BuiltinModel] = {}
+        self._imitations = {} if imitations is None else imitations
         # The engine only answers sooner what the forward pass would.
         engine = build_engine(victim, graph, aim.targets)
         self._answer, self._way = engine.scores, engine.way
@@ -60,6 +63,10 @@ class Query(Problem):
         self.queries = 1
         self._unit = typical_margin(scores) / TYPICAL_LEAD
         self._clean = self._rescaled(scores)
+
+    @staticmethod
+    def _known(graph: Graph, aim: Aim) -> Graph:
+        return graph.with_labels_of(public_labels(graph, aim.targets))
 
     def ask(self, injection: Injection) -> Tensor:
         """The targets' logits under an injection that keeps to the threat. This is one query."""
@@ -101,3 +108,20 @@ class Query(Problem):
 
     def _rescaled(self, scores: Tensor) -> Tensor:
         return ((scores - scores.mean(1, keepdim=True)) / self._unit).to(self.graph.x.dtype)
+
+
+class QueryWithLabels(Query):
+    """A white-box attacker, who has every true label, and finds the victim's answers more useful than its gradients."""
+
+    access = WhiteBox.access
+
+    @staticmethod
+    def _known(graph: Graph, aim: Aim) -> Graph:
+        return graph
+
+    def labels(self, engine: Engine) -> Tensor:
+        return self.graph.y[self.aim.targets]
+
+    @cached_property
+    def _beliefs(self) -> Tensor:
+        return one_hot(self.graph.y[self.aim.targets], self._clean.shape[1]).to(self._clean.dtype)

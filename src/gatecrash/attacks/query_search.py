@@ -30,6 +30,11 @@ class Search:
         pushes = np.where(senders == targets[target], at_sender**-0.5, 1 / at_sender * at_target**-0.5)
         self.influence = sparse.csr_array((pushes, (senders, target)), shape=(graph.num_nodes, len(targets)))
 
+    @classmethod
+    def at(cls, problem: Query, injection: Injection) -> "Search":
+        injection = problem.admissible(injection)
+        return cls(problem, injection, problem.ask(injection))
+
     @property
     def can_change(self) -> bool:
         """Whether there are edges, and each leads from a fake node to a real one."""

@@ -11,7 +11,8 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.goal import TARGET_SPLITS, Goal
 from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
-from gatecrash.evaluate.audit import ACCESSES, DEFAULT_ATTACKS, AuditPlan
+from gatecrash.evaluate.adapting import DEFAULT_ATTACKS
+from gatecrash.evaluate.audit import ACCESSES, AuditPlan
 from gatecrash.evaluate.external import Submission
 from gatecrash.evaluate.result_files import check_destination
 from gatecrash.report.terminal import audit_summary
@@ -61,7 +62,10 @@ def audit(
     ] = None,
     attack: Annotated[
         list[str] | None,
-        Option(help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.", show_default=", ".join(DEFAULT_ATTACKS)),
+        Option(
+            help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.",
+            show_default=f"{', '.join(DEFAULT_ATTACKS)}, and more if the model resists",
+        ),
     ] = None,
     injection: comparing_options.InjectionFile = None,
     injection_features: comparing_options.InjectionFeatures = None,

@@ -1,40 +1,33 @@
 """One injection against all the targets, from each of several attacks."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from itertools import compress
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress, product
 
 import torch
-from pydantic_core import to_jsonable_python
 from torch import nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Problem, Query, QueryAttack
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Query, QueryAttack
 from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
-from gatecrash.attacks.surrogates import Surrogates
 from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.progress import announce, track
-from gatecrash.core.scratch import release_pages
-from gatecrash.core.seeds import stream
+from gatecrash.core.progress import track
 from gatecrash.core.threat import Budget, Threat
+from gatecrash.evaluate.adapting import Adapting
+from gatecrash.evaluate.campaign import AnyAttack, Campaign, TransferWork
 from gatecrash.evaluate.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.record import Setting
 from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.run import Run
 from gatecrash.models.classifier import check_threshold, with_model_classes
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
-DEFAULT_ATTACKS = ("coverage", "r-nia", "pgd")
 TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"
 
-AnyAttack = Callable[..., Any]
 Attacks = str | Sequence[str | AnyAttack] | Mapping[str, AnyAttack]
 
 
@@ -60,9 +53,10 @@ def audit(
         graph: The graph, exactly as the model is to be given it.
         threat: What the attacker may add. By default `Threat()`.
         goal: The targets, and the class that they should be taken for. By default the test nodes, and any.
-        access: Any of `white-box`, `transfer` and `query`. By default the first two or, for a model that gives no
-            gradient, the last two.
-        attacks: Names, attack objects, or a mapping from names to objects. By default a fixed strong set.
+        access: Any of `white-box`, `transfer` and `query`. By default the first two and, for a model that gives no
+            gradient, the third.
+        attacks: Names, attack objects, or a mapping from names to objects. By default a strong set that adapts
+            to the model.
         seed: The same seed gives the same result on the CPU.
         threshold: With two classes, the probability of class 1 above which a node is taken for it.
         rare_class: On unbalanced classes, also attack to pass the rare class off as the common one.
@@ -88,7 +82,10 @@ def audit(
 
 @dataclass(frozen=True, eq=False)
 class AuditPlan:
-    """All of an audit but the model, checked, so that bad input is refused before a model is trained."""
+    """All of an audit but the model, checked, so that bad input is refused before a model is trained.
+
+    Models that are audited under one plan share its transferred injections.
+    """
 
     graph: Graph
     budget: Budget
@@ -99,6 +96,7 @@ class AuditPlan:
     threshold: float | None
     rare_aim: Aim | None
     gates: tuple[Gate, ...]
+    _transfer: dict[int, TransferWork] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
@@ -139,20 +137,15 @@ class AuditPlan:
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
         judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
         accesses, notes = (self.accesses, []) if self.accesses else self._default_accesses(judge)
-        runs: list[Run] = []
-        # Attackers who know the same labels need their surrogates trained only once.
-        surrogates: dict[bool, Surrogates] = {}
-        for access in sorted(accesses, key=ACCESSES.index):
-            attacks = list(self._attacks_under(access).items())
-            if not attacks:
-                continue
-            for aim in filter(None, (self.aim, self.rare_aim)):
-                problem = self._problem(access, judge, aim, runs)
-                problem.surrogates = surrogates.setdefault(access == WhiteBox.access, problem.surrogates)
-                runs += [self._run(*attack, problem, judge) for attack in track(attacks, f"{access} attacks")]
-                # Its engines' caches go before the next problem's are made.
-                del problem
-        return conclude(judge, Setting.of(judge, self.seed, command), runs, self.gates, [*judge.model.notes, *notes])
+        campaign, aims = Campaign(judge, self.seed, self._transfer), list(filter(None, (self.aim, self.rare_aim)))
+        if self.attacks is None:
+            notes += [note for aim in aims for note in Adapting(campaign, aim).attack(accesses)]
+        else:
+            for access, aim in product(sorted(accesses, key=ACCESSES.index), aims):
+                self._attack_as_told(campaign, access, aim)
+        setting = Setting.of(judge, self.seed, command, adaptive=self.attacks is None)
+        notes = list(dict.fromkeys([*judge.model.notes, *notes]))
+        return conclude(judge, setting, campaign.runs, self.gates, notes, campaign.parts)
 
     @property
     def _can_transfer(self) -> bool:
@@ -164,42 +157,23 @@ class AuditPlan:
 
     def _default_accesses(self, judge: Judge) -> tuple[tuple[str, ...], list[str]]:
         has_gradient = judge.model.has_gradient
-        runs = has_gradient, self._can_transfer, self._names_query_attack or not has_gradient
+        runs = has_gradient or self.attacks is None, self._can_transfer, self._names_query_attack or not has_gradient
         notes = [] if self._can_transfer else [f"Transfer access was not run: {TRANSFER_NEEDS}."]
         return tuple(compress(ACCESSES, runs)), notes
 
-    def _attacks_under(self, access: str) -> dict[str, AnyAttack]:
+    def _attack_as_told(self, campaign: Campaign, access: str, aim: Aim) -> None:
+        given = self.attacks or {}
+        by_queries: dict[str, AnyAttack] = {
+            name: attack for name, attack in given.items() if isinstance(attack, QueryAttack)
+        }
         if access == Query.access:
-            chosen: dict[str, AnyAttack] = self.attacks or {**QUERY_ATTACKS}
-            made_for_it: dict[str, AnyAttack] = {name: a for name, a in chosen.items() if isinstance(a, QueryAttack)}
-            return chosen if self.accesses == (Query.access,) else made_for_it or chosen
-        chosen = self.attacks or name_attacks(DEFAULT_ATTACKS, ATTACKS)
-        return {name: attack for name, attack in chosen.items() if not isinstance(attack, QueryAttack)}
-
-    def _problem(self, access: str, judge: Judge, aim: Aim, earlier: list[Run]) -> Problem:
-        if access == WhiteBox.access:
-            return WhiteBox(judge.model, judge.white_box_graph, self.budget, aim, self.seed)
-        # Every target's label stays hidden, even when only some of them are aimed at.
-        public = judge.graph.with_labels_of(public_labels(self.graph, self.aim.targets))
-        if access == Transfer.access:
-            return Transfer(public, self.budget, aim, self.seed)
-        same_aim = (run for run in earlier if run.at_rare_class == (aim is self.rare_aim))
-        starts = [run.injection for run in same_aim if run.access == Transfer.access]
-        return Query(judge.model, public, self.budget, aim, self.seed, starts)
-
-    def _run(self, name: str, attack: AnyAttack, problem: Problem, judge: Judge) -> Run:
-        at_rare_class = problem.aim is self.rare_aim
-        purpose = (problem.access, "rare class") if at_rare_class else (problem.access,)
-        announce(f"Attacking with {name} ({', '.join(purpose)})")
-        if isinstance(problem, Query):
-            problem.queries = 1
-        started = time.perf_counter()
-        injection = attack(problem, stream(self.seed, "attack", name, *purpose))
-        seconds = round(time.perf_counter() - started, 3)
-        queries = problem.queries if isinstance(problem, Query) else None
-        release_pages()
-        verdict, settings = judge(injection), settings_of(attack)
-        return Run(name, problem.access, settings, problem.way, seconds, verdict, injection, queries, at_rare_class)
+            attacks = given if self.accesses == (Query.access,) else by_queries or given
+        else:
+            attacks = {name: attack for name, attack in given.items() if name not in by_queries}
+        if attacks:
+            problem = campaign.problem(access, aim)
+            for name, attack in track(list(attacks.items()), f"{access} attacks"):
+                campaign.run(name, attack, problem)
 
 
 def name_attacks(attacks: Attacks, known: Mapping[str, AnyAttack]) -> dict[str, AnyAttack]:
@@ -215,8 +189,3 @@ def name_attacks(attacks: Attacks, known: Mapping[str, AnyAttack]) -> dict[str, 
     if not named:
         raise InputError("No attack was given.")
     return named
-
-
-def settings_of(attack: object) -> dict[str, Any]:
-    settings = {field.name: getattr(attack, field.name) for field in fields(attack)} if is_dataclass(attack) else {}
-    return to_jsonable_python(settings, fallback=repr)

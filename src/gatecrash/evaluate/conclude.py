@@ -7,10 +7,10 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
-from gatecrash.evaluate.curve import stages
+from gatecrash.evaluate.curve import Judged, stages
 from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.gates import Gate
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.record import CurvePoint, Finding, Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import NO_ATTACK, Harm, Run, harm_to_class, harm_to_goal
@@ -28,7 +28,12 @@ def rare_class_aim(graph: Graph, aim: Aim) -> Aim | None:
 
 
 def conclude(
-    judge: Judge, setting: Setting, runs: Sequence[Run], gates: Sequence[Gate], notes: Sequence[str]
+    judge: Judge,
+    setting: Setting,
+    runs: Sequence[Run],
+    gates: Sequence[Gate],
+    notes: Sequence[str],
+    seen: Judged | None = None,
 ) -> Result:
     subjects: list[tuple[int | None, Harm, Ints]] = [(None, harm_to_goal(judge.aim.to), judge.aim.targets)]
     if rare := rare_class_aim(judge.graph, judge.aim):
@@ -37,7 +42,7 @@ def conclude(
 
     nothing = Run(NO_ATTACK, runs[0].access, {}, None, 0.0, judge.clean, Injection.empty(judge.graph))
     runs, judged = list(runs), [nothing, *runs]
-    seen: dict[bytes, tuple[Injection, Verdict]] = {}
+    seen = seen or {}
     # Adding nothing, or only part of an injection, is within the budget too. Where that beats every run, it
     # becomes one.
     while True:

@@ -15,8 +15,10 @@ from gatecrash.evaluate.run import PART, Run
 
 SHARES_OF_BUDGET = (0.1, 0.25, 0.5, 0.75)
 
+Judged = dict[bytes, tuple[Injection, Verdict]]
 
-def stages(run: Run, judge: Judge, wanted: Ints, seen: dict[bytes, tuple[Injection, Verdict]]) -> list[Run]:
+
+def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
     """Ever larger parts of a run's injection, judged, with the whole last. No attack runs again.
 
     The fake nodes that are nearest to the most flipped targets among `wanted` come first. `seen` keeps the parts that

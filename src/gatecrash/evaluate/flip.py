@@ -25,7 +25,8 @@ from gatecrash.core.selection import Selection, ids_of, node_numbers_of, select
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.whole import WholeGraphEngine
-from gatecrash.evaluate.audit import name_attacks, settings_of
+from gatecrash.evaluate.audit import name_attacks
+from gatecrash.evaluate.campaign import settings_of
 from gatecrash.evaluate.flip_judge import FlipJudge
 from gatecrash.evaluate.flip_result import FlipRun, Flips
 from gatecrash.models.classifier import as_classifier, check_threshold, with_model_classes

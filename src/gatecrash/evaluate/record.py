@@ -96,6 +96,7 @@ class Setting(Record):
     """The whole protocol of an audit, with every default filled in.
 
     `positive_class` is the one that ROC-AUC and PR-AUC are about. `command` is the command line, if there was one.
+    `adaptive` says that the audit chose its attacks itself.
     """
 
     graph: GraphRecord
@@ -106,9 +107,10 @@ class Setting(Record):
     versions: dict[str, str]
     positive_class: int | None = None
     command: tuple[str, ...] | None = None
+    adaptive: bool = False
 
     @classmethod
-    def of(cls, judge: Judge, seed: int, command: tuple[str, ...] | None = None) -> "Setting":
+    def of(cls, judge: Judge, seed: int, command: tuple[str, ...] | None = None, adaptive: bool = False) -> "Setting":
         model, graph, budget, aim = judge.model, judge.graph, judge.budget, judge.aim
         return cls(
             graph=GraphRecord.of(graph),
@@ -119,6 +121,7 @@ class Setting(Record):
             versions=package_versions(),
             positive_class=judge.positive_class,
             command=command,
+            adaptive=adaptive,
         )
 
 

@@ -3,9 +3,9 @@
 import shlex
 from dataclasses import fields
 
-from gatecrash.attacks import ATTACKS
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.core.graph import Origin
-from gatecrash.evaluate.audit import settings_of
+from gatecrash.evaluate.campaign import settings_of
 from gatecrash.evaluate.external import UNKNOWN_ACCESS
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import NO_ATTACK, PART, Run
@@ -29,6 +29,8 @@ def python(result: Result) -> str:
         "attacks": repr(list(dict.fromkeys(run.attack for run in attacked))) if are_stock else "your_attacks",
         "seed": repr(setting.seed),
     }
+    if setting.adaptive:
+        del arguments["attacks"]
     if setting.model.threshold is not None:
         arguments["threshold"] = repr(setting.model.threshold)
     if result.rare_class is not None and not any(run.at_rare_class for run in result.runs):
@@ -50,7 +52,8 @@ def python(result: Result) -> str:
 
 def _has_stock_settings(run: Run) -> bool:
     # A result from an earlier release lacks the settings that were added since.
-    return run.attack in ATTACKS and run.settings.items() <= settings_of(ATTACKS[run.attack]).items()
+    stock = {**ATTACKS, **QUERY_ATTACKS}.get(run.attack)
+    return stock is not None and run.settings.items() <= settings_of(stock).items()
 
 
 def _replay(result: Result) -> str:

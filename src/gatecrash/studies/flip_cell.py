@@ -23,7 +23,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
 from gatecrash.engine import Batch, build_engine
-from gatecrash.evaluate.audit import settings_of
+from gatecrash.evaluate.campaign import settings_of
 from gatecrash.evaluate.flip import FlipPlan, flip, train_policy
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.poison import poison

@@ -1,6 +1,7 @@
 """The coverage attack: its settings and its schedule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 from torch import Tensor
@@ -8,7 +9,9 @@ from torch import Tensor
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
 from gatecrash.attacks.coverage.focus import affords_link_gradient, focus
 from gatecrash.attacks.coverage.planner import Planner
+from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
+from gatecrash.attacks.likeness import partner_copies
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.surrogates import SURROGATES
@@ -19,7 +22,7 @@ from gatecrash.core.progress import track
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1
 SHRINK_AFTER_FAILURE = 0.6
-STEP_SIZE = 0.2
+STEP_SIZES = {"noise": 0.2, "copies": 0.08}
 AIMING_STEPS = 6
 
 
@@ -35,11 +38,15 @@ class Coverage:
         surrogates: The kinds of model that are attacked together under `transfer`.
         rounds: Attempts at rewiring, first by the forecast and then as many by the link gradient.
         steps: Feature steps after each change of wiring.
+        homophily: The cosine that a fake row keeps with each of its partners. At 0 it is free.
+        start: `noise`, or `copies` of the partners' rows, from which it takes smaller steps.
     """
 
     surrogates: tuple[str, ...] = ("gcn", "sage", "gat", "gcn-early")
     rounds: int = 12
     steps: int = 15
+    homophily: float = 0.0
+    start: str = "noise"
 
     def __post_init__(self) -> None:
         if isinstance(self.surrogates, str) or not self.surrogates:
@@ -48,10 +55,13 @@ class Coverage:
             require_choice("surrogate", kind, SURROGATES)
         require_count("rounds", self.rounds, least=0)
         require_count("steps", self.steps)
+        require_choice("start", self.start, STEP_SIZES)
+        if not (isinstance(self.homophily, Real) and 0 <= self.homophily <= 1):
+            raise InputError(f"homophily is a cosine from 0 to 1, not {self.homophily!r}.")
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
-        ensemble, reach = focus(Ensemble.of(problem, problem.engines(self.surrogates, hedged=True)), rng)
+        ensemble, reach = self.focused(problem, rng)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
         can_forecast = len(reach.nodes) and not budget.domain.is_fixed
         if can_forecast and not affords_link_gradient(ensemble):
@@ -64,10 +74,23 @@ class Coverage:
         best = min(found, key=lambda tuned: ensemble.total(tuned, ensemble.last_temperature))
         return self._polish(ensemble, relinker, best).injection
 
+    def focused(self, problem: Problem, rng: np.random.Generator) -> tuple[Ensemble, Reach]:
+        """The attacked models against the targets to plan for, and the anchors that reach them."""
+        ensemble = Ensemble.of(problem, problem.engines(self.surrogates, hedged=True))
+        return focus(replace(ensemble, homophily=self.homophily), rng)
+
+    def first_features(self, ensemble: Ensemble, injection: Injection, steps: int) -> Tuned:
+        """Features for a new wiring."""
+        if self.start == "copies":
+            injection = partner_copies(ensemble.problem.graph, ensemble.problem.budget.domain, injection)
+        return self._tune(ensemble, injection, ensemble.first_temperature, steps)
+
     def _cover(self, ensemble: Ensemble, planner: Planner, start: Tensor) -> Tuned:
         layout = planner.wire(ensemble.first_temperature, SHARE_MOVED)
-        aimed = ensemble.push(planner.injection(layout, start), planner.intent(layout), AIMING_STEPS)
-        best = self._tune(ensemble, aimed.injection, ensemble.first_temperature, 2 * self.steps)
+        injection = planner.injection(layout, start)
+        if self.start == "noise":
+            injection = ensemble.push(injection, planner.intent(layout), AIMING_STEPS).injection
+        best = self.first_features(ensemble, injection, 2 * self.steps)
         temperatures = np.geomspace(ensemble.first_temperature, ensemble.last_temperature, self.rounds)
         for temperature in track(temperatures.tolist(), "Rewiring"):
             moved = planner.rewire(layout, best.scores, temperature, SHARE_MOVED)
@@ -83,7 +106,10 @@ class Coverage:
         caps = np.unique(np.ceil(np.linspace(1, degrees.max(), GROWTH_ROUNDS)))
         for cap in track(caps.tolist(), "Linking"):
             grown = relinker.grow(best.injection, degrees.clip(max=int(cap)), ensemble.first_temperature)
-            best = self._tune(ensemble, grown, ensemble.first_temperature, self.steps)
+            if best.injection.num_edges:
+                best = self._tune(ensemble, grown, ensemble.first_temperature, self.steps)
+            else:
+                best = self.first_features(ensemble, grown, self.steps)
         return best
 
     def _polish(self, ensemble: Ensemble, relinker: Relinker, best: Tuned) -> Tuned:
@@ -102,4 +128,4 @@ class Coverage:
         return best
 
     def _tune(self, ensemble: Ensemble, injection: Injection, temperature: float, steps: int) -> Tuned:
-        return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZE)
+        return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZES[self.start])

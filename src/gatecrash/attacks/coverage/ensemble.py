@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.attacks.likeness import Alike
 from gatecrash.attacks.losses import failure_chances, soft_failures
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import descend
@@ -40,12 +41,16 @@ class Tuned:
 
 @dataclass(eq=False)
 class Ensemble:
-    """Temperatures are in each model's `units`, so that the scale of its logits does not matter."""
+    """Temperatures are in each model's `units`, so that the scale of its logits does not matter.
+
+    With `homophily`, tuned rows keep that cosine with each of their partners, as far as they can.
+    """
 
     problem: Problem
     engines: Sequence[Engine]
     beliefs: Tensor
     units: Tensor
+    homophily: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem, engines: Sequence[Engine]) -> "Ensemble":
@@ -58,7 +63,7 @@ class Ensemble:
     def narrowed(self, positions: Ints) -> "Ensemble":
         """The same models against only the targets at these sorted positions."""
         engines = [engine.narrowed(self.targets[positions]) for engine in self.engines]
-        return Ensemble(self.problem, engines, self.beliefs[positions], self.units)
+        return Ensemble(self.problem, engines, self.beliefs[positions], self.units, self.homophily)
 
     @property
     def targets(self) -> Ints:
@@ -102,6 +107,9 @@ class Ensemble:
         domain = self.problem.budget.domain
         if domain.is_fixed:
             return Tuned(injection, torch.stack(_in_turn(engine.scores(injection) for engine in self.engines)))
+        if self.homophily:
+            domain = Alike.of(domain, self.problem.graph, injection, self.homophily)
+        domain = self.problem.constrained(domain, injection)
         wirings = _in_turn(engine.wire(injection) for engine in self.engines)
         device = current_device() if all(engine.device != CPU for engine in self.engines) else CPU
         losses = [partial(loss, model=model, rows=wired.reached.to(device)) for model, wired in enumerate(wirings)]

@@ -1,0 +1,102 @@
+"""Short trials on a small wiring, which show what works on a model before the budget is spent on it."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from typing import Literal
+
+import numpy as np
+import torch
+
+from gatecrash.attacks.coverage import Coverage
+from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
+from gatecrash.attacks.likeness import homophily_levels, partner_copies
+from gatecrash.attacks.links import among
+from gatecrash.attacks.problem import WhiteBox
+from gatecrash.attacks.steps import noisy_start
+from gatecrash.attacks.wiring import nearest_partners
+from gatecrash.core.arrays import distinct
+from gatecrash.core.progress import track
+
+Gradient = Literal["useful", "zero", "misleading"]
+
+MOST_EDGES = 200
+MOST_NEIGHBOURS = 2000
+STEPS = 20
+PROBE_SIZES = (0.002, 0.02, 0.2)
+LEAST_SHARE_OF_PROMISE = 0.2
+REFINEMENTS = 2
+CLEAR_LEAD = 1.03
+
+
+class Sounding:
+    """A few fake nodes of the budget's degree, linked to random targets."""
+
+    def __init__(self, problem: WhiteBox, rng: np.random.Generator) -> None:
+        budget, pool = problem.budget, nearest_partners(problem)
+        degrees = rng.permutation(budget.even_degrees(len(pool)))
+        degrees = degrees[degrees > 0].clip(max=MOST_EDGES)
+        degrees = degrees[degrees.cumsum() <= MOST_EDGES]
+        partners = np.resize(rng.permutation(pool), degrees.sum())
+        rows = budget.domain.project(noisy_start(budget.domain, len(degrees), rng))
+        self._problem = problem
+        self._injection = problem.injection(rows, np.repeat(np.arange(len(degrees)), degrees), partners)
+
+        targets, neighbours = problem.aim.targets, distinct(problem.graph.outgoing.expand(distinct(partners))[1])
+        neighbours = rng.permutation(neighbours[among(neighbours, targets)])[:MOST_NEIGHBOURS]
+        near = np.searchsorted(targets, np.union1d(partners[among(partners, targets)], neighbours))
+        ensemble = Ensemble.of(problem, problem.engines([]))
+        self._ensemble = ensemble.narrowed(near) if len(near) else ensemble
+
+    def gradient(self) -> Gradient:
+        """Whether a step along the gradient brings some of what it promises, from noise or from copies of real rows.
+
+        A model that no fake row can move hides nothing.
+        """
+        problem, ensemble, domain = self._problem, self._ensemble, self._problem.budget.domain
+        wired, soft = ensemble.engines[0].wire(self._injection), ensemble.loss(ensemble.first_temperature)
+
+        def loss(scores: torch.Tensor) -> torch.Tensor:
+            return soft(scores.double(), 0, wired.reached)
+
+        starts = self._injection.features, partner_copies(problem.graph, domain, self._injection).features
+        values, is_zero = [], True
+        for rows in starts:
+            value, gradient = wired.gradient(rows, loss)
+            values.append(float(value))
+            is_zero &= not gradient.any()
+            for size in PROBE_SIZES:
+                up, down = (domain.clamp_(rows + way * size * domain.width * gradient.sign()) for way in (1, -1))
+                promised = float((gradient * (up - down)).sum())
+                with torch.no_grad():
+                    if promised > 0 and loss(wired(up)) - loss(wired(down)) > LEAST_SHARE_OF_PROMISE * promised:
+                        return "useful"
+        if math.isclose(*values, rel_tol=1e-6, abs_tol=1e-6):
+            return "useful"
+        return "zero" if is_zero else "misleading"
+
+    def better_variant(self, plain: Coverage) -> Coverage | None:
+        """The strength of homophily and the start that do most harm, if that is clearly more than `plain` does."""
+        harm = cache(self._harm)
+        levels = [0.0, *homophily_levels(self._problem.graph)]
+
+        def best_level() -> float:
+            return max(track(levels, "Trying homophily"), key=lambda level: harm(replace(plain, homophily=level)))
+
+        # A filter has one threshold, and the best level lies just above it.
+        for _ in range(REFINEMENTS if best_level() else 0):
+            place = levels.index(level := best_level())
+            beside = levels[max(place - 1, 0) : place + 2]
+            levels = sorted({*levels, *(round((level + other) / 2, 3) for other in beside)})
+        variants = [replace(plain, homophily=best_level(), start=start) for start in ("noise", "copies")]
+        best = max(variants, key=harm)
+        return best if harm(best) > max(CLEAR_LEAD * harm(plain), 0) else None
+
+    def _harm(self, attack: Coverage) -> float:
+        ensemble = replace(self._ensemble, homophily=attack.homophily)
+        tuned = attack.first_features(ensemble, self._injection, STEPS)
+        before, after = (
+            ensemble.total(scored, ensemble.first_temperature)
+            for scored in (Tuned(self._injection, ensemble.clean), tuned)
+        )
+        return before - after

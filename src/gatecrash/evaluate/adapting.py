@@ -1,0 +1,127 @@
+"""The default attacks, and what follows them when the model shows signs of a defence.
+
+Nothing here knows which defence that is. It reads only what trials and runs achieved.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, Query
+from gatecrash.attacks.likeness import homophily_levels
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.attacks.retuning import Retuning
+from gatecrash.attacks.sounding import Sounding
+from gatecrash.core.goal import Aim
+from gatecrash.core.progress import track
+from gatecrash.core.seeds import stream
+from gatecrash.evaluate.campaign import Campaign
+from gatecrash.evaluate.curve import stages
+from gatecrash.evaluate.run import Run
+
+DEFAULT_ATTACKS = ("coverage", "r-nia", "pgd")
+CLEAR_LEAD = 1.01
+SIGNS = {
+    "zero": "they are zero",
+    "misleading": "they point the wrong way",
+    "transfer": "an attack without them did more harm",
+    "budget": "a part of the best injection did more harm than the whole",
+}
+
+
+@dataclass(eq=False)
+class Adapting:
+    """The work against one aim. `sign` is the first reason found to distrust the gradients."""
+
+    campaign: Campaign
+    aim: Aim
+    sign: str | None = None
+    variant: Coverage | None = None
+    _knows_model: bool = field(default=False, init=False)
+
+    def attack(self, accesses: Sequence[str]) -> list[str]:
+        """Run the attacks, and return notes on what they showed."""
+        if WhiteBox.access in accesses:
+            self._follow_gradients()
+        if Transfer.access in accesses:
+            self._transfer()
+        if Query.access in accesses:
+            self.campaign.run("query", QUERY_ATTACKS["query"], self.campaign.problem(Query.access, self.aim))
+        if WhiteBox.access not in accesses:
+            return []
+        self.sign = self.sign or self._later_sign()
+        if self.sign:
+            self.campaign.run("query", QUERY_ATTACKS["query"], self.campaign.white_box_queries(self.aim))
+        return self._notes()
+
+    def _follow_gradients(self) -> None:
+        campaign, coverage = self.campaign, ATTACKS["coverage"]
+        assert isinstance(coverage, Coverage)
+        if not campaign.judge.model.has_gradient:
+            self.sign = "zero"
+            return
+        problem = campaign.white_box(self.aim)
+        if not problem.budget.domain.is_fixed:
+            sounding = Sounding(problem, stream(campaign.seed, "sounding"))
+            if (gradient := sounding.gradient()) != "useful":
+                self.sign = gradient
+                return
+            self.variant = sounding.better_variant(coverage)
+            del sounding
+        self._knows_model = True
+        attacks = {name: ATTACKS[name] for name in DEFAULT_ATTACKS}
+        attacks |= {} if self.variant is None else {_name(self.variant): self.variant}
+        for name, attack in track(list(attacks.items()), "white-box attacks"):
+            campaign.run(name, attack, problem)
+
+    def _transfer(self) -> None:
+        campaign, coverage = self.campaign, ATTACKS["coverage"]
+        assert isinstance(coverage, Coverage)
+        problem = campaign.problem(Transfer.access, self.aim)
+        runs = {name: campaign.run(name, ATTACKS[name], problem) for name in track(DEFAULT_ATTACKS, "transfer attacks")}
+        may_filter = not self._knows_model or (self.variant is not None and self.variant.homophily > 0)
+        if may_filter and not problem.budget.domain.is_fixed:
+            # A transfer attacker cannot know the level that the trials found, so it tries them all.
+            for level in homophily_levels(problem.graph):
+                variant = replace(coverage, homophily=level)
+                campaign.run(_name(variant), Retuning(variant, runs["coverage"].injection), problem)
+
+    def _later_sign(self) -> str | None:
+        campaign = self.campaign
+        best = max(campaign.aimed_at(self.aim, WhiteBox.access), key=self._harm)
+        if any(self._beats(run, best) for run in campaign.aimed_at(self.aim)):
+            return "transfer"
+        parts = stages(best, campaign.judge, self.aim.targets, campaign.parts)
+        return "budget" if any(self._beats(part, best) for part in parts) else None
+
+    def _harm(self, run: Run) -> float:
+        """For how many more targets the aim is met than without an attack."""
+        judge = self.campaign.judge
+        if self.aim is judge.aim:
+            return (run.verdict.success - judge.clean.success) * len(self.aim.targets)
+        rare = int(judge.graph.y[self.aim.targets[0]])
+        return ((judge.clean.recall[rare] or 0) - (run.verdict.recall[rare] or 0)) * len(self.aim.targets)
+
+    def _beats(self, run: Run, other: Run) -> bool:
+        # One target more is chance.
+        return self._harm(run) > CLEAR_LEAD * self._harm(other) + 1.5
+
+    def _notes(self) -> list[str]:
+        notes = []
+        *followed, last = self.campaign.aimed_at(self.aim, WhiteBox.access)
+        if self.sign and not followed:
+            notes.append(f"The model's gradients were useless: {SIGNS[self.sign]}. It was attacked by queries instead.")
+        elif self.sign:
+            outcome = "did more" if self._beats(last, max(followed, key=self._harm)) else "did no more"
+            notes.append(
+                f"The model's gradients may be masked: {SIGNS[self.sign]}. It was also attacked by queries, which "
+                f"{outcome} than following the gradients."
+            )
+        runs = {run.attack: run for run in self.campaign.aimed_at(self.aim, WhiteBox.access)}
+        if self.variant is not None and self._beats(runs[_name(self.variant)], runs["coverage"]):
+            notes.append("The model resists unusual fake nodes, so the audit also made ones that resemble real nodes.")
+        return notes
+
+
+def _name(variant: Coverage) -> str:
+    changes = [f"cos {variant.homophily:g}"] * (variant.homophily > 0) + ["copies"] * (variant.start == "copies")
+    return f"coverage ({', '.join(changes)})"

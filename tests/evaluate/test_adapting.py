@@ -1,0 +1,105 @@
+"""The default audit against models that hide their gradients or filter their edges."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import gatecrash
+from gatecrash import Goal, Threat
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
+from gatecrash.attacks.likeness import Alike, homophily_levels
+from gatecrash.attacks.problem import Transfer
+from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.report import repeat, words
+
+THREAT = Threat(20, 60, features="box")
+COVERAGE = Coverage(("gcn",), rounds=2, steps=8)
+
+
+@pytest.fixture(autouse=True)
+def quick_attacks(monkeypatch):
+    monkeypatch.setitem(ATTACKS, "coverage", COVERAGE)
+    monkeypatch.setitem(QUERY_ATTACKS, "query", QueryAttack(10, COVERAGE))
+    for name in ("pgd", "r-nia"):
+        monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], steps=15, step_size=0.1))
+
+
+class Masked(nn.Module):
+    """The model's own outputs, with its gradient multiplied by a factor."""
+
+    def __init__(self, model, factor):
+        super().__init__()
+        self.model, self.factor = model, factor
+
+    def forward(self, x, edge_index):
+        return self.model(x.detach() + self.factor * (x - x.detach()), edge_index)
+
+
+class Filtered(nn.Module):
+    def __init__(self, model, threshold):
+        super().__init__()
+        self.model, self.threshold = model, threshold
+
+    def forward(self, x, edge_index):
+        return self.model(x, edge_index[:, torch.cosine_similarity(*x[edge_index].detach()) >= self.threshold])
+
+
+@pytest.mark.parametrize(("factor", "why"), [(0.0, "they are zero"), (-1.0, "they point the wrong way")])
+def test_useless_gradients_hide_nothing_and_are_reported(graph, model, factor, why):
+    bare = gatecrash.audit(model, graph, THREAT, access="white-box")
+    masked = gatecrash.audit(Masked(model, factor).eval(), graph, THREAT, access="white-box")
+    assert bare.robust_accuracy < bare.clean_accuracy - 0.3
+    assert masked.robust_accuracy < bare.robust_accuracy + 0.05
+    assert f"gradients were useless: {why}" in " ".join(words.details(masked))
+    assert [run.attack for run in masked.runs] == ["query"]
+    assert not any("gradients" in note for note in bare.notes)
+
+
+def test_a_model_that_ignores_the_graph_is_not_accused_of_masking(graph):
+    result = gatecrash.audit(gatecrash.train("mlp", graph, hidden=8, epochs=20), graph, THREAT, access="white-box")
+    assert result.robust_accuracy == result.clean_accuracy
+    assert not result.notes
+
+
+def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):
+    only_some_columns = torch.zeros(graph.num_features).index_fill(0, torch.arange(3), 1)
+    result = gatecrash.audit(Masked(model, only_some_columns).eval(), graph, THREAT)
+    assert "an attack without them did more harm" in " ".join(result.notes)
+    assert (result.strongest.attack, result.strongest.access) == ("query", "white-box")
+
+
+@pytest.mark.parametrize("access", ["white-box", "transfer", "query"])
+def test_a_filter_on_similarity_is_got_past(graph, model, access):
+    victim, threat = Filtered(model, homophily_levels(graph)[-2]).eval(), Threat(30, 40)
+    plain = gatecrash.audit(victim, graph, threat, access=access, attacks=["coverage", "pgd"])
+    adapted = gatecrash.audit(victim, graph, threat, access=access)
+    assert adapted.robust_accuracy < plain.robust_accuracy - 0.03
+    assert "attacks=" in repeat.python(plain)
+    assert "attacks=" not in repeat.python(adapted)
+
+
+@pytest.mark.parametrize("features", ["box", "realistic"])
+def test_alike_rows_are_valid_and_reach_their_level(graph, features):
+    budget, rng = Threat(20, 20, features=features).on(graph), np.random.default_rng(0)
+    injection = Random()(Transfer(graph, budget, Goal().on(graph), 0), rng)
+    domain = Alike.of(budget.domain, graph, injection, 0.5)
+    partners, gain = (
+        graph.x[injection.edges[1]],
+        torch.from_numpy(rng.standard_normal(injection.features.shape)).float(),
+    )
+    rows = [domain.project(injection.features, gain) for _ in range(3)][-1]
+    assert not any(broken.any() for broken, _ in budget.domain.violations(rows))
+    assert torch.cosine_similarity(injection.features, partners).mean() < 0.45
+    assert (torch.cosine_similarity(rows, partners) >= 0.5 - 1e-6).float().mean() >= 0.9
+
+
+def test_models_under_one_plan_share_transferred_injections_but_not_verdicts(graph, model):
+    plan = AuditPlan.of(graph, THREAT, None, "transfer", ["pgd"], 0)
+    other = gatecrash.train("sage", graph, hidden=8, epochs=20)
+    first, second = (plan.run(victim).runs[0] for victim in (model, other))
+    assert first.injection is second.injection
+    assert second.verdict == gatecrash.audit(other, graph, THREAT, access="transfer", attacks="pgd").runs[0].verdict
+    assert first.verdict != second.verdict
