@@ -29,6 +29,7 @@ from gatecrash.models.builtin import Architecture, BuiltinModel
 needs_real_data = pytest.mark.skipif(not os.environ.get("GATECRASH_DATA"), reason="GATECRASH_DATA is not set")
 
 FEATURES, CLASSES = 6, 3
+DEFENDED = ["gcn-pruned", "gnnguard", "robust-gcn", "soft-median"]
 
 
 def awkward_graph(seed, nodes=60):

@@ -23,6 +23,7 @@ from gatecrash.evaluate.poison import poison
 from gatecrash.evaluate.replay import replay
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import load_result
+from gatecrash.models.pruning import Pruned
 from gatecrash.models.storage import load_model, save_model
 from gatecrash.report import views
 
@@ -41,6 +42,7 @@ __all__ = [
     "InputError",
     "InvalidInjectionError",
     "OutOfMemoryError",
+    "Pruned",
     "Result",
     "Threat",
     "audit",

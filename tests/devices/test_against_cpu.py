@@ -114,7 +114,7 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         moved = traffic_of(lambda: step(rows))
         assert not moved["to device"]
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
-        assert not moved["to host"] or engine.way != "incremental"
+        assert not moved["to host"] or engine.way not in ("incremental", "staged")
 
 
 def test_a_model_that_only_runs_on_the_cpu_is_attacked_there(gpu):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import (
     CLASSES,
+    DEFENDED,
     FEATURES,
     OTHER_LAYERS,
     Pooling,
@@ -79,6 +80,12 @@ def test_link_gradients_equal_those_of_single_injections(make, seed, size, fakes
 def test_other_layers_work_in_batches(make, directed):
     check_scores(make, int(directed), 3, 2, directed)
     check_link_gradients(make, int(directed), 3, 2, directed)
+
+
+@pytest.mark.parametrize("kind", DEFENDED)
+@pytest.mark.parametrize("directed", [False, True])
+def test_defended_models_work_in_batches(kind, directed):
+    check_scores(lambda: builtin(kind), int(directed), 5, 2, directed)
 
 
 def check_link_gradients(make, seed, size, fakes, directed):

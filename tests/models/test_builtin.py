@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import CLASSES, FEATURES, awkward_graph, builtin, random_injection, randomised
+from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
 from torch import nn
 from torch_geometric.nn import GINConv, SAGEConv, SGConv
 
@@ -40,7 +40,7 @@ def test_the_non_local_head_mixes_rows_in_the_order_of_their_scores():
 def test_the_engine_finds_the_right_way_for_each_kind(kind):
     graph, model = awkward_graph(0, nodes=200), randomised(lambda: builtin(kind), 0)
     engine, injection = build_engine(model, graph, np.arange(0, 200, 2)), random_injection(graph, 0, 3, 8)
-    assert engine.way == ("whole-graph" if kind == "nlgcn" else "incremental")
+    assert engine.way == ("staged" if kind in (*DEFENDED, "nlgcn") else "incremental")
     attacked = injection.apply(graph)
     torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:200:2])
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import UserStyle, awkward_graph, builtin, randomised
+from support import DEFENDED, UserStyle, awkward_graph, builtin, randomised
 from torch.nn.functional import cosine_similarity
 from torch.nn.utils import parameters_to_vector
 
@@ -46,7 +46,7 @@ def test_a_sampled_block_is_unbiased(matrix):
     assert ((draws.mean(0) - product(None)).abs() <= 4 * draws.std(0) / 20 + 1e-9).all()
 
 
-@pytest.mark.parametrize("kind", ["gcn", "gat", "sage", "gin", "sgc", "mlp"])
+@pytest.mark.parametrize("kind", ["gcn", "gat", "sage", "gin", "sgc", "mlp", "gcn-ln", *DEFENDED])
 def test_a_sample_that_holds_every_neighbour_is_exact(kind, sample):
     sample(ROWS_PER_NODE=2500)
     graph, model = awkward_graph(0), randomised(lambda: builtin(kind), 0)

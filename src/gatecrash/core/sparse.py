@@ -1,5 +1,6 @@
 """Sparse matrices whose product with a dense one is fast forwards and backwards."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gatecrash.core.arrays import Ints, group_pointers, stable_order
+from gatecrash.core.devices import mirrored
 
 SPARSE_BELOW = 0.1
 
@@ -31,6 +33,15 @@ class Pattern:
     columns: Ints
     shape: tuple[int, int]
     _copies: dict[torch.device, Csr] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def ends_on(self) -> Callable[[torch.device], list[Tensor]]:
+        """From a device to the entries' rows and columns, in their given order."""
+        return mirrored(torch.from_numpy(self.rows), torch.from_numpy(self.columns))
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """The entries of `left @ right.T` at these places, differentiable in both."""
+        return _Dots.apply(left, right, self)
 
     @cached_property
     def transposed(self) -> "Pattern":
@@ -86,6 +97,20 @@ class SparseMatrix:
         return self._by_row[device]
 
 
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Fake rows above real ones, which may be sparse and need no gradient."""
+
+    fake: Tensor
+    real: Tensor | SparseMatrix
+
+    def __matmul__(self, weights: Tensor) -> Tensor:
+        return torch.cat([self.fake @ weights, self.real @ weights])
+
+
+Rows = Tensor | SparseMatrix | Stacked
+
+
 def sparse_if_mostly_zeros(x: Tensor) -> Tensor | SparseMatrix:
     return SparseMatrix.from_dense(x) if x.count_nonzero() < SPARSE_BELOW * x.numel() else x
 
@@ -96,6 +121,31 @@ def sum_rows(dense: Tensor, rows: Tensor, pointers: Tensor, weights: Tensor | No
         return dense.new_zeros(len(pointers) - 1, dense.shape[1])
     # The same product as a CSR tensor gives, and faster on a CPU.
     return embedding_bag(rows, dense, pointers, mode="sum", per_sample_weights=weights, include_last_offset=True)
+
+
+def row_dots(left: Tensor, left_rows: Tensor, right: Tensor, right_rows: Tensor) -> Tensor:
+    """`(left[left_rows] * right[right_rows]).sum(1)`, without the copies, a gradient or a check of the numbers."""
+    if not len(left_rows):
+        return left.new_zeros(0)
+    left, rows, right, columns = (part.detach().contiguous() for part in (left, left_rows, right, right_rows))
+    # Autograd reaches this kernel only by repeating a product. It reads no offsets when it is told each entry's row.
+    return torch.ops.aten._embedding_bag_per_sample_weights_backward(left, right, columns, rows[:1], rows, 0)
+
+
+class _Dots(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor, pattern: Pattern) -> Tensor:
+        context.pattern = pattern
+        context.save_for_backward(left, right)
+        rows, columns = pattern.ends_on(left.device)
+        return row_dots(left, rows, right, columns)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (left, right), pattern, gradient = context.saved_tensors, context.pattern, gradient.contiguous()
+        for_left = SparseMatrix(pattern, gradient) @ right if context.needs_input_grad[0] else None
+        for_right = SparseMatrix(pattern.transposed, gradient) @ left if context.needs_input_grad[1] else None
+        return for_left, for_right, None
 
 
 class _Product(torch.autograd.Function):
@@ -110,15 +160,9 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         matrix = context.matrix
-        for_values = for_dense = None
-        if context.needs_input_grad[0]:
-            csr, dense = matrix.pattern.csr_on(gradient.device), context.saved_tensors[0].contiguous()
-            # One dot product for each entry. Autograd reaches this kernel only by repeating the forward product.
-            for_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-                gradient.contiguous(), dense, csr.columns, csr.pointers[:-1], csr.rows, 0
-            )
-            if csr.order is not None:
-                for_values = torch.empty_like(for_values).index_copy_(0, csr.order, for_values)
-        if context.needs_input_grad[1]:
-            for_dense = matrix.transposed @ gradient
-        return for_values, for_dense, None
+        if not context.needs_input_grad[0]:
+            return None, matrix.transposed @ gradient, None
+        # These values keep their history, so that the product can be differentiated twice.
+        transposed = SparseMatrix(matrix.pattern.transposed, matrix.values)
+        for_dense = transposed @ gradient if context.needs_input_grad[1] else None
+        return matrix.pattern.dots(gradient, *context.saved_tensors), for_dense, None

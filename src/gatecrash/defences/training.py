@@ -37,7 +37,8 @@ def train(
     """Train a built-in model on the training nodes, and keep the best epoch on the validation nodes.
 
     Args:
-        kind: `gcn`, `gat`, `sage`, `gin`, `sgc`, `appnp`, `mlp` or `nlgcn`.
+        kind: `gcn`, `gat`, `sage`, `gin`, `sgc`, `appnp`, `mlp` or `nlgcn`, or a defended one: `gcn-ln`,
+            `gcn-pruned`, `gnnguard`, `robust-gcn` or `soft-median`.
         graph: A large one is trained on samples of its nodes and of their neighbours.
         seed: The same seed gives the same weights on the CPU.
         hidden: Hidden units. By default 64, or 16 for the recipe `kipf`.

@@ -95,7 +95,8 @@ class Engine(ABC):
             return False
         partners = self.targets[:TRIAL_LINKS]
         edges = np.stack([self.graph.num_nodes + np.arange(len(partners)), partners])
-        rows = self.graph.rows(partners)
+        # Exact copies would tie in a median, where either of two gradients is right.
+        rows = 0.9 * self.graph.rows(partners)
         wired = self.wire(Injection(rows, torch.from_numpy(edges)))
 
         def answers(place: torch.device) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Many independent injections, each against one target."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,6 +50,13 @@ class Batch:
         used, rows = np.unique(self.feature_rows, return_inverse=True)
         features = self.features.index_select(0, torch.from_numpy(used))
         return replace(self, features=features, feature_rows=rows.reshape(self.feature_rows.shape))
+
+    def parts(self, graph: Graph, rows: int) -> Iterator["Batch"]:
+        """Compact pieces, in each of which the targets and partners have about so many neighbours."""
+        ends = np.column_stack([self.targets, self.partners.clip(min=0)])
+        piece = np.cumsum((graph.outgoing.degree(ends) + 1).sum(1)) // max(rows, 1)
+        for chosen in np.split(np.arange(len(self)), np.flatnonzero(np.diff(piece)) + 1) if len(self) else ():
+            yield self.select(chosen).compact()
 
     def injection(self, index: int, graph: Graph) -> Injection:
         used = self.partners[index] != NO_PARTNER

@@ -18,12 +18,14 @@ from gatecrash.core.memory import tolerating
 from gatecrash.core.seeds import stream
 from gatecrash.engine.base import Engine, real_scores
 from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.engine.staged import NonLocalEngine, StagedEngine
 from gatecrash.engine.subgraph import SubgraphEngine
 from gatecrash.engine.surgery import OpenedModel
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.models.classifier import Classifier, as_classifier
+from gatecrash.models.defended import DefendedConv
 
-WAYS = (IncrementalEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
+WAYS = (IncrementalEngine.way, StagedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
 TOLERANCE = 1e-4
 EXTRA_HOPS_TRIED = 4
 LARGEST_USEFUL_FIELD = 0.9
@@ -41,10 +43,15 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
             # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
             opened = OpenedModel(model, graph, targets)
             return IncrementalEngine(model, graph, targets, opened.clean, opened, same_rows=False)
+        if model.builtin is not None and way in (None, StagedEngine.way):
+            if model.builtin.is_defended:
+                return StagedEngine(model, graph, targets)
+            if model.builtin.head is not None:
+                return NonLocalEngine(model, graph, targets)
         clean = real_scores(model, graph, Injection.empty(graph), rows=targets)
         probes = _probes(graph, targets)
         candidates: list[Iterable[Engine]] = []
-        if way in (None, IncrementalEngine.way):
+        if way in (None, IncrementalEngine.way) and not model.prunes:
             candidates.append(_incremental_engines(model, graph, targets, clean))
         if way in (None, SubgraphEngine.way):
             candidates.append(_subgraph_engines(model, graph, targets, clean, None if way else probes[0]))
@@ -56,7 +63,7 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
 
 def subgraph_engine(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> SubgraphEngine | None:
     """The subgraph way, if the model is local at these targets."""
-    if model.is_plain_chain:
+    if model.builtin is not None and model.builtin.head is None and model.builtin.hops:
         return SubgraphEngine(model, graph, targets, clean, _count_hops(model, graph))
     probes = _probes(graph, targets)
     with torch.no_grad():
@@ -96,6 +103,7 @@ def _subgraph_engines(
 
 
 def _count_hops(model: Classifier, graph: Graph) -> int:
+    """With one more for pruning, since a row's degree then depends on its neighbours' features."""
     calls: list[None] = []
     layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
     hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]
@@ -104,7 +112,7 @@ def _count_hops(model: Classifier, graph: Graph) -> int:
         model(graph.rows(np.zeros(2, dtype=np.int64)), torch.tensor([[0, 1], [1, 0]]))
     for hook in hooks:
         hook.remove()
-    return len(calls)
+    return len(calls) + sum(isinstance(module, DefendedConv) for module in model.modules()) + model.prunes
 
 
 def _probes(graph: Graph, targets: Ints) -> list[Injection]:

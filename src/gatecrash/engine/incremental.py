@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
 from gatecrash.engine.batch import Batch
+from gatecrash.engine.levels import Scope, apart, changed_levels
 from gatecrash.engine.local_pass import LocalPass, Trace
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, RowSet
@@ -22,13 +22,6 @@ from gatecrash.models.classifier import Classifier
 
 VALUES_PER_PIECE = 2**24
 LEAST_ROW_WIDTH = 64
-
-
-class Scope(NamedTuple):
-    """The rows that matter after the last layer, and after the one before it."""
-
-    targets: RowSet
-    feeders: RowSet
 
 
 class IncrementalEngine(Engine):
@@ -43,9 +36,7 @@ class IncrementalEngine(Engine):
 
     def _aim_at(self, targets: Ints, clean: Tensor) -> None:
         super()._aim_at(targets, clean)
-        clean_graph = PatchedGraph.of(self.graph, Injection.empty(self.graph))
-        is_everyone = len(targets) == self.graph.num_nodes
-        self._scope = Scope(self._targets, self._targets if is_everyone else clean_graph.upstream(self._targets))
+        self._scope = Scope.of(self.graph, self._targets)
 
     def scores(self, injection: Injection) -> Tensor:
         patched = PatchedGraph.of(self.graph, injection)
@@ -92,7 +83,7 @@ class IncrementalEngine(Engine):
             return self.clean[self._scope.targets.locate(batch.targets)]
         scores = [self.clean[:0]]
         for part in self._parts(batch):
-            patched, scope = self._apart(part)
+            patched, scope = apart(self.graph, part)
             levels = self._levels(patched, scope, with_degrees=True)
             levels[-1] = scope.targets
             scores.append(self._pass(patched, levels, part)(part.features))
@@ -103,7 +94,7 @@ class IncrementalEngine(Engine):
         if not self._opened.stand_ins:
             return lambda nodes: self.clean.new_zeros(len(batch), batch.num_fakes, len(nodes))
         batch = batch.compact()
-        patched, scope = self._apart(batch)
+        patched, scope = apart(self.graph, batch)
         levels = self._receptive_levels(patched, scope)
         slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
         fakes = patched.fakes.rows.reshape(len(batch), -1)
@@ -142,16 +133,7 @@ class IncrementalEngine(Engine):
         return total
 
     def _levels(self, patched: PatchedGraph, scope: Scope, with_degrees: bool) -> list[RowSet]:
-        """The rows that change after each layer. In the last two, only those that lead to a target."""
-        stand_ins = self._opened.stand_ins
-        levels = [patched.fakes if stand_ins else NO_ROWS]
-        for left, stand_in in zip(range(len(stand_ins) - 1, -1, -1), stand_ins, strict=True):
-            senders = levels[-1]
-            if with_degrees and stand_in.reads_sender_degree:
-                senders = RowSet.of(senders.rows, patched.touched.rows)
-            reached = patched.downstream(senders, scope[left] if left < len(scope) else None)
-            levels.append(RowSet.of(reached.rows, patched.fakes.rows) if left else reached)
-        return levels
+        return changed_levels(patched, scope, [with_degrees and s.reads_sender_degree for s in self._opened.stand_ins])
 
     def _receptive_levels(self, patched: PatchedGraph, scope: Scope) -> list[RowSet]:
         """The rows that change, and all that lead to a target: a link that is not there yet could change those."""
@@ -161,19 +143,10 @@ class IncrementalEngine(Engine):
             needed = patched.upstream(needed) if depth > 1 else needed
         return levels
 
-    def _apart(self, batch: Batch) -> tuple[PatchedGraph, Scope]:
-        patched = PatchedGraph.apart(self.graph, batch)
-        targets = RowSet(np.arange(len(batch)) * patched.stride + batch.targets)
-        return patched, Scope(targets, patched.upstream(targets))
-
     def _parts(self, batch: Batch) -> Iterator[Batch]:
         """Pieces that each fit in a modest amount of memory."""
-        ends = np.column_stack([batch.targets, batch.partners.clip(min=0)])
-        rows = np.cumsum((self.graph.outgoing.degree(ends) + 1).sum(1))
         width = max(self.graph.num_features if self._same_rows else 0, LEAST_ROW_WIDTH)
-        piece = rows * width // VALUES_PER_PIECE
-        for chosen in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(piece)) + 1) if len(batch) else ():
-            yield batch.select(chosen).compact()
+        return batch.parts(self.graph, VALUES_PER_PIECE // width)
 
     def _pass(self, patched: PatchedGraph, levels: list[RowSet], batch: Batch | None = None) -> LocalPass:
         feature_rows = None if batch is None else batch.feature_rows.ravel()

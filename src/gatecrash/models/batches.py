@@ -1,7 +1,7 @@
 """What a training step sees: all the examples on a small graph, and a sample of them on a large one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ from gatecrash.core.arrays import Floats, Ints, spans
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
-from gatecrash.core.sparse import Pattern, SparseMatrix, sparse_if_mostly_zeros
-from gatecrash.models.block_forward import Rows, Stacked, block_forward, dropped
+from gatecrash.core.sparse import Pattern, Rows, SparseMatrix, Stacked, sparse_if_mostly_zeros
+from gatecrash.models.block_forward import block_forward, dropped
 from gatecrash.models.blocks import Block, Fields, Sampling
 from gatecrash.models.builtin import BuiltinModel
+from gatecrash.models.defended import Noise, in_stages, staged_forward
+from gatecrash.models.pruning import pruned_graph
+from gatecrash.models.screening import Screen, screen_for
 
 MOST_FULL_BATCH_NODES = 30_000
 MOST_FULL_BATCH_EDGES = 1_000_000
@@ -67,24 +70,37 @@ def batch_size(graph: Graph) -> int:
 
 @dataclass(eq=False)
 class _Batch:
-    """`picked` are the examples' positions among the last block's outputs."""
+    """`picked` are the examples' positions among the last block's outputs. `penalties` are the last pass's."""
 
     model: BuiltinModel
     x: Tensor | SparseMatrix
     blocks: list[Block]
     picked: Tensor
+    screen: Screen
     turn: int = 0
+    penalties: list[Tensor] = field(default_factory=list)
 
     def scores(self, fake: Tensor | None = None, dropout_rng: np.random.Generator | None = None) -> Tensor:
-        real, drop = self.x, None
-        fake = None if fake is None else self.model.standardise(fake.to(self.picked.device))
+        real, drop, noise, self.penalties = self.x, None, None, []
+        like = next(self.model.parameters())
+        raw = like.new_empty(0, self.model.architecture.features) if fake is None else fake.to(like.device)
+        fake = None if fake is None else self.model.standardise(raw)
         if dropout_rng is not None:
             self.turn += 1
             drop = partial(dropped, rate=self.model.architecture.dropout, rng=dropout_rng)
+            noise = Noise(drop, partial(_normal, rng=dropout_rng), self.penalties)
             real = drop(real) if isinstance(real, Tensor) else SparseMatrix(real.pattern, drop(real.values))
             fake = None if fake is None else drop(fake)
         x: Rows = real if fake is None else Stacked(fake, real)
-        return block_forward(self.model, x, self.blocks, drop, self.turn).index_select(0, self.picked)
+        if self.model.is_defended:
+            scores = staged_forward(in_stages(self.model.convs), x, self.blocks, self.screen(raw), noise)
+        else:
+            scores = block_forward(self.model, x, self.blocks, drop, self.turn)
+        return scores.index_select(0, self.picked)
+
+
+def _normal(like: Tensor, rng: np.random.Generator) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(like.shape)).to(like)
 
 
 class Batches:
@@ -109,9 +125,9 @@ class Batches:
         self._model, self._adversary, self._weights = model, adversary, weights
         self._graph, self._nodes = examples
         self._like = next(model.parameters())
-        self._fields = Fields(self._graph, self._like)
+        self._fields = Fields(pruned_graph(self._graph) if model.prunes else self._graph, self._like)
         self.is_sampled = is_large(self._graph)
-        self._every_row = not self.is_sampled and (every_row or model.head is not None)
+        self._every_row = not self.is_sampled and ((every_row and not model.is_defended) or model.head is not None)
         # An APPNP's weights serve for any number of hops, and ten sampled ones would be nothing but noise.
         self._hops = SAMPLED_APPNP_HOPS if self.is_sampled and model.architecture.kind == "appnp" else model.hops
 
@@ -129,21 +145,25 @@ class Batches:
 
     def draw(self, rng: np.random.Generator, with_dropout: bool = True) -> tuple[Tensor, Ints]:
         """The logits of one batch, and its nodes."""
+        return self._draw(rng, with_dropout)[:2]
+
+    def _draw(self, rng: np.random.Generator, with_dropout: bool) -> tuple[Tensor, Ints, list[Tensor]]:
         nodes = self._sample(rng) if self.is_sampled else self._nodes
         dropout_rng = rng if with_dropout and not self.is_thin else None
         if self._adversary is None:
             batch = self._batch(nodes, rng) if self.is_sampled else self._only_batch
-            return batch.scores(None, dropout_rng), nodes
+            return batch.scores(None, dropout_rng), nodes, batch.penalties
         injection = self._adversary(
             lambda wiring: self._batch(nodes, rng, wiring).scores, Examples(self._graph, nodes), rng
         )
-        return self._batch(nodes, rng, injection).scores(injection.features, dropout_rng), nodes
+        batch = self._batch(nodes, rng, injection)
+        return batch.scores(injection.features, dropout_rng), nodes, batch.penalties
 
     def loss(self, rng: np.random.Generator) -> Tensor:
-        """The cross-entropy of one batch, with dropout."""
-        scores, nodes = self.draw(rng)
+        """The cross-entropy of one batch, with dropout, and the model's own penalties."""
+        scores, nodes, penalties = self._draw(rng, with_dropout=True)
         weights = None if self._weights is None or self.is_sampled else self._weights.to(scores)
-        return cross_entropy(scores, self._graph.y[nodes].to(scores.device), weights)
+        return sum(penalties, cross_entropy(scores, self._graph.y[nodes].to(scores.device), weights))
 
     @torch.no_grad()
     def evaluate(self) -> tuple[Tensor, Tensor]:
@@ -175,8 +195,10 @@ class Batches:
         )
         sampling = Sampling(fanout_for(self._hops), rng) if self.is_sampled and rng is not None else None
         field = self._fields(outputs, self._hops, sampling, injection)
-        positions = torch.from_numpy(picked + (0 if injection is None else injection.num_nodes)).to(self._like.device)
-        return _Batch(self._model, self._rows(field.rows), field.blocks, positions)
+        fakes = 0 if injection is None else injection.num_nodes
+        positions = torch.from_numpy(picked + fakes).to(self._like.device)
+        screen = screen_for(self._model, self._graph, field.blocks, fakes)
+        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, screen)
 
     def _rows(self, nodes: Ints) -> Tensor | SparseMatrix:
         if self.is_sampled:

@@ -5,7 +5,6 @@ is stored for each edge, and sparse features stay sparse. A new type of layer ne
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,23 +13,9 @@ from torch.nn.functional import leaky_relu
 from torch_geometric.nn import APPNP, GATConv, GCNConv, GINConv, SAGEConv, SGConv
 from torch_geometric.utils import softmax
 
-from gatecrash.core.sparse import SparseMatrix
+from gatecrash.core.sparse import Rows, SparseMatrix
 from gatecrash.models.blocks import Block
 from gatecrash.models.builtin import BuiltinModel
-
-
-@dataclass(frozen=True, eq=False)
-class Stacked:
-    """Fake rows above real ones, which may be sparse and need no gradient."""
-
-    fake: Tensor
-    real: Tensor | SparseMatrix
-
-    def __matmul__(self, weights: Tensor) -> Tensor:
-        return torch.cat([self.fake @ weights, self.real @ weights])
-
-
-Rows = Tensor | SparseMatrix | Stacked
 
 
 def block_forward(
@@ -43,7 +28,9 @@ def block_forward(
     hops = iter(blocks)
     first, *others = model.convs
     output = _layer(first, x, hops, turn)
-    for conv in others:
+    for depth, conv in enumerate(others):
+        if model.norms:
+            output = model.norms[depth](output)
         if not isinstance(conv, APPNP):
             output = output.relu() if drop is None else drop(output.relu())
         output = _layer(conv, output, hops, turn)

@@ -1,7 +1,9 @@
 """The rows and edges that some nodes' outputs need, hop by hop: all of them, or a sample of each row's neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,14 +11,27 @@ from torch import Tensor
 
 from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Floats, Ints, distinct, rank_in_group, spans
+from gatecrash.core.devices import mirrored
+from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.seeds import stream
 from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.models.median import SoftMedian
 
 MOST_ATTENDED_EDGES = 100_000
 LEAST_NEIGHBOURS = 4
 NEIGHBOUR_SAMPLES = 8
+
+
+class Added(NamedTuple):
+    """The injection's edges into a block's inputs: places among those, and node numbers.
+
+    The edges into outputs come first, and are the block's last links.
+    """
+
+    receivers: Ints
+    senders: Ints
 
 
 class Block:
@@ -28,24 +43,51 @@ class Block:
         degree: Each input's true number of incoming edges, without self-loops.
         loops: Each output's self-loops.
         like: A tensor of the type and on the device that the model has.
+        nodes: Each input's node number.
+        added: The fake edges.
     """
 
-    def __init__(self, links: Pattern, shares: Floats, degree: Ints, loops: Ints, like: Tensor) -> None:
+    def __init__(
+        self, links: Pattern, shares: Floats, degree: Ints, loops: Ints, like: Tensor, nodes: Ints, added: Added
+    ) -> None:
+        self.nodes, self.added = nodes, added
         self.outputs, self.inputs = links.shape
-        self._links, self._shares, self._degree, self._loops, self._like = links, shares, degree, loops, like
+        self.links, self._shares, self.degree, self._loops, self._like = links, shares, degree, loops, like
         self._attended: list[Attended] = []
+
+    @classmethod
+    def whole(cls, edge_index: Tensor, x: Tensor) -> "Block":
+        """All of a graph's edges, between the rows of `x`."""
+        (senders, receivers), size = edge_index.cpu().long().numpy(), len(x)
+        if len(senders) and not 0 <= edge_index.min() <= edge_index.max() < size:
+            raise InputError(f"edge_index names a node outside 0 to {size - 1}.")
+        apart = senders != receivers
+        links = Pattern(receivers[apart], senders[apart], (size, size))
+        degree, loops = (np.bincount(receivers[chosen], minlength=size) for chosen in (apart, ~apart))
+        return cls(links, np.ones(len(links.rows)), degree, loops, x, np.arange(size), Added(senders[:0], senders[:0]))
+
+    def shares_on(self, device: torch.device) -> Tensor:
+        return self._mirrored_shares(device)[0]
 
     @cached_property
     def normalised(self) -> SparseMatrix:
         """GCN's matrix. It has the true degrees, so a sampled product is an unbiased estimate of the whole one."""
-        pattern, shares = self._with_loops(np.arange(self.outputs))
-        scale = (self._degree + 1) ** -0.5
-        return SparseMatrix(pattern, self._tensor(shares * scale[pattern.rows] * scale[pattern.columns]))
+        return SparseMatrix(self._looped[0], self._tensor(self._scaled(-0.5)))
+
+    @cached_property
+    def squared(self) -> SparseMatrix:
+        """GCN's matrix with each edge's entry squared."""
+        return SparseMatrix(self._looped[0], self._tensor(self._scaled(-1.0)))
+
+    @cached_property
+    def soft_median(self) -> SoftMedian:
+        """With the weights of GCN's matrix."""
+        return SoftMedian(self._looped[0], self._scaled(-0.5))
 
     @cached_property
     def mean(self) -> SparseMatrix:
         pattern, shares = self._as_given
-        return SparseMatrix(pattern, self._tensor(shares / (self._degree[: self.outputs] + self._loops)[pattern.rows]))
+        return SparseMatrix(pattern, self._tensor(shares / (self.degree[: self.outputs] + self._loops)[pattern.rows]))
 
     @cached_property
     def total(self) -> SparseMatrix:
@@ -69,6 +111,18 @@ class Block:
         return self._attended[turn]
 
     @cached_property
+    def _mirrored_shares(self) -> Callable[[torch.device], list[Tensor]]:
+        return mirrored(self._tensor(self._shares))
+
+    @cached_property
+    def _looped(self) -> tuple[Pattern, Floats]:
+        return self._with_loops(np.arange(self.outputs))
+
+    def _scaled(self, power: float) -> Floats:
+        (pattern, shares), scale = self._looped, (self.degree + 1) ** power
+        return shares * scale[pattern.rows] * scale[pattern.columns]
+
+    @cached_property
     def _rng(self) -> np.random.Generator:
         return stream(0, "neighbour samples")
 
@@ -77,8 +131,8 @@ class Block:
         return self._with_loops(np.repeat(np.arange(self.outputs), self._loops))
 
     def _with_loops(self, looped: Ints) -> tuple[Pattern, Floats]:
-        rows, columns = (np.concatenate([ends, looped]) for ends in (self._links.rows, self._links.columns))
-        return Pattern(rows, columns, self._links.shape), np.concatenate([self._shares, np.ones(len(looped))])
+        rows, columns = (np.concatenate([ends, looped]) for ends in (self.links.rows, self.links.columns))
+        return Pattern(rows, columns, self.links.shape), np.concatenate([self._shares, np.ones(len(looped))])
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.from_numpy(values).to(self._like)
@@ -164,6 +218,8 @@ class Fields:
             )
             degree = np.pad(graph.incoming.degree(wider), (fakes, 0)) + np.bincount(added[1], minlength=links.shape[1])
             shares = np.concatenate([shares, np.ones(added.shape[1])])
-            blocks.insert(0, Block(links, shares, degree, np.pad(graph.self_loops[nodes], (fakes, 0)), self._like))
+            loops = np.pad(graph.self_loops[nodes], (fakes, 0))
+            inputs = np.concatenate([graph.num_nodes + np.arange(fakes), wider])
+            blocks.insert(0, Block(links, shares, degree, loops, self._like, inputs, Added(added[1], inputs[added[0]])))
             nodes = wider
         return Field(nodes, blocks)

@@ -1,7 +1,8 @@
-"""The built-in models: stacks of PyG layers."""
+"""The built-in models: stacks of PyG layers, or of defended ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, starmap
 
 import torch
@@ -10,7 +11,19 @@ from torch.nn.functional import dropout
 from torch_geometric.nn import APPNP, GATConv, GCNConv, MessagePassing
 
 from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.models.blocks import Block
+from gatecrash.models.cosines import link_cosines
+from gatecrash.models.defended import (
+    DefendedConv,
+    GaussianConv,
+    GuardConv,
+    Noise,
+    SoftMedianConv,
+    in_stages,
+    staged_forward,
+)
 from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
+from gatecrash.models.pruning import kept_edges
 from gatecrash.models.schema import Schema
 
 GAT_HEADS = 8
@@ -46,6 +59,11 @@ LAYERS: dict[str, Callable[[Widths], list[nn.Module]]] = {
     "appnp": lambda widths: [*starmap(nn.Linear, widths), APPNP(APPNP_HOPS, APPNP_RESTART)],
     "mlp": _each(nn.Linear),
     "nlgcn": _each(GCNConv),
+    "gcn-ln": _each(GCNConv),
+    "gcn-pruned": _each(GCNConv),
+    "gnnguard": _each(GuardConv),
+    "robust-gcn": _each(GaussianConv),
+    "soft-median": _each(SoftMedianConv),
 }
 
 
@@ -91,6 +109,7 @@ class BuiltinModel(nn.Module):
         self.method = Method()
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
         self.convs = nn.ModuleList(LAYERS[architecture.kind](list(pairwise(widths))))
+        self.norms = nn.ModuleList(map(nn.LayerNorm, widths[1:-1] if architecture.kind == "gcn-ln" else []))
         self.head = NonLocalHead(architecture.classes) if architecture.kind == "nlgcn" else None
         if architecture.standardised:
             self.register_buffer("centre", torch.zeros(architecture.features))
@@ -98,21 +117,48 @@ class BuiltinModel(nn.Module):
 
     @property
     def is_plain_chain(self) -> bool:
-        """It passes messages, and each of its layers is local and reads only the one before."""
-        return self.head is None and self.hops > 0
+        """Its layers are known ones, pass messages along the given edges, and read only the layer before."""
+        return self.head is None and self.hops > 0 and not self.is_defended
+
+    @property
+    def is_defended(self) -> bool:
+        """What an edge carries depends on the rows at its ends, in a way that no known layer covers."""
+        return self.prunes or isinstance(self.convs[0], DefendedConv)
+
+    @property
+    def prunes(self) -> bool:
+        """It drops the edges between unlike raw features before its first layer."""
+        return self.architecture.kind == "gcn-pruned"
+
+    @property
+    def guards(self) -> bool:
+        """Its layers weigh edges by cosines, the first by those of the raw features, and read no degrees."""
+        return isinstance(self.convs[0], GuardConv)
 
     @property
     def hops(self) -> int:
         """How far its layers pass messages."""
-        return sum(getattr(conv, "K", 1) for conv in self.convs if isinstance(conv, MessagePassing))
+        return sum(getattr(conv, "K", 1) for conv in self.convs if isinstance(conv, MessagePassing | DefendedConv))
 
     def standardise(self, x: Tensor) -> Tensor:
         return (x - self.centre).div_(self.scale) if self.architecture.standardised else x
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        if self.prunes:
+            edge_index = edge_index[:, kept_edges(x, edge_index)]
+        elif self.is_defended:
+            return self._defended_forward(x, Block.whole(edge_index, x))
         x = self.standardise(x)
         for depth, conv in enumerate(self.convs):
+            if depth and self.norms:
+                x = self.norms[depth - 1](x)
             if not isinstance(conv, APPNP):
                 x = dropout(x.relu() if depth else x, self.architecture.dropout, self.training)
             x = conv(x, edge_index) if isinstance(conv, MessagePassing) else conv(x)
         return x if self.head is None else self.head(x)
+
+    def _defended_forward(self, x: Tensor, block: Block) -> Tensor:
+        screened = [link_cosines(block.links, x) if self.guards else None, *[None] * (self.hops - 1)]
+        drop = partial(dropout, p=self.architecture.dropout, training=self.training)
+        noise = Noise(drop, torch.randn_like) if self.training else None
+        return staged_forward(in_stages(self.convs), drop(self.standardise(x)), [block] * self.hops, screened, noise)

@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import FakeEdge, extended, fake_edge_values
+from gatecrash.models.pruning import unwrapped
 
 WORDS = {"edge_weight": "weights", "edge_attr": "attributes"}
 
@@ -41,7 +42,7 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     values = {name: extended(graph.edge_values[name], row, 1) for name, row in fake.items()}
     unused = tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
     plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
-    parameters = inspect.signature(model.forward).parameters.values()
+    parameters = inspect.signature(unwrapped(model).forward).parameters.values()
     is_required = {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     if not is_required:
         return [plain, data]

@@ -17,6 +17,7 @@ from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.calling import possible_calls
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.probe import Findings, check_width, probe
+from gatecrash.models.pruning import Pruned, unwrapped
 from gatecrash.models.runner import Runner
 
 __all__ = ["Classifier", "as_classifier", "private_copy"]
@@ -42,7 +43,10 @@ class Classifier(nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
         """For part of the graph, `edges` gives each edge's number there. Numbers past the last are fake edges."""
-        output = self.runner(self.model, x, edge_index, edges)
+        return self.logits(self.runner(self.model, x, edge_index, edges))
+
+    def logits(self, output: Tensor) -> Tensor:
+        """From what the model itself returns."""
         scores = self.readout(output if output.dtype == torch.float64 else output.float())
         if self.threshold is None:
             return scores
@@ -71,6 +75,11 @@ class Classifier(nn.Module):
     def is_plain_chain(self) -> bool:
         """Known, without a probe, to be a chain of known layers that works row by row between them."""
         return self.builtin is not None and self.builtin.is_plain_chain
+
+    @property
+    def prunes(self) -> bool:
+        """Known to drop edges by their ends' features, which a probe may miss where it happens to drop none."""
+        return any(isinstance(m, Pruned) or (isinstance(m, BuiltinModel) and m.prunes) for m in self.model.modules())
 
     @property
     def name(self) -> str:
@@ -105,8 +114,9 @@ def as_classifier(
 
     model, notes = frozen_copy(model)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
+    if type(inner := unwrapped(model)) is BuiltinModel:
+        _check_fits(inner, graph)
     if type(model) is BuiltinModel:
-        _check_fits(model, graph)
         call = possible_calls(model, graph, fake_edge)[0]
         findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:

@@ -1,0 +1,45 @@
+"""Which rows an injection changes after each layer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.engine.batch import Batch
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import NO_ROWS, RowSet
+
+
+class Scope(NamedTuple):
+    """The rows that matter after the last layer, and after the one before it."""
+
+    targets: RowSet
+    feeders: RowSet
+
+    @classmethod
+    def of(cls, graph: Graph, targets: RowSet) -> "Scope":
+        if len(targets) == graph.num_nodes:
+            return cls(targets, targets)
+        return cls(targets, PatchedGraph.of(graph, Injection.empty(graph)).upstream(targets))
+
+
+def apart(graph: Graph, batch: Batch) -> tuple[PatchedGraph, Scope]:
+    """A copy of the graph for each injection, with its one target."""
+    patched = PatchedGraph.apart(graph, batch)
+    targets = RowSet(np.arange(len(batch)) * patched.stride + batch.targets)
+    return patched, Scope(targets, patched.upstream(targets))
+
+
+def changed_levels(patched: PatchedGraph, scope: Scope, with_degrees: Sequence[bool]) -> list[RowSet]:
+    """The fake nodes, then the rows that change after each layer. In the last two, only those that lead to a target.
+
+    `with_degrees` says for each layer whether to follow the changes in its senders' degrees.
+    """
+    levels = [patched.fakes if with_degrees else NO_ROWS]
+    for left, follows in zip(range(len(with_degrees) - 1, -1, -1), with_degrees, strict=True):
+        senders = RowSet.of(levels[-1].rows, patched.touched.rows) if follows else levels[-1]
+        reached = patched.downstream(senders, scope[left] if left < len(scope) else None)
+        levels.append(RowSet.of(reached.rows, patched.fakes.rows) if left else reached)
+    return levels

@@ -1,0 +1,72 @@
+"""The staged way against the model's real forward pass."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
+
+from gatecrash import Injection, InputError
+from gatecrash.engine import build_engine, staged_pass
+from gatecrash.engine.base import real_scores
+from gatecrash.engine.choice import subgraph_engine
+from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.classifier import as_classifier
+
+STAGED = [*DEFENDED, "nlgcn"]
+
+
+def check(engine, injection):
+    """The wiring is made with other features, which keep other edges."""
+    features = injection.features.clone().requires_grad_()
+    expected = real_scores(engine.model, engine.graph, injection, features, engine.targets)
+    wired = engine.wire(injection.with_features(-injection.features))
+    _, gradient = wired.gradient(features, lambda scores: scores.sin().sum())
+    torch.testing.assert_close(wired.scores(injection.features), expected)
+    torch.testing.assert_close(engine.scores(injection), expected)
+    torch.testing.assert_close(gradient, torch.autograd.grad(expected.sin().sum(), features)[0])
+
+
+@pytest.mark.parametrize("layers", [1, 2, 3])
+@pytest.mark.parametrize("kind", STAGED)
+def test_outputs_and_gradients_equal_the_real_ones(kind, layers, monkeypatch):
+    monkeypatch.setattr(staged_pass, "EDGES_PER_PIECE", 100)
+    graph, model = awkward_graph(layers), randomised(lambda: builtin(kind, layers), layers)
+    # Shifted, so that most edges are alike enough to stay.
+    engine = build_engine(model, replace(graph, x=graph.x + 0.7), np.arange(0, 60, 2))
+    assert engine.way == "staged"
+    for seed, (fakes, edges, directed) in enumerate([(4, 14, False), (3, 9, True), (1, 0, False)]):
+        check(engine, random_injection(graph, seed, fakes, edges, directed))
+    check(engine.narrowed(np.arange(4, 40, 6)), random_injection(graph, 9, 5, 20))
+    torch.testing.assert_close(engine.scores(Injection.empty(graph)), engine.clean)
+
+
+@pytest.mark.parametrize("kind", STAGED)
+def test_column_scales_and_a_threshold_are_honoured(kind):
+    graph = replace(awkward_graph(0), y=torch.arange(60) % 2, class_names=())
+    model = randomised(lambda: BuiltinModel(Architecture(kind, FEATURES, 2, hidden=16, standardised=True)), 0)
+    engine = build_engine(as_classifier(model, graph, threshold=0.2), graph, np.arange(60))
+    check(engine, random_injection(graph, 0, 4, 14))
+
+
+@pytest.mark.parametrize("kind", DEFENDED)
+def test_a_step_mixes_nearby_rows_only_and_the_judges_field_is_wide_enough(kind, monkeypatch):
+    graph = awkward_graph(0, nodes=1000)
+    graph, sizes = replace(graph, x=graph.x + 0.7), []
+    engine = build_engine(randomised(lambda: builtin(kind), 0), graph, np.arange(1000))
+    check(subgraph_engine(engine.model, graph, engine.targets, engine.clean), random_injection(graph, 0, 8, 30))
+
+    block = staged_pass.Block
+    monkeypatch.setattr(staged_pass, "Block", lambda links, *rest: sizes.append(links.shape[1]) or block(links, *rest))
+    lonely = Injection(graph.x[:1], torch.tensor([[1000], [999]]))
+    assert engine.wire(lonely)(lonely.features).shape == (1, CLASSES)
+    assert max(sizes) == 2
+
+
+def test_pruning_never_takes_the_incremental_way():
+    graph = awkward_graph(0)
+    with pytest.raises(InputError, match="does not reproduce"):
+        build_engine(
+            randomised(lambda: builtin("gcn-pruned"), 0), replace(graph, x=graph.x + 9), np.arange(9), "incremental"
+        )
