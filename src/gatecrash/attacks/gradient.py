@@ -90,6 +90,7 @@ class GradientAttack:
             injection = wiring(problem, domain.project(start), rng)
         objective = self._objective(problem, injection, engine.wire(injection), labels.to(engine.device), rng)
         sizes = track([self.step_size] * self.steps, "Tuning features")
+        domain = problem.constrained(domain, injection)
         rows = descend(domain, start.to(engine.device), objective, DIRECTIONS[self.step], sizes)
         return injection.with_features(rows)
 

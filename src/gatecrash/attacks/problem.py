@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates, attention_hedges
 from gatecrash.core.arrays import Ints
 from gatecrash.core.domains import Domain
@@ -62,12 +63,12 @@ class Problem(ABC):
         return Injection(features, torch.from_numpy(edges), self.budget.directed)
 
     def constrained(self, domain: Domain, injection: Injection) -> Domain:
-        """The rows of the domain that the threat allows under this wiring."""
-        return domain
+        """The rows of the domain that the threat allows under this wiring. It serves one run of feature steps."""
+        return domain if self.budget.stealth is None else Stealthy.of(domain, self._anchors, injection)
 
     def admissible(self, injection: Injection) -> Injection:
-        """The injection, moved within the limits that depend on its wiring."""
-        return injection
+        """The injection, moved within the limits that depend on its wiring. Under stealth it may lose fake nodes."""
+        return injection if self.budget.stealth is None else hidden(injection, self._anchors)
 
     def proposer(self, engine: Engine) -> IncrementalEngine:
         """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""
@@ -79,6 +80,10 @@ class Problem(ABC):
     @cached_property
     def surrogates(self) -> Surrogates:
         return Surrogates(self.graph, self._seed)
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        return Anchors(self.graph, self.budget)
 
     def _surrogate(self, kind: str) -> BuiltinModel:
         return self.surrogates.train(kind)

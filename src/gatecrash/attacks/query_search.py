@@ -57,12 +57,16 @@ class Search:
 
         The proposal has as many edges as the injection, and each belongs to the same fake node as before.
         """
+        proposal = self.problem.admissible(proposal)
+        if proposal.num_nodes < self.injection.num_nodes:
+            return 0.0
         before, scores = self.losses(self.scores, temperature), self.problem.ask(proposal)
         options = [(self.injection, self.scores), (proposal, scores)]
         credit = self._credit(proposal, (before - self.losses(scores, temperature)).numpy())
         if (credit > 0).any() and (credit < 0).any():
-            part = self._taking(proposal, credit > 0)
-            options.append((part, self.problem.ask(part)))
+            part = self.problem.admissible(self._taking(proposal, credit > 0))
+            if part.num_nodes == proposal.num_nodes:
+                options.append((part, self.problem.ask(part)))
         totals = [float(self.losses(scores, temperature).sum()) for _, scores in options]
         self.injection, self.scores = options[int(np.argmin(totals))]
         return totals[0] - min(totals)

@@ -44,4 +44,5 @@ class Speit:
             problem, injection, wired, lambda _, z: cross_entropy(z, labels, problem.aim.to), self.homophily
         )
         variable = torch.where(domain.width > 0, 2 * (zeros - domain.lower) / domain.width - 1, 0).to(engine.device)
+        domain = problem.constrained(domain, injection)
         return injection.with_features(adam_descend(domain, variable, loss, self.rate, self.steps))

@@ -75,7 +75,8 @@ class Tdgia:
         loss = wired_loss(
             problem, injection, wired, lambda _, z: smooth_loss(z, labels, problem.aim.to), self.homophily
         )
-        rows = adam_descend(problem.budget.domain, angles, loss, self.rate, self.steps, smooth=True)
+        domain = problem.constrained(problem.budget.domain, injection)
+        rows = adam_descend(domain, angles, loss, self.rate, self.steps, smooth=True)
         with torch.no_grad():
             return rows.cpu(), wired.scores(rows.clone())
 

@@ -57,6 +57,7 @@ def audit(
     no_target_links: threat_options.NoTargetLinks = False,
     one_way: options.OneWay = False,
     fake_edge: threat_options.FakeEdge = None,
+    stealth: threat_options.Stealth = False,
     access: Annotated[
         list[str] | None, Option(help=f"Any of: {', '.join(ACCESSES)}.", show_default="white-box, transfer")
     ] = None,
@@ -94,6 +95,7 @@ def audit(
         fix=fix,
         bound=bound,
         fake_edge=fake_edge,
+        stealth=stealth,
     )
     goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
     recalls = gate_options.recalls_from(min_recall)

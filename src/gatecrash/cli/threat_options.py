@@ -25,6 +25,9 @@ FakeEdge = Annotated[
     str | None,
     Option(metavar="NUMBERS", help="A fake edge's weight, or its attributes with commas.", show_default="typical"),
 ]
+Stealth = Annotated[
+    bool, Option("--stealth", help="Every fake node stays within the real nodes' usual range of CAD and homophily.")
+]
 Threshold = Annotated[
     float | None, Option(help="With two classes: the probability of the second above which a node is taken for it.")
 ]
@@ -43,6 +46,7 @@ def threat_from(
     fix: list[str] | None = None,
     bound: list[str] | None = None,
     fake_edge: str | None = None,
+    stealth: bool = False,
 ) -> Threat:
     edge = None if fake_edge is None else tuple(number("--fake-edge", part) for part in fake_edge.split(","))
     return Threat(
@@ -56,6 +60,7 @@ def threat_from(
         fixed=tuple(map(_fixed, fix or ())),
         bounds=tuple(map(_bounded, bound or ())),
         fake_edge=edge[0] if edge and len(edge) == 1 else edge,
+        stealth=stealth,
     )
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, InvalidInjectionError
 from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
 from gatecrash.core.graph import UNLABELLED, Graph, as_graph
@@ -68,6 +69,13 @@ class Injection:
 
     def with_features(self, features: Tensor) -> "Injection":
         return replace(self, features=features)
+
+    def keeping(self, fakes: Ints, graph: Graph) -> "Injection":
+        """Only these fake nodes, counted from 0, with their edges to real nodes and to each other."""
+        numbers = np.concatenate([np.arange(graph.num_nodes), np.full(self.num_nodes, -1)])
+        numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
+        edges = numbers[self.edges.numpy()]
+        return Injection(self.features[fakes], torch.from_numpy(edges[:, (edges >= 0).all(0)]), self.directed)
 
     def pack(self) -> bytes:
         tensors = {"features": self.features, "edges": self.edges}

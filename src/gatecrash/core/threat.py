@@ -12,6 +12,7 @@ from gatecrash.core.domains import DOMAINS, Domain
 from gatecrash.core.domains.limits import Bounded, ColumnName, Fixed, Limit, limited, limits_on
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph import Graph
+from gatecrash.core.resemblance import Resemblance
 from gatecrash.core.selection import Selection, select
 
 MOST_DEFAULT_NODES = 500
@@ -34,6 +35,7 @@ class Threat:
         fixed: Columns with one value in every fake node, by name or number: `{"age": 0, "plan": "free"}`.
         bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
         fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
+        stealth: Whether every fake node must lie within the real nodes' usual range of CAD and of homophily.
     """
 
     nodes: int | None = None
@@ -46,6 +48,7 @@ class Threat:
     fixed: Mapping[ColumnName, float | str] | tuple[Fixed, ...] = ()
     bounds: Mapping[ColumnName, tuple[float | None, float | None]] | tuple[Bounded, ...] = ()
     fake_edge: float | tuple[float, ...] | None = None
+    stealth: bool = False
 
     def __post_init__(self) -> None:
         for name in ("nodes", "edges", "max_degree"):
@@ -53,6 +56,9 @@ class Threat:
                 require_count(name, getattr(self, name))
                 object.__setattr__(self, name, int(getattr(self, name)))
         require_choice("feature domain", self.features, DOMAINS)
+        if not isinstance(self.stealth, bool | np.bool_):
+            raise InputError(f"stealth must be True or False, not {self.stealth!r}.")
+        object.__setattr__(self, "stealth", bool(self.stealth))
         # Pairs in place of mappings keep a threat hashable.
         object.__setattr__(self, "fixed", _pairs("fixed", self.fixed))
         object.__setattr__(
@@ -97,7 +103,11 @@ class Threat:
         degree = min(self.max_degree or edges, edges)
         limits = limits_on(graph, _pairs("fixed", self.fixed), _pairs("bounds", self.bounds))
         domain = limited(DOMAINS[self.features](graph), limits)
-        return Budget(threat, nodes, edges, degree, linkable, domain, self.directed, limits)
+        if self.stealth and (domain.is_fixed or graph.num_nodes < 2):
+            why = "this threat leaves a fake row no choice" if domain.is_fixed else "there is only one real node"
+            raise InputError(f"stealth needs fake rows that can be made to resemble real ones, but {why}.")
+        stealth = Resemblance(graph) if self.stealth else None
+        return Budget(threat, nodes, edges, degree, linkable, domain, self.directed, limits, stealth)
 
     def _room(self, nodes: int, linkable: int) -> int:
         """The most edges that the fake nodes can have."""
@@ -109,7 +119,7 @@ class Threat:
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """A threat as it applies to one graph, with nothing left open."""
+    """A threat as it applies to one graph, with nothing left open. `stealth` has the ranges to keep to, if any."""
 
     threat: Threat
     nodes: int
@@ -119,6 +129,7 @@ class Budget:
     domain: Domain
     directed: bool
     limits: tuple[Limit, ...] = ()
+    stealth: Resemblance | None = None
 
     def sparing(self, targets: Ints) -> "Budget":
         """The budget against these targets, which are not linkable if the threat says so."""

@@ -6,6 +6,7 @@ from gatecrash.core.arrays import rank_in_group
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection, refuse_edges
+from gatecrash.core.resemblance import Resemblance
 from gatecrash.core.threat import Budget
 
 
@@ -32,6 +33,21 @@ def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
         if broken.any():
             raise InvalidInjectionError(
                 f"Fake node {int(broken.nonzero()[0, 0])} is outside the {budget.threat.features} domain: {why}."
+            )
+    if budget.stealth is not None and injection.num_nodes:
+        _check_stealth(injection, budget.stealth)
+
+
+def _check_stealth(injection: Injection, real: Resemblance) -> None:
+    for name, measure, usual in (
+        ("CAD, the distance to the nearest real row,", real.cad, real.cad_range),
+        ("homophily", real.homophily, real.homophily_range),
+    ):
+        values = measure(injection)
+        if (broken := usual.excludes(values)).any():
+            raise InvalidInjectionError(
+                f"Fake node {broken.argmax()} is not stealthy: its {name} is {values[broken.argmax()]:.6g}, "
+                f"but the real nodes' usual range is {usual}."
             )
 
 

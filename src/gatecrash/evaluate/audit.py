@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Query, QueryAttack
 from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.stealth import check_can_hide
 from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
@@ -124,6 +125,7 @@ class AuditPlan:
         check_threshold(threshold, graph)
         aim = (goal or Goal()).on(graph)
         budget = (threat or Threat()).on(graph, aim.targets)
+        check_can_hide(graph, budget)
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
 

@@ -53,7 +53,7 @@ def conclude(
             break
         runs += [leader for leader in leaders if leader not in runs]
 
-    detector = Detector(judge.graph)
+    detector = Detector(judge.graph, judge.budget.stealth)
     findings = tuple(
         Finding(
             of_class=of_class,

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from scipy.sparse import coo_array
 
+from gatecrash.attacks.stealth import Anchors, hidden
 from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
@@ -27,9 +27,15 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
     total = run.injection.num_nodes
     flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
     order = np.argsort(-_credit(run.injection, judge.graph, flipped), kind="stable")
-    parts = []
+    parts: list[Run] = []
+    anchors = Anchors(judge.graph, judge.budget)
     for size in sorted({round(share * total) for share in SHARES_OF_BUDGET} - {0, total}):
-        part = _keeping(run.injection, judge.graph, order[:size])
+        part = run.injection.keeping(order[:size], judge.graph)
+        if judge.budget.stealth is not None:
+            # Without the other fake nodes, neighbours have other degrees, so homophily shifts.
+            part = hidden(part, anchors)
+            if part.num_nodes <= (parts[-1].injection.num_nodes if parts else 0):
+                continue
         if (key := part.pack()) not in seen:
             seen[key] = part, judge(part)
         part, verdict = seen[key]
@@ -57,10 +63,3 @@ def _credit(injection: Injection, graph: Graph, flipped: Ints) -> np.ndarray:
     worth = second_hop.T @ shares
     worth[flipped] += shares
     return links.T @ worth
-
-
-def _keeping(injection: Injection, graph: Graph, fakes: Ints) -> Injection:
-    numbers = np.concatenate([np.arange(graph.num_nodes), np.full(injection.num_nodes, -1)])
-    numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
-    edges = numbers[injection.edges.numpy()]
-    return Injection(injection.features[fakes], torch.from_numpy(edges[:, (edges >= 0).all(0)]), injection.directed)

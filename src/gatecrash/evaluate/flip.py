@@ -195,6 +195,8 @@ class FlipPlan:
 def _budget(graph: Graph, threat: Threat) -> Budget:
     if not isinstance(threat, Threat):
         raise InputError(f"threat must be a gatecrash.Threat, not {type(threat).__name__}.")
+    if threat.stealth:
+        raise InputError("flip does not take stealth. For one node under stealth, audit with it as the only target.")
     threat = replace(threat, nodes=threat.nodes or 1)
     if threat.edges is None:
         roomy = replace(threat, edges=1).on(graph)

@@ -79,6 +79,7 @@ class ThreatRecord(Record):
     fixed: tuple[Fixed, ...] = ()
     bounds: tuple[Bounded, ...] = ()
     fake_edge: float | tuple[float, ...] | None = None
+    stealth: bool = False
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())

@@ -47,6 +47,7 @@ def audit_summary(result: Result) -> Group:
         *(table(sheet.headers, sheet.rows, sheet.left, sheet.bold) for sheet in sheets),
         *(_text(sentence, "bold") for sentence in words.findings(result)),
         *map(_text, words.details(result)),
+        *map(_text, words.outliers_in_words(result)),
         *(_text(words.gate_in_words(gate, setting), "green" if gate.passed else "bold red") for gate in result.gates),
     )
 

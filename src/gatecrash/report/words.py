@@ -7,6 +7,7 @@ from gatecrash.evaluate.flip_result import FlipSetting
 from gatecrash.evaluate.gates import GateOutcome
 from gatecrash.evaluate.record import GraphRecord, Setting, ThreatRecord
 from gatecrash.evaluate.result import Result
+from gatecrash.metrics.outliers import FALSE_ALARMS
 
 NOT_MEASURED = "–"
 STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -61,6 +62,8 @@ def threat_in_words(threat: ThreatRecord) -> str:
         clauses.append(f"a fake edge has the attributes {', '.join(map(_value, threat.fake_edge))}")
     elif threat.fake_edge is not None:
         clauses.append(f"a fake edge has the weight {_value(threat.fake_edge)}")
+    if threat.stealth:
+        clauses.append("every fake node stays within the real nodes' usual range of CAD and homophily")
     return "; ".join(clauses)
 
 
@@ -132,6 +135,18 @@ def details(result: Result) -> list[str]:
             "injection, though no single one flipped them all."
         )
     return [*lines, *result.notes]
+
+
+def outliers_in_words(result: Result) -> list[str]:
+    """A sentence about the last finding's injection, if a detector was run on it."""
+    found = result.findings[-1].detectability.outliers
+    if found is None:
+        return []
+    whose = "" if result.rare_class is None else " that hurt the rare class most"
+    return [
+        f"An outlier detector catches {found.caught:.0%} of the fake nodes{whose} at {FALSE_ALARMS:.0%} false alarms "
+        f"(ROC-AUC {found.roc_auc:.2f})."
+    ]
 
 
 def gate_in_words(gate: GateOutcome, setting: Setting) -> str:

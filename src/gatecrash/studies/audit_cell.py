@@ -64,9 +64,9 @@ def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
     # Under a given surrogate all attacks draw the same numbers, so those that share a rule start and wire alike.
     rng = stream(first.seed, "attack", "any" if first.surrogate else first.attack_name, problem.access)
     started = time.perf_counter()
-    injection = first.build_attack()(problem, rng)
+    injection = problem.admissible(first.build_attack()(problem, rng))
     shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 3)}
-    if cad := workshop.detector(_linked_part(injection, plan.graph)).cad:
+    if cad := workshop.detector.cad(_linked_part(injection, plan.graph)):
         shared["cad"] = cad.fake
     for cell in cells:
         yield _judged(cell, injection, plan, workshop) | shared, {}

@@ -10,7 +10,14 @@ from gatecrash.evaluate.campaign import settings_of
 from gatecrash.studies.spec import Cell, Spec
 
 # Keys that the first release lacked, each with the value that does what it did. Leaving those out finds its files.
-LATER_KEYS = {"adversarial": False, "inductive": False, "surrogate": None, "true_labels": False, "rho": None}
+LATER_KEYS = {
+    "adversarial": False,
+    "inductive": False,
+    "surrogate": None,
+    "true_labels": False,
+    "rho": None,
+    "stealth": False,
+}
 LATER_ATTACK_SETTINGS = {"cosine": "outputs", "wiring_steps": 1, "homophily": 0.0, "start": "noise"}
 
 

@@ -93,6 +93,7 @@ class BudgetSpec(Spec):
     features: str = "realistic"
     directed: bool = False
     link_targets: bool = True
+    stealth: bool = False
 
     def build(self) -> Threat:
         return Threat(**self.model_dump())

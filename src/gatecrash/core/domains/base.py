@@ -56,6 +56,10 @@ class Domain(ABC):
         each one is worth. Without it the largest entries win.
         """
 
+    def nearest(self, points: Tensor) -> Tensor:
+        """Valid rows at about the least distance from the points, which may lie anywhere."""
+        return self.project(self.clamp_(points.clone()), points)
+
     def sample(self, count: int, rng: np.random.Generator) -> Tensor:
         """Random valid rows."""
         position, gain = torch.from_numpy(rng.random((2, count, len(self.lower)))).to(self.lower.dtype)

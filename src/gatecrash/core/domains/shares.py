@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gatecrash.core.domains.base import Domain, Violations
 from gatecrash.core.errors import InputError
@@ -18,6 +19,12 @@ SIZES_TRIED = 8
 def _share_violations(rows: Tensor, densest: int) -> Violations:
     yield ~sums_to_one(rows), "it does not sum to 1, as real rows do"
     yield rows.count_nonzero(1) > densest, f"it has more non-zeros than any real row ({densest})"
+
+
+def _best_columns(domain: Domain, order: Tensor, count: int) -> Tensor:
+    """For each row: the columns that must not be zero, and then the highest of those that need not."""
+    ranked = order.masked_fill(domain.lower > 0, torch.inf).masked_fill_(domain.upper == 0, -torch.inf)
+    return ranked.topk(count, dim=1).indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +46,23 @@ class Shares(Domain):
                 valid[short] = self._fill(order[short])
         return valid
 
+    def nearest(self, points: Tensor) -> Tensor:
+        support = _best_columns(self, points, self.densest)
+        kept, lower, upper = (v.double() for v in (points.gather(1, support), self.lower[support], self.upper[support]))
+        # All kept entries shift alike. Their sum is linear in the shift, between the knots where one meets a bound.
+        knots, order = torch.cat([lower - kept, upper - kept], dim=1).sort(dim=1)
+        slopes = torch.where(order < self.densest, 1, -1).cumsum(1)
+        sums = lower.sum(1, keepdim=True) + pad((slopes[:, :-1] * knots.diff(dim=1)).cumsum(1), (1, 0))
+        last = ((sums <= 1).sum(1, keepdim=True) - 1).clamp(min=0)
+        shift = knots.gather(1, last) + (1 - sums.gather(1, last)) / slopes.gather(1, last).clamp(min=1)
+        valid = torch.zeros_like(points).scatter_(1, support, (kept + shift).clamp(lower, upper).to(points.dtype))
+        if (short := ~sums_to_one(valid)).any():
+            valid[short] = self.project(points[short])
+        return valid
+
     def _fill(self, order: Tensor) -> Tensor:
         """Pour the sum into the columns, best first, each up to its bound."""
-        ranked = order.masked_fill(self.lower > 0, torch.inf).masked_fill_(self.upper == 0, -torch.inf)
-        support = ranked.topk(self.densest, dim=1).indices
+        support = _best_columns(self, order, self.densest)
         support = support.gather(1, order.gather(1, support).argsort(dim=1, descending=True, stable=True))
         room = self.width[support]
         poured = (1 - self.lower.sum() - (room.cumsum(1) - room)).clamp(min=0).minimum(room)
@@ -90,6 +110,14 @@ class EqualShares(Domain):
             shares = (best == option).to(rows.dtype) * (1 / columns.shape[1])
             valid.scatter_add_(1, columns, shares[:, None].expand_as(columns))
         return self.clamp_(valid)
+
+    def nearest(self, points: Tensor) -> Tensor:
+        sizes = torch.tensor(self.sizes, device=points.device)
+        totals = points.gather(1, _best_columns(self, points, self.sizes[-1])).cumsum(1)[:, sizes - 1]
+        size = sizes[((1 - 2 * totals) / sizes).argmin(1, keepdim=True)]
+        fitting = points.masked_fill(self.upper * size < 1 - SHARE_TOLERANCE, -torch.inf)
+        shares = (torch.arange(self.sizes[-1], device=points.device) < size).to(points.dtype) / size
+        return self.clamp_(torch.zeros_like(points).scatter_(1, _best_columns(self, fitting, self.sizes[-1]), shares))
 
     def violations(self, rows: Tensor) -> Violations:
         yield from super().violations(rows)

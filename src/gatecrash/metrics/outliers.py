@@ -1,0 +1,86 @@
+"""How well a standard outlier detector finds the fake nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.resemblance import Resemblance
+from gatecrash.core.seeds import stream
+
+FALSE_ALARMS = 0.05
+COMPONENTS = 8
+TREES = 64
+MOST_NODES = 2000
+LEAST_NODES = 40
+MOST_VALUES = 2**22
+MOST_NEIGHBOUR_VALUES = 2**27
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The findings of scikit-learn's `IsolationForest`, fitted on the attacked graph without knowing which are fake.
+
+    Attributes:
+        roc_auc: The chance that a fake node looks stranger than a real one.
+        caught: The share of fake nodes that look stranger than all but 5% of the real ones.
+        real_nodes: How many real nodes were scored: all, or a sample.
+    """
+
+    roc_auc: float
+    caught: float
+    real_nodes: int
+
+
+def find_outliers(graph: Graph, injection: Injection, resemblance: Resemblance) -> Outliers | None:
+    if not injection.num_nodes:
+        return None
+    from sklearn.ensemble import IsolationForest
+    from sklearn.metrics import roc_auc_score
+
+    rng = stream(0, "outliers")
+    size = int(np.clip(MOST_VALUES // graph.num_features, LEAST_NODES, MOST_NODES))
+    real = rng.choice(graph.num_nodes, min(size, graph.num_nodes), replace=False)
+    affordable = graph.incoming.degree(real).cumsum() * graph.num_features <= MOST_NEIGHBOUR_VALUES
+    real = real[: max(affordable.sum(), LEAST_NODES)]
+    fakes = rng.permutation(injection.num_nodes)[:size]
+    # Fake nodes are as rare among those that it is fitted on as they are in the graph.
+    fitted = len(real) + min(round(injection.num_nodes * len(real) / graph.num_nodes), len(fakes))
+
+    rows = torch.cat([graph.rows(real), injection.features[fakes].to(graph.x.dtype)]).numpy()
+    traits = np.column_stack([_row_traits(rows, fitted), _link_traits(graph, injection, resemblance, real, fakes)])
+    forest = IsolationForest(n_estimators=TREES, random_state=0).fit(traits[:fitted])
+    strangeness = -forest.score_samples(traits)
+    alarm = np.quantile(strangeness[: len(real)], 1 - FALSE_ALARMS, method="higher")
+    return Outliers(
+        roc_auc=float(roc_auc_score(np.arange(len(rows)) >= len(real), strangeness)),
+        caught=float((strangeness[len(real) :] > alarm).mean()),
+        real_nodes=len(real),
+    )
+
+
+def _row_traits(rows: Floats, fitted: int) -> Floats:
+    """The first principal components, the length of what they leave out, and the number of non-zeros."""
+    from sklearn.utils.extmath import randomized_svd
+
+    scaled = rows / np.maximum(np.abs(rows).max(0), np.finfo(rows.dtype).tiny)
+    scaled -= scaled[:fitted].mean(0)
+    spans = np.ptp(scaled, axis=0)
+    scaled /= np.where(spans > 0, spans, 1)
+    axes = randomized_svd(scaled[:fitted], COMPONENTS, n_iter=2, random_state=0)[2]
+    components = scaled @ axes.T
+    # With no more columns than components, what is left is rounding error.
+    left_out = np.linalg.norm(scaled - components @ axes, axis=1).round(3)
+    return np.column_stack([components, left_out, np.count_nonzero(rows, axis=1)])
+
+
+def _link_traits(graph: Graph, injection: Injection, resemblance: Resemblance, real: Ints, fakes: Ints) -> Floats:
+    """The logarithm of the degree, and homophily."""
+    ends, nodes = np.sort(injection.edges.numpy(), axis=None), np.concatenate([real, graph.num_nodes + fakes])
+    degrees = np.searchsorted(ends, nodes, side="right") - np.searchsorted(ends, nodes)
+    degrees[: len(real)] += graph.incoming.degree(real)
+    homophily = np.concatenate([resemblance.homophily(injection, real), resemblance.homophily(injection)[fakes]])
+    return np.column_stack([np.log1p(degrees), np.nan_to_num(homophily)])
