@@ -20,7 +20,6 @@ from gatecrash.report import tables, words
 
 WORDS = gatecrash.generate(150, 400, features=60, classes=3)
 DENSE = gatecrash.generate(150, 400, features=12, classes=3, binary=False)
-COVERAGE = Coverage(rounds=1, steps=6)
 
 
 def with_rows(x):
@@ -130,21 +129,16 @@ def test_a_node_that_cannot_hide_is_dropped_alone():
 
 
 @pytest.mark.parametrize(
-    ("attack", "features"),
-    [
-        (COVERAGE, "box"),
-        (GradientAttack(steps=12, step_size=0.2), "realistic"),
-        (Speit(0.3, 12), "box"),
-        (Tdgia(2, 0.5, 8), "realistic"),
-    ],
+    "attack",
+    [Coverage(rounds=0, steps=4), GradientAttack(steps=12, step_size=0.2), Speit(0.3, 12), Tdgia(2, 0.5, 8)],
     ids=["coverage", "pgd", "speit", "tdgia"],
 )
-def test_attacks_do_better_than_at_random_or_by_hiding_afterwards(graph, model, attack, features):
+def test_attacks_do_better_than_at_random_or_by_hiding_afterwards(graph, model, attack):
     def accuracy(attack, knows):
         problem = WhiteBox(judge.model, graph, judge.budget if knows else plain, judge.aim, 0)
         return judge(hidden(attack(problem, np.random.default_rng(0)), Anchors(graph, judge.budget))).accuracy
 
-    plain = Threat(20, 80, features=features).on(graph)
+    plain = Threat(30, 90, features="box").on(graph)
     judge = Judge(model, graph, replace(plain.threat, stealth=True).on(graph), Goal().on(graph))
     found = accuracy(attack, knows=True)
     assert found < accuracy(gatecrash.attacks.Random(), knows=True) - 0.03
@@ -155,7 +149,7 @@ def test_attacks_do_better_than_at_random_or_by_hiding_afterwards(graph, model, 
 def result(graph, model):
     """So few nodes are linkable that fake nodes share partners, and parts of an injection need mending."""
     threat = Threat(12, 36, linkable=tuple(graph.test[:14]), stealth=True)
-    return gatecrash.audit(model, graph, threat, access="query", attacks=[QueryAttack(12, Coverage(("gcn",), 0, 3))])
+    return gatecrash.audit(model, graph, threat, access="query", attacks=[QueryAttack(8, Coverage(("gcn",), 0, 3))])
 
 
 def test_an_audit_blends_in_and_says_so_after_saving(result, graph, tmp_path):

@@ -55,11 +55,13 @@ def test_real_rows_samples_and_projections_are_valid(make, name, seed):
     for rows in (
         domain.sample(9, np.random.default_rng(seed)),
         domain.project(wild),
+        domain.nearest(torch.randn_like(wild) * 50),
         domain.project(wild, torch.randn_like(wild)),
     ):
         assert broken_rules(domain, rows) == []
     if name != "zero":
         assert broken_rules(domain, x[x.any(1)]) == []
+        assert torch.allclose(domain.nearest(x[x.any(1)]), x[x.any(1)], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", DOMAINS)
@@ -78,7 +80,11 @@ def test_limits_that_a_real_row_meets_are_kept_with_every_other_rule(make, name,
     whole = domain_of(x, name)
     domain = limited(whole, [Limit("c", column, column + 1, *pair) for column, pair in ends.items()])
     wild = domain.clamp_(torch.randn(9, len(row)) * 50)
-    for rows in (domain.sample(9, np.random.default_rng(seed)), domain.project(wild, torch.randn_like(wild))):
+    for rows in (
+        domain.sample(9, np.random.default_rng(seed)),
+        domain.project(wild, torch.randn_like(wild)),
+        domain.nearest(wild),
+    ):
         assert broken_rules(domain, rows) == []
         assert name == "zero" or broken_rules(whole, rows) == []
         for column, (lowest, highest) in ends.items():

@@ -92,6 +92,13 @@ def test_a_killed_study_resumes_and_loses_nothing(study):
     assert resumed == study(GRID, out="fresh")
 
 
+def test_a_stealthy_budget_is_another_cell_and_keeps_nearer_to_real_rows(study):
+    plain = GRID.replace("[0, 1, 2]", "[0]").replace('"random", ', "")
+    rows = study(plain.replace('"box" }', '"box" }, { nodes = 8, edges = 30, features = "box", stealth = true }'))
+    cad = {row["features"]: float(row["mean"]) for row in rows if row["metric"] == "cad"}
+    assert cad["box (stealth=True)"] < cad["box"]
+
+
 def test_only_cells_whose_settings_changed_run_again(study, graph, monkeypatch):
     study(GRID)
     study(GRID.replace("steps = 10", "steps = 11"))

@@ -115,7 +115,8 @@ class Tethers:
 
     def _turned(self, points: Tensor, turns: Tensor) -> Tensor:
         """Moved in place at a right angle to the cone on which homophily is at its limit: inwards if positive."""
-        limits = torch.where(turns > 0, *np.clip(self.homophily, -1, 1).tolist())
+        low, high = np.clip(self.homophily, -1, 1).tolist()
+        limits: Tensor = torch.where(turns > 0, low, high)
         along = vecdot(points, self.axes)
         across = (points.norm(dim=1).square() - along.square()).clamp(min=1e-30).sqrt()
         kept = (1 - turns * limits / across).clamp(0, 1e3)
