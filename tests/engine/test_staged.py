@@ -1,4 +1,4 @@
-"""The staged way against the model's real forward pass."""
+"""The staged way, and the shortcut for an `appnp`, against the model's real forward pass."""
 
 from dataclasses import replace
 
@@ -8,9 +8,10 @@ import torch
 from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
 
 from gatecrash import Injection, InputError
-from gatecrash.engine import build_engine, staged_pass
+from gatecrash.engine import appnp, build_engine, staged_pass
 from gatecrash.engine.base import real_scores
 from gatecrash.engine.choice import subgraph_engine
+from gatecrash.models import cosines
 from gatecrash.models.builtin import Architecture, BuiltinModel
 from gatecrash.models.classifier import as_classifier
 
@@ -40,6 +41,24 @@ def test_outputs_and_gradients_equal_the_real_ones(kind, layers, monkeypatch):
         check(engine, random_injection(graph, seed, fakes, edges, directed))
     check(engine.narrowed(np.arange(4, 40, 6)), random_injection(graph, 9, 5, 20))
     torch.testing.assert_close(engine.scores(Injection.empty(graph)), engine.clean)
+
+
+@pytest.mark.parametrize("kind", ["gcn-pruned", "gnnguard"])
+def test_sparse_rows_give_the_same_cosines(kind, monkeypatch):
+    monkeypatch.setattr(cosines, "SPARSE_BELOW", 0.9)
+    graph = awkward_graph(0)
+    engine = build_engine(randomised(lambda: builtin(kind), 0), replace(graph, x=graph.x.relu()), np.arange(60))
+    check(engine, random_injection(graph, 0, 4, 30))
+
+
+@pytest.mark.parametrize("limit", [0, appnp.MOST_MESSAGE_VALUES])
+def test_an_appnp_matches_with_and_without_its_shortcut(limit, monkeypatch):
+    monkeypatch.setattr(appnp, "MOST_MESSAGE_VALUES", limit)
+    graph = replace(awkward_graph(0), y=torch.arange(60) % 2, class_names=())
+    model = randomised(lambda: BuiltinModel(Architecture("appnp", FEATURES, 2, hidden=16, standardised=True)), 0)
+    engine = build_engine(as_classifier(model, graph, threshold=0.2), graph, np.arange(60))
+    check(engine, random_injection(graph, 0, 4, 14))
+    check(engine.narrowed(np.arange(4, 60, 6)), random_injection(graph, 1, 2, 3, directed=True))
 
 
 @pytest.mark.parametrize("kind", STAGED)

@@ -16,6 +16,7 @@ from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.memory import tolerating
 from gatecrash.core.seeds import stream
+from gatecrash.engine.appnp import AppnpEngine
 from gatecrash.engine.base import Engine, real_scores
 from gatecrash.engine.incremental import IncrementalEngine
 from gatecrash.engine.staged import NonLocalEngine, StagedEngine
@@ -42,7 +43,8 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
         if model.is_plain_chain and way in (None, IncrementalEngine.way):
             # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
             opened = OpenedModel(model, graph, targets)
-            return IncrementalEngine(model, graph, targets, opened.clean, opened, same_rows=False)
+            kind = AppnpEngine if model.name == "appnp" else IncrementalEngine
+            return kind(model, graph, targets, opened.clean, opened, same_rows=False)
         if model.builtin is not None and way in (None, StagedEngine.way):
             if model.builtin.is_defended:
                 return StagedEngine(model, graph, targets)

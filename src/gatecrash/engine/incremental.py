@@ -46,6 +46,9 @@ class IncrementalEngine(Engine):
 
     def wire(self, injection: Injection) -> Wired:
         """New edges change degrees, which reach a hop further than the features do. That is settled here."""
+        if not self._opened.stand_ins:
+            classes, dtype = self.clean.shape[1], self.clean.dtype
+            return Wired(torch.arange(0), lambda rows: rows[:0, :1].expand(0, classes).to(dtype), lambda: self.clean)
         patched = PatchedGraph.of(self.graph, injection)
         live = self._levels(patched, self._scope, with_degrees=False)
         if not any(stand_in.reads_sender_degree for stand_in in self._opened.stand_ins):

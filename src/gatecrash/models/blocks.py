@@ -82,7 +82,7 @@ class Block:
     @cached_property
     def soft_median(self) -> SoftMedian:
         """With the weights of GCN's matrix."""
-        return SoftMedian(self._looped[0], self._scaled(-0.5))
+        return SoftMedian(self._looped[0], self._scaled(-0.5), self._like.dtype)
 
     @cached_property
     def mean(self) -> SparseMatrix:

@@ -10,11 +10,11 @@ from gatecrash.core.devices import mirrored
 from gatecrash.core.inflow import pieces
 from gatecrash.core.scratch import filled
 from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.models.cosines import lengths
 
 EDGES_PER_PIECE = 2**15
 # Equal degrees often put exactly half of the weight on each side, and rounding must not decide the median then.
 HALF = 0.5 - 1e-6
-LEAST_SQUARE = 1e-20
 
 
 class SoftMedian:
@@ -24,7 +24,7 @@ class SoftMedian:
     old total. In each column, m is the least value that has half of the weight at or below it.
     """
 
-    def __init__(self, pattern: Pattern, weights: Floats) -> None:
+    def __init__(self, pattern: Pattern, weights: Floats, dtype: torch.dtype) -> None:
         pointers, rows, columns = (part.numpy() for part in pattern.csr[:3])
         weights = weights if pattern.csr.order is None else weights[pattern.csr.order.numpy()]
         self._blocks = pieces(np.diff(pointers), EDGES_PER_PIECE)
@@ -32,7 +32,7 @@ class SoftMedian:
         for block in self._blocks:
             edges = slice(pointers[block.start], pointers[block.stop])
             if edges.stop > edges.start:
-                self._pieces[block.start] = _Piece(rows[edges] - block.start, columns[edges], weights[edges])
+                self._pieces[block.start] = _Piece(rows[edges] - block.start, columns[edges], weights[edges], dtype)
 
     def __call__(self, messages: Tensor, temperature: float) -> Tensor:
         if not self._pieces:
@@ -50,7 +50,7 @@ class _Piece:
     its receiver, its sender's rank in the column, and its place among the receiver's edges.
     """
 
-    def __init__(self, rows: Ints, columns: Ints, weights: Floats) -> None:
+    def __init__(self, rows: Ints, columns: Ints, weights: Floats, dtype: torch.dtype) -> None:
         senders, columns = np.unique(columns, return_inverse=True)
         self._pattern = Pattern(rows, columns, (int(rows[-1]) + 1, len(senders)))
         pointers, totals = group_pointers(rows, self._pattern.shape[0]), np.bincount(rows, weights)
@@ -61,24 +61,27 @@ class _Piece:
         kind = np.int32 if room.sum() < 2**31 else np.int64
         keys = (part.astype(kind) for part in (unranked, places[rows], pointers[rows]))
         halfway = np.cumsum(totals) - (1 - HALF) * totals
-        self._for_sorting = mirrored(*map(torch.from_numpy, (*keys, weights, halfway)))
-        self._for_mixing = mirrored(*map(torch.from_numpy, (senders, np.log(weights), totals)))
+        self._for_sorting = mirrored(*map(torch.from_numpy, (*keys, weights, halfway[rows], pointers)))
+        log_weights, edge_totals = (torch.from_numpy(part).to(dtype) for part in (np.log(weights), totals[rows]))
+        self._for_mixing = mirrored(torch.from_numpy(senders), log_weights, edge_totals)
+        # From the messages above the medians to each edge's difference of the two.
+        ends = np.column_stack([columns, len(senders) + rows]).ravel()
+        differences = Pattern(np.arange(len(ends)) // 2, ends, (len(rows), len(senders) + len(totals)))
+        self._offsets = SparseMatrix(differences, torch.tensor([1, -1], dtype=dtype).repeat(len(rows)))
 
     def __call__(self, messages: Tensor, temperature: float) -> Tensor:
         senders, log_weights, totals = self._for_mixing(messages.device)
-        rows, columns = self._pattern.ends_on(messages.device)
+        rows = self._pattern.ends_on(messages.device)[0]
         messages = messages.index_select(0, senders)
         medians = messages.gather(0, self._middle(messages.detach()))
-        offsets = messages.index_select(0, columns).sub_(medians.index_select(0, rows))
-        # A message may be the median itself, and a norm has no second derivative at zero.
-        distances = offsets.square().sum(1).clamp(min=LEAST_SQUARE).sqrt()
-        scores = log_weights.to(messages.dtype) - distances / (temperature * messages.shape[1] ** 0.5)
-        weights = softmax(scores, rows, num_nodes=len(totals)) * totals.to(messages.dtype).index_select(0, rows)
+        distances = lengths(self._offsets @ torch.cat([messages, medians]))
+        scores = log_weights - distances / (temperature * messages.shape[1] ** 0.5)
+        weights = softmax(scores, rows, num_nodes=len(medians)) * totals
         return SparseMatrix(self._pattern, weights) @ messages
 
     def _middle(self, messages: Tensor) -> Tensor:
         """For each receiver and column, the sender that holds the weighted median."""
-        unranked, places, starts, weights, halfway = self._for_sorting(messages.device)
+        unranked, places, starts, weights, halfway, pointers = self._for_sorting(messages.device)
         columns, width = self._pattern.ends_on(messages.device)[1], messages.shape[1]
         order = _order(messages.T.contiguous())
         counting = torch.arange(len(messages), dtype=places.dtype, device=places.device).expand_as(order)
@@ -86,7 +89,9 @@ class _Piece:
         keys = ranks.gather(1, columns.expand(width, -1)).mul_(places).add_(unranked)
         edges = _sorted(keys).bitwise_and_(places - 1).add_(starts)
         passed = weights.index_select(0, edges.flatten()).view_as(edges).cumsum_(1)
-        middle = edges.gather(1, torch.searchsorted(passed, halfway.expand(width, -1).contiguous()))
+        # How many of each receiver's edges come before its halfway mark. A binary search takes longer.
+        before = (passed < halfway).cumsum(1).gather(1, (pointers[1:] - 1).expand(width, -1))
+        middle = edges.gather(1, before.diff(dim=1, prepend=before.new_zeros(width, 1)).add_(pointers[:-1]))
         return columns.index_select(0, middle.T.flatten()).view(-1, width)
 
 
