@@ -15,6 +15,7 @@ from gatecrash.attacks.problem import WhiteBox
 from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.validation import validate
+from gatecrash.evaluate import curve
 from gatecrash.evaluate.judge import Judge
 from gatecrash.report import tables, words
 
@@ -147,7 +148,6 @@ def test_attacks_do_better_than_at_random_or_by_hiding_afterwards(graph, model, 
 
 @pytest.fixture(scope="module")
 def result(graph, model):
-    """So few nodes are linkable that fake nodes share partners, and parts of an injection need mending."""
     threat = Threat(12, 36, linkable=tuple(graph.test[:14]), stealth=True)
     return gatecrash.audit(model, graph, threat, access="query", attacks=[QueryAttack(8, Coverage(("gcn",), 0, 3))])
 
@@ -161,6 +161,21 @@ def test_an_audit_blends_in_and_says_so_after_saving(result, graph, tmp_path):
     assert [row[1] for row in tables.detectability(again).rows[:2]] == ["blends in"] * 2
     assert "usual range of CAD and homophily" in words.threat_in_words(again.setting.threat)
     assert words.outliers_in_words(again)[0] in (tmp_path / "report.html").read_text()
+
+
+def test_the_parts_on_the_budget_curve_are_mended(graph, model, monkeypatch):
+    """Near copies of their partners, in a ring. Without its fake neighbours, each is too like its partner."""
+    budget, partners = Threat(10, 20, stealth=True).on(graph), torch.arange(10)
+    fakes = graph.num_nodes + partners
+    edges = torch.stack([fakes.repeat(2), torch.cat([partners, fakes.roll(1)])])
+    whole = hidden(Injection(graph.x[partners], edges), Anchors(graph, budget))
+    arrays = {"edges": whole.edges, "features": whole.features}
+    found = gatecrash.judge(model, graph, budget.threat, **arrays)
+    assert found.runs[0].injection.features.equal(whole.features)
+    assert len(found.findings[0].curve) >= 3
+    monkeypatch.setattr(curve, "hidden", lambda part, _: part)
+    with pytest.raises(InvalidInjectionError, match="its homophily"):
+        gatecrash.judge(model, graph, budget.threat, **arrays)
 
 
 def test_the_judge_names_the_broken_rule(result, graph, model):

@@ -185,6 +185,15 @@ def test_audit_matches_from_a_model_and_data_on_the_gpu(gpu, monkeypatch):
         torch.testing.assert_close(theirs.injection.features, ours.injection.features)
 
 
+def test_stealth_matches(gpu):
+    model, threat = randomised(MODELS["gcn"], 0), replace(THREAT, stealth=True)
+    here, there = (
+        gatecrash.audit(model, GRAPH, threat, access="white-box", attacks=Speit(steps=3), device=device).runs[0]
+        for device in ("cpu", "cuda")
+    )
+    torch.testing.assert_close(there.injection.features, here.injection.features)
+
+
 def test_query_access_matches(gpu, monkeypatch):
     monkeypatch.setattr(imitation, "RECIPE", Recipe(epochs=2))
     model, attack = randomised(MODELS["gcn"], 0), QueryAttack(6, STEPPED["coverage"](2))

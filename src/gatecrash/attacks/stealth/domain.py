@@ -53,6 +53,8 @@ class Walk:
         self._pull.mul_(MEMORY).addcdiv_(gain, row_lengths(gain), value=STRIDE * self._anchors.scale)
         wanted = self._origin + self._pull
         if keeps_homophily:
+            # The free rows show which entries please each partner, so they pull as hard as the gains.
+            wanted.addcmul_(free, row_lengths(self._pull) / row_lengths(free))
             low, high = max(tethers.homophily.low, -1), min(tethers.homophily.high, 1)
             floors = tethers.cosines(free).clamp(low, low + HIGHEST_FLOOR * (high - low))
         if self._steps in RETYING_STEPS:
