@@ -39,6 +39,8 @@ class IncrementalEngine(Engine):
         self._scope = Scope.of(self.graph, self._targets)
 
     def scores(self, injection: Injection) -> Tensor:
+        if not self._opened.stand_ins:
+            return self.clean.clone()
         patched = PatchedGraph.of(self.graph, injection)
         levels = self._levels(patched, self._scope, with_degrees=True)
         with torch.no_grad():
