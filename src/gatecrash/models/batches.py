@@ -47,7 +47,7 @@ Wire = Callable[[Injection], Callable[[Tensor], Tensor]]
 """From an injection's edges to the examples' logits, as a differentiable function of the fake features."""
 
 Adversary = Callable[[Wire, Examples, np.random.Generator], Injection]
-"""Attacks the examples, by links to them. It sees the model only through `Wire`, so any model will do."""
+"""Attacks the examples, by links to any nodes. It sees the model only through `Wire`, so any model will do."""
 
 
 def is_large(graph: Graph) -> bool:
@@ -190,9 +190,11 @@ class Batches:
         return self._batch(self._nodes, None)
 
     def _batch(self, nodes: Ints, rng: np.random.Generator | None, injection: Injection | None = None) -> _Batch:
-        outputs, picked = (
-            (np.arange(self._graph.num_nodes), nodes) if self._every_row else np.unique(nodes, return_inverse=True)
-        )
+        # A field's fake edges end at its outputs.
+        ends = nodes if injection is None else np.concatenate([nodes, injection.edges.numpy().ravel()])
+        count = self._graph.num_nodes
+        outputs = np.arange(count) if self._every_row else np.unique(ends[ends < count])
+        picked = np.searchsorted(outputs, nodes)
         sampling = Sampling(fanout_for(self._hops), rng) if self.is_sampled and rng is not None else None
         field = self._fields(outputs, self._hops, sampling, injection)
         fakes = 0 if injection is None else injection.num_nodes
