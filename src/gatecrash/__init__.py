@@ -11,6 +11,7 @@ from gatecrash.core.threat import Threat
 from gatecrash.data.conversion import convert
 from gatecrash.data.generated import generate
 from gatecrash.data.named import load
+from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
 from gatecrash.evaluate import result_files
 from gatecrash.evaluate.audit import audit
@@ -58,5 +59,6 @@ __all__ = [
     "replay",
     "save_model",
     "train",
+    "train_adversarially",
     "train_policy",
 ]

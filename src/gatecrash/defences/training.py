@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch_geometric.data import Data
 
@@ -11,13 +10,15 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.seeds import stream
+from gatecrash.core.threat import Threat
+from gatecrash.defences.adversarial import checked_threat, train_adversarially
+from gatecrash.defences.examples import labelled_examples
 from gatecrash.models import kipf
-from gatecrash.models.batches import Examples
 from gatecrash.models.builtin import Architecture, BuiltinModel, Method
-from gatecrash.models.inductive import without
 from gatecrash.models.training import R_NIA, Recipe, fit
 
 RECIPES = {"default": Recipe(), "kipf": Recipe(), "r-nia": R_NIA}
+ADVERSARIES = ("pgd", "coverage")
 
 
 def train(
@@ -29,7 +30,8 @@ def train(
     layers: int = Architecture.layers,
     epochs: int | None = None,
     recipe: str = "default",
-    adversarial: bool = False,
+    adversarial: bool | str = False,
+    threat: Threat | None = None,
     inductive: bool = False,
     role: str = "victim",
     device: str | torch.device = "auto",
@@ -45,30 +47,33 @@ def train(
         layers: Layers, or the hops of an `sgc`.
         epochs: By default the recipe's own number.
         recipe: `default`, `kipf` or `r-nia`.
-        adversarial: Take every step under a fresh ten-step PGD injection.
+        adversarial: `pgd` or True takes every step under a fresh ten-step PGD injection. `coverage` follows the
+            recipe with `train_adversarially`.
+        threat: What `coverage` may add. By default `Threat()`.
         inductive: Train without the validation and test nodes, and validate without the test nodes.
         role: Names the seed's stream, so that a surrogate is not the twin of the victim with its seed.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one. The model comes back on the CPU.
     """
     graph, rng = as_graph(graph), stream(seed, role)
     require_choice("recipe", recipe, RECIPES)
-    training, validation = (Examples(graph, graph.labelled(nodes)) for nodes in (graph.train, graph.val))
-    if not len(training.nodes):
-        raise InputError("The graph has no labelled training nodes. Give it `y` and a `train_mask`.")
+    if isinstance(adversarial, str):
+        require_choice("adversary", adversarial, ADVERSARIES)
+    if adversarial == "coverage":
+        checked_threat(threat).on(graph)
+    elif threat is not None:
+        raise InputError("A threat is used only in training against coverage.")
     if hidden is None:
         hidden = kipf.HIDDEN if recipe == "kipf" else Architecture.hidden
     architecture = Architecture(kind, graph.num_features, graph.num_classes, hidden, layers)
     if recipe == "kipf" and kind != "gcn":
         raise InputError(f"The recipe kipf is for a gcn, not a {kind}.")
     settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
-    if inductive:
-        splits = np.concatenate([graph.train, graph.val, graph.test])
-        if shared := int((np.bincount(splits) > 1).sum()):
-            raise InputError(f"Inductive training needs separate splits, but {shared:,} nodes are in more than one.")
-        training, validation = without(training, np.union1d(graph.val, graph.test)), without(validation, graph.test)
-    adversary = SparringPGD.on(training.graph) if adversarial else None
+    training, validation = labelled_examples(graph, inductive)
+    adversary = SparringPGD.on(training.graph) if adversarial and adversarial != "coverage" else None
     loop = kipf.fit_kipf if recipe == "kipf" else fit
     with using_device(device):
-        model = loop(architecture, training, validation if len(validation.nodes) else None, settings, rng, adversary)
-    model.method = Method(recipe, bool(adversarial), bool(inductive))
+        model = loop(architecture, training, validation, settings, rng, adversary)
+    model.method = Method(recipe, adversary is not None, bool(inductive))
+    if adversarial == "coverage":
+        return train_adversarially(model, graph, threat, seed, epochs=epochs, role=role, device=device)
     return model

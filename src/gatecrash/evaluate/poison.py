@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -119,6 +119,6 @@ def _fit_like(model: nn.Module | None) -> Fit:
     if not isinstance(model, BuiltinModel):
         raise InputError("To retrain a model of your own, pass fit(data, seed) -> model, or name it with --fit.")
     shape = model.architecture
-    settings = {"hidden": shape.hidden, "layers": shape.layers, "device": current_device(), **asdict(model.method)}
+    settings = {"hidden": shape.hidden, "layers": shape.layers, "device": current_device(), **model.method.arguments}
     prescaled = bool(model.schema.prescaled)
     return lambda data, seed: train(shape.kind, replace(as_graph(data), prescaled=prescaled), seed, **settings)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, starmap
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn.functional import dropout
 from torch_geometric.nn import APPNP, GATConv, GCNConv, MessagePassing
 
 from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.core.threat import Threat
 from gatecrash.models.blocks import Block
 from gatecrash.models.cosines import link_cosines
 from gatecrash.models.defended import (
@@ -22,7 +24,7 @@ from gatecrash.models.defended import (
     in_stages,
     staged_forward,
 )
-from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
+from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv, Votes
 from gatecrash.models.pruning import kept_edges
 from gatecrash.models.schema import Schema
 
@@ -64,6 +66,7 @@ LAYERS: dict[str, Callable[[Widths], list[nn.Module]]] = {
     "gnnguard": _each(GuardConv),
     "robust-gcn": _each(GaussianConv),
     "soft-median": _each(SoftMedianConv),
+    "appnp-votes": lambda widths: [*starmap(nn.Linear, widths[:-1]), Votes(*widths[-1]), APPNP(APPNP_HOPS, APPNP_RESTART)],
 }
 
 
@@ -92,8 +95,17 @@ class Method:
     """How a model was trained, as arguments of `gatecrash.train`, so that poisoning can train it alike."""
 
     recipe: str = "default"
-    adversarial: bool = False
+    adversarial: bool | str = False
     inductive: bool = False
+    threat: dict[str, Any] | None = None
+    """The fields of the `Threat` that it was trained against, as JSON holds them."""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        try:
+            return vars(self) | {"threat": None if self.threat is None else Threat(**self.threat)}
+        except TypeError as error:
+            raise InputError(f"The model's threat cannot be read: {error}.") from error
 
 
 class BuiltinModel(nn.Module):

@@ -96,7 +96,7 @@ def fit(
             optimiser.step()
             optimiser.zero_grad()
         if held_out is not None and (recipe.epochs - 1 - epoch) % every == 0:
-            accuracy = _accuracy(*held_out.evaluate(), balanced=weights is not None)
+            accuracy = accuracy_of(*held_out.evaluate(), balanced=weights is not None)
             if accuracy >= best_accuracy:
                 best_accuracy, best_weights = accuracy, copy.deepcopy(model.state_dict())
     if best_weights is not None:
@@ -124,7 +124,7 @@ def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator
     return model.to(current_device())
 
 
-def _accuracy(scores: Tensor, labels: Tensor, balanced: bool) -> float:
+def accuracy_of(scores: Tensor, labels: Tensor, balanced: bool) -> float:
     scores, labels = scores.cpu(), labels.cpu()
     correct = ((scores.argmax(1) == labels) & scores.isfinite().all(1)).float()
     return float((correct / labels.bincount()[labels]).sum() / len(labels.unique()) if balanced else correct.mean())

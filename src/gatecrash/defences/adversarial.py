@@ -1,0 +1,145 @@
+"""`gatecrash.train_adversarially`: more training for any model, against a quick `coverage` under a threat."""
+
+import json
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import TypeVar, cast
+
+import numpy as np
+import torch
+from torch import nn
+from torch_geometric.data import Data
+
+from gatecrash.attacks.sparring_coverage import SparringCoverage
+from gatecrash.core.devices import current_device, using_device
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.progress import track
+from gatecrash.core.seeds import stream
+from gatecrash.core.threat import Budget, Threat
+from gatecrash.defences.examples import held_out, labelled_examples, spare_nodes, with_model_labels
+from gatecrash.defences.own_passes import OwnPasses
+from gatecrash.models.balance import class_weights
+from gatecrash.models.batches import Batches, Examples, is_large
+from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.classifier import Classifier, as_classifier
+from gatecrash.models.training import THIN_DECAY, Recipe, fit
+
+Model = TypeVar("Model", bound=nn.Module)
+
+EPOCHS = 150
+TEACHER = "appnp"
+
+
+def train_adversarially(
+    model: Model,
+    graph: Graph | Data,
+    threat: Threat | None = None,
+    seed: int = 0,
+    *,
+    epochs: int | None = None,
+    learning_rate: float = Recipe.learning_rate,
+    threshold: float | None = None,
+    role: str = "victim",
+    device: str | torch.device = "auto",
+) -> Model:
+    """A copy of the model that has learnt to keep its answers under the threat's fake nodes.
+
+    It learns from the training nodes and from model-labelled nodes that are in no split, both clean and attacked.
+
+    Args:
+        model: A built-in model, or any module that `audit` takes and that gives a gradient. It is left as it was.
+        graph: A built-in model is trained on samples of a large one. Any other model is refused there.
+        threat: What the attacker may add. By default `Threat()`.
+        seed: The same seed gives the same weights on the CPU.
+        epochs: By default 150.
+        learning_rate: That of Adam. It falls to zero over the last third.
+        threshold: With two classes, the probability of class 1 above which a node will be taken for it.
+        role: Names the seed's stream.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one. The copy comes back on the CPU.
+    """
+    graph, threat, rng = as_graph(graph), checked_threat(threat), stream(seed, role, "coverage")
+    if not (isinstance(learning_rate, Real) and 0 < learning_rate < math.inf):
+        raise InputError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
+    recipe = Recipe(EPOCHS if epochs is None else epochs, learning_rate)
+    builtin = model if type(model) is BuiltinModel else None
+    if builtin is None and is_large(graph):
+        raise InputError(
+            f"Your own model is trained on the whole graph at every step, and one of {graph.num_nodes:,} nodes and "
+            f"{graph.num_edges:,} edges is too large for that. Use a part of it, or a built-in model."
+        )
+    if builtin is not None and threshold is not None:
+        raise InputError("A built-in model is trained without a threshold.")
+    inductive = builtin is not None and builtin.method.inductive
+    training, validation = labelled_examples(graph, inductive)
+    budget, resolved = _budget(threat, graph, training.graph)
+    before = as_classifier(model, graph, threat.fake_edge, threshold)
+    if not before.has_gradient:
+        raise InputError("The model gives no gradient, so it cannot be trained.")
+
+    with using_device(device):
+        learner = _learner(before, model)
+        if len(spare := spare_nodes(training, rng)):
+            shape = Architecture(TEACHER, graph.num_features, graph.num_classes)
+            teachers = [before if builtin is None else builtin, fit(shape, training, validation, Recipe(), rng)]
+            training = with_model_labels(training, validation, spare, teachers)
+        _fit(learner, training, SparringCoverage(budget, len(graph.test) or len(training.nodes)), recipe, rng)
+    trained = learner.model.cpu().eval()
+    if isinstance(trained, BuiltinModel):
+        fields = json.loads(json.dumps(vars(resolved)))
+        trained.method = replace(trained.method, adversarial="coverage", threat=fields)
+    return cast(Model, trained)
+
+
+def checked_threat(threat: Threat | None) -> Threat:
+    if threat is not None and not isinstance(threat, Threat):
+        raise InputError(f"threat must be a gatecrash.Threat, not {type(threat).__name__}.")
+    return threat or Threat()
+
+
+def _budget(threat: Threat, graph: Graph, seen: Graph) -> tuple[Budget, Threat]:
+    """The budget on the graph that the model learns on, and the threat filled in, with the whole graph's numbers."""
+    budget = threat.on(graph)
+    if seen is graph:
+        return budget, budget.threat
+    kept = np.setdiff1d(np.arange(graph.num_nodes), held_out(graph))
+    linkable = None if threat.linkable is None else np.isin(kept, budget.linkable)
+    within = replace(threat, linkable=linkable, fake_edge=None).on(seen)
+    return within, replace(budget.threat, nodes=within.nodes, edges=within.edges)
+
+
+def _learner(frozen: Classifier, original: nn.Module) -> Classifier:
+    """A copy on the device. The weights that learn are those that would in the original, or all if none would."""
+    learner = frozen.copy_on(current_device())
+    learning = {name for name, weight in original.named_parameters() if weight.requires_grad}
+    for name, weight in learner.model.named_parameters():
+        weight.requires_grad_(weight.is_floating_point() and (name in learning or not learning))
+    if not any(weight.requires_grad for weight in learner.parameters()):
+        raise InputError("The model has no weights to train.")
+    return learner
+
+
+def _fit(
+    learner: Classifier, examples: Examples, adversary: SparringCoverage, recipe: Recipe, rng: np.random.Generator
+) -> None:
+    """Each step lowers the mean of a clean loss and an attacked one. The last epoch is kept."""
+    graph, nodes = examples
+    weights, builtin = class_weights(graph.y[nodes], graph.num_classes), learner.builtin
+    views = [
+        OwnPasses(learner, examples, weights, attack) if builtin is None else Batches(builtin, examples, weights, attack)
+        for attack in ([None] if builtin is not None and not builtin.hops else [None, adversary])
+    ]
+    learning = [weight for weight in learner.parameters() if weight.requires_grad]
+    decay = recipe.weight_decay * (THIN_DECAY if views[0].is_thin else 1)
+    optimiser = torch.optim.Adam(learning, recipe.learning_rate, weight_decay=decay)
+    for epoch in track(range(recipe.epochs), f"Training {learner.name} against coverage"):
+        optimiser.param_groups[0]["lr"] = recipe.rate(epoch, is_sampled=True)
+        for _ in range(views[0].steps_per_epoch):
+            for view in views:
+                with torch.enable_grad():
+                    (view.loss(rng) / len(views)).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    if not all(weight.isfinite().all() for weight in learning):
+        raise InputError(f"Training the {learner.name} diverged at the rate {recipe.learning_rate}. Try a lower one.")
