@@ -13,23 +13,26 @@ from gatecrash.data.generated import generate
 from gatecrash.data.named import load
 from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
-from gatecrash.evaluate import result_files
+from gatecrash.evaluate import hardening, result_files
 from gatecrash.evaluate.audit import audit
 from gatecrash.evaluate.external import judge
 from gatecrash.evaluate.flip import flip, train_policy
 from gatecrash.evaluate.flip_files import load_flips
 from gatecrash.evaluate.flip_judge import Flip
 from gatecrash.evaluate.flip_result import Flips
+from gatecrash.evaluate.harden import harden
+from gatecrash.evaluate.hardening import Hardening, load_hardening
 from gatecrash.evaluate.poison import poison
 from gatecrash.evaluate.replay import replay
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import load_result
 from gatecrash.models.pruning import Pruned
 from gatecrash.models.storage import load_model, save_model
-from gatecrash.report import views
+from gatecrash.report import hardening_views, views
 
 # `Result.save` lies below `report` and may not import it, so the two are joined here.
 result_files.VIEWS.update(views.VIEWS)
+hardening.VIEWS.update(hardening_views.VIEWS)
 
 __version__ = version("gatecrash")
 
@@ -39,6 +42,7 @@ __all__ = [
     "GatecrashError",
     "Goal",
     "Graph",
+    "Hardening",
     "Injection",
     "InputError",
     "InvalidInjectionError",
@@ -50,9 +54,11 @@ __all__ = [
     "convert",
     "flip",
     "generate",
+    "harden",
     "judge",
     "load",
     "load_flips",
+    "load_hardening",
     "load_model",
     "load_result",
     "poison",

@@ -20,7 +20,7 @@ from gatecrash.models.batches import Examples, Wire
 LINKS_PER_EXAMPLE = (0.25, 4.0)
 SHARE_RESTARTED = 0.1
 STEPS = 3
-STEP_SIZES = (0.05, 0.5)
+LEAST_STEP, MOST_STEP = 0.05, 0.5
 MOMENTUM = 0.6
 TEMPERATURE = 0.12
 AIMING = 1.0
@@ -91,7 +91,7 @@ class SparringCoverage:
                 row.copy_(theirs.gather(0, theirs.abs().argmax(0, keepdim=True))[0])
             elif way == 3:
                 row.copy_(self._budget.domain.sample(1, rng)[0])
-        sizes = np.exp(rng.uniform(*np.log(STEP_SIZES), size=(len(chosen), 1)))
+        sizes = np.exp(rng.uniform(math.log(LEAST_STEP), math.log(MOST_STEP), size=(len(chosen), 1)))
         self._position[chosen] = self._domain.clamp_(rows.to(self._position))
         self._gain[chosen], self._sizes[chosen] = 0, torch.from_numpy(sizes).to(self._sizes)
 

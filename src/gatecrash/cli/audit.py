@@ -44,8 +44,8 @@ def audit(
     no_rare_class: Annotated[
         bool, Option("--no-rare-class", help="On unbalanced classes, skip the attacks aimed at the rare one.")
     ] = False,
-    nodes: Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")] = None,
-    edges: Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")] = None,
+    nodes: threat_options.Nodes = None,
+    edges: threat_options.Edges = None,
     max_degree: options.MaxDegree = None,
     features: Annotated[
         str | None, Option(help=options.FEATURES_HELP, show_default="realistic, or box under --protocol")

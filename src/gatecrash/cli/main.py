@@ -10,6 +10,7 @@ import typer
 from gatecrash.cli.audit import audit
 from gatecrash.cli.convert import convert
 from gatecrash.cli.flip import flip
+from gatecrash.cli.harden import harden
 from gatecrash.cli.inspect import inspect
 from gatecrash.cli.output import remark
 from gatecrash.cli.replay import replay
@@ -22,7 +23,7 @@ from gatecrash.core.memory import explaining_memory
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit, flip, inspect, convert, train, replay, study, reproduce):
+for command in (audit, flip, inspect, convert, train, harden, replay, study, reproduce):
     app.command()(command)
 
 

@@ -9,6 +9,8 @@ from gatecrash.cli.options import split_names
 from gatecrash.core.errors import InputError
 from gatecrash.core.threat import Threat
 
+Nodes = Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")]
+Edges = Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")]
 Linkable = Annotated[
     list[str] | None, Option(metavar="IDS", help="The real nodes that accept a link.", show_default="all")
 ]

@@ -4,31 +4,53 @@ from pathlib import Path
 from typing import Annotated
 
 import torch
+from torch import nn
 from typer import Option
 
-from gatecrash.cli import comparing_options, options, output
+from gatecrash.cli import comparing_options, options, output, threat_options
 from gatecrash.core.devices import current_device, using_device
-from gatecrash.core.files import check_writable
+from gatecrash.core.errors import InputError
+from gatecrash.core.files import check_writable, write_atomically
 from gatecrash.core.graph import SPLITS
 from gatecrash.core.injection import Injection
+from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
 from gatecrash.defences import training
+from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.engine.base import real_scores
 from gatecrash.metrics.margins import share
 from gatecrash.models.builtin import LAYERS, Architecture
 from gatecrash.models.classifier import as_classifier
-from gatecrash.models.storage import save_model
+from gatecrash.models.storage import pack_weights
 from gatecrash.report.terminal import facts
 
 
 def train(
     graph: options.GraphName,
-    model: Annotated[str, Option(help=f"One of: {', '.join(LAYERS)}.")] = "gcn",
+    model: Annotated[
+        str,
+        Option(help=f"One of: {', '.join(LAYERS)}. With --against coverage, also a file or package.module:factory."),
+    ] = "gcn",
+    weights: options.Weights = None,
     hidden: Annotated[int | None, Option(help="Hidden units. By default 64, or 16 for the recipe kipf.")] = None,
     layers: Annotated[int, Option(help="Message-passing layers.")] = Architecture.layers,
     epochs: Annotated[int | None, Option(help="By default the recipe's own number.")] = None,
     recipe: Annotated[str, Option(help=f"One of: {', '.join(training.RECIPES)}.")] = "default",
-    adversarial: Annotated[bool, Option("--adversarial", help="Train against ten-step PGD injections.")] = False,
+    adversarial: Annotated[bool, Option("--adversarial", help="The same as --against pgd.")] = False,
+    against: Annotated[
+        str | None, Option(help="Train against pgd, or against coverage under the threat that the options below state.")
+    ] = None,
+    nodes: threat_options.Nodes = None,
+    edges: threat_options.Edges = None,
+    max_degree: options.MaxDegree = None,
+    features: options.Features = Threat.features,
+    fix: threat_options.Fix = None,
+    bound: threat_options.Bound = None,
+    linkable: threat_options.Linkable = None,
+    linkable_file: threat_options.LinkableFile = None,
+    no_target_links: threat_options.NoTargetLinks = False,
+    one_way: options.OneWay = False,
+    fake_edge: threat_options.FakeEdge = None,
     inductive: Annotated[bool, Option("--inductive", help="Hide validation and test nodes from training.")] = False,
     id: options.Id = None,
     label: options.Label = None,
@@ -41,28 +63,54 @@ def train(
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Train a built-in model and save it."""
+    """Train a built-in model, or harden one of your own, and save it."""
+    threat = threat_options.threat_from(
+        nodes,
+        edges,
+        max_degree,
+        features,
+        one_way=one_way,
+        linkable=linkable,
+        linkable_file=linkable_file,
+        no_target_links=no_target_links,
+        fix=fix,
+        bound=bound,
+        fake_edge=fake_edge,
+    )
+    if against != "coverage" and threat != Threat():
+        raise InputError("The options that state a threat go with --against coverage.")
+    is_given = against == "coverage" and model not in LAYERS
+    if is_given and (hidden or layers != Architecture.layers or recipe != "default" or inductive or protocol):
+        raise InputError("--hidden, --layers, --recipe, --inductive and --protocol go with a built-in kind.")
+    if weights is not None and not is_given:
+        raise InputError("--weights goes with --model package.module:factory and --against coverage.")
     check_writable(out, overwrite)
     with output.progress_bars(), using_device(device):
         data = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
-        trained = training.train(
-            model,
-            data,
-            seed,
-            hidden=hidden,
-            layers=layers,
-            epochs=epochs,
-            recipe=recipe,
-            adversarial=adversarial,
-            inductive=inductive or protocol is not None,
-            device=current_device(),
-        )
-    save_model(trained, out, overwrite=overwrite)
+        trained: nn.Module
+        if is_given:
+            given = options.obtain_model(model, data, seed, weights)
+            trained = train_adversarially(given, data, threat, seed, epochs=epochs, device=current_device())
+        else:
+            trained = training.train(
+                model,
+                data,
+                seed,
+                hidden=hidden,
+                layers=layers,
+                epochs=epochs,
+                recipe=recipe,
+                adversarial=adversarial if against is None else against,
+                threat=threat if against == "coverage" else None,
+                inductive=inductive or protocol is not None,
+                device=current_device(),
+            )
+    write_atomically(out, pack_weights(trained))
 
     with torch.no_grad():
         correct = real_scores(as_classifier(trained, data), data, Injection.empty(data)).argmax(1) == data.y
     splits = {split: data.labelled(getattr(data, split)) for split in SPLITS}
-    accuracy = {split: share(correct[nodes]) for split, nodes in splits.items() if len(nodes)}
+    accuracy = {split: share(correct[members]) for split, members in splits.items() if len(members)}
     if json:
         output.show_json({"model": model, "file": str(out), "accuracy": accuracy})
     else:

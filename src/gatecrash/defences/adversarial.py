@@ -28,7 +28,7 @@ from gatecrash.models.training import THIN_DECAY, Recipe, fit
 
 Model = TypeVar("Model", bound=nn.Module)
 
-EPOCHS = 150
+EPOCHS = 100
 TEACHER = "appnp"
 
 
@@ -53,7 +53,7 @@ def train_adversarially(
         graph: A built-in model is trained on samples of a large one. Any other model is refused there.
         threat: What the attacker may add. By default `Threat()`.
         seed: The same seed gives the same weights on the CPU.
-        epochs: By default 150.
+        epochs: By default 100.
         learning_rate: That of Adam. It falls to zero over the last third.
         threshold: With two classes, the probability of class 1 above which a node will be taken for it.
         role: Names the seed's stream.
@@ -82,7 +82,10 @@ def train_adversarially(
         learner = _learner(before, model)
         if len(spare := spare_nodes(training, rng)):
             shape = Architecture(TEACHER, graph.num_features, graph.num_classes)
-            teachers = [before if builtin is None else builtin, fit(shape, training, validation, Recipe(), rng)]
+            teachers = [
+                before if builtin is None else builtin,
+                fit(shape, training, validation, Recipe(recipe.epochs), rng),
+            ]
             training = with_model_labels(training, validation, spare, teachers)
         _fit(learner, training, SparringCoverage(budget, len(graph.test) or len(training.nodes)), recipe, rng)
     trained = learner.model.cpu().eval()
@@ -127,7 +130,9 @@ def _fit(
     graph, nodes = examples
     weights, builtin = class_weights(graph.y[nodes], graph.num_classes), learner.builtin
     views = [
-        OwnPasses(learner, examples, weights, attack) if builtin is None else Batches(builtin, examples, weights, attack)
+        OwnPasses(learner, examples, weights, attack)
+        if builtin is None
+        else Batches(builtin, examples, weights, attack)
         for attack in ([None] if builtin is not None and not builtin.hops else [None, adversary])
     ]
     learning = [weight for weight in learner.parameters() if weight.requires_grad]

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_apart, check_format, check_writable, write_together
@@ -25,6 +26,8 @@ from gatecrash.models.storage import load_model, pack_model
 
 RESULT_FILE = "result.json"
 
+Layout = TypeVar("Layout", bound=BaseModel)
+
 VIEWS: dict[str, Callable[[Result], bytes | None]] = {}
 """The files for people, by name; None means that a result has no such file. The package fills this in from
 `report`, which lies above this layer."""
@@ -35,8 +38,7 @@ def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
     files: dict[str, bytes] = {}
 
     def file_for(stem: str, content: bytes, suffix: str = "safetensors") -> str:
-        name = f"{re.sub('[^A-Za-z0-9-]+', '-', stem)[:80]}-{_digest(content)}.{suffix}"
-        files[name] = content
+        files[name := digest_name(stem, content, suffix)] = content
         return name
 
     runs = tuple(
@@ -72,7 +74,7 @@ def save(result: Result, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     check_apart(folder, result.setting.graph.source)
     record, files = describe(result)
-    files[RESULT_FILE] = _with_short_lists(record.model_dump_json(indent=1).encode())
+    files[RESULT_FILE] = with_short_lists(record.model_dump_json(indent=1).encode())
     files |= {name: content for name, view in VIEWS.items() if (content := view(result)) is not None}
     older: set[str] = set()
     with suppress(InputError):
@@ -97,7 +99,7 @@ def load_result(folder: str | PathLike[str]) -> Result:
     return Result(record.setting, record.clean, runs, record.findings, details, record.gates, record.notes, victim)
 
 
-def _with_short_lists(indented: bytes) -> bytes:
+def with_short_lists(indented: bytes) -> bytes:
     """Each list of whole numbers on one line, since a line for every target would bury the rest."""
     return re.sub(rb"\[\n[\s\d,]+\]", lambda numbers: numbers[0].translate(None, b" \n"), indented)
 
@@ -111,20 +113,23 @@ def _read_details(path: Path) -> Details:
         raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}.") from error
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:8]
+def digest_name(stem: str, content: bytes, suffix: str = "safetensors") -> str:
+    return f"{re.sub('[^A-Za-z0-9-]+', '-', stem)[:80]}-{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
 
 
 def _read_record(folder: Path) -> ResultRecord:
-    path = folder / RESULT_FILE
+    return read_record(folder / RESULT_FILE, ResultRecord, "result", RESULT_FORMAT)
+
+
+def read_record(path: Path, layout: type[Layout], kind: str, version: int) -> Layout:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         why = error.strerror if isinstance(error, OSError) else first_line(error)
         raise InputError(f"Cannot read {path}: {why}.") from error
-    check_format(path, content, "result", RESULT_FORMAT)
+    check_format(path, content, kind, version)
     try:
-        return ResultRecord.model_validate(content)
+        return layout.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(

@@ -129,7 +129,7 @@ class Batches:
         self.is_sampled = is_large(self._graph)
         self._every_row = not self.is_sampled and ((every_row and not model.is_defended) or model.head is not None)
         # An APPNP's weights serve for any number of hops, and ten sampled ones would be nothing but noise.
-        self._hops = SAMPLED_APPNP_HOPS if self.is_sampled and "appnp" in model.architecture.kind else model.hops
+        self._hops = SAMPLED_APPNP_HOPS if self.is_sampled and model.architecture.kind == "appnp" else model.hops
 
     @property
     def steps_per_epoch(self) -> int:

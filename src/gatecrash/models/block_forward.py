@@ -16,7 +16,6 @@ from torch_geometric.utils import softmax
 from gatecrash.core.sparse import Rows, SparseMatrix
 from gatecrash.models.blocks import Block
 from gatecrash.models.builtin import BuiltinModel
-from gatecrash.models.layers import Votes
 
 
 def block_forward(
@@ -40,8 +39,6 @@ def block_forward(
 
 def _layer(conv: nn.Module, x: Rows, hops: Iterator[Block], turn: int) -> Tensor:
     match conv:
-        case Votes():
-            return conv.cast(x @ conv.weight.T + conv.bias)
         case nn.Linear():
             return x @ conv.weight.T + conv.bias
         case GCNConv():

@@ -24,7 +24,7 @@ from gatecrash.models.defended import (
     in_stages,
     staged_forward,
 )
-from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv, Votes
+from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 from gatecrash.models.pruning import kept_edges
 from gatecrash.models.schema import Schema
 
@@ -66,7 +66,6 @@ LAYERS: dict[str, Callable[[Widths], list[nn.Module]]] = {
     "gnnguard": _each(GuardConv),
     "robust-gcn": _each(GaussianConv),
     "soft-median": _each(SoftMedianConv),
-    "appnp-votes": lambda widths: [*starmap(nn.Linear, widths[:-1]), Votes(*widths[-1]), APPNP(APPNP_HOPS, APPNP_RESTART)],
 }
 
 

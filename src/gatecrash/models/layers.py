@@ -10,7 +10,6 @@ from torch_geometric.nn import GINConv, SAGEConv, SGConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 KERNEL = 5
-VOTE = 8.0
 
 
 class ProjectFirstSAGEConv(SAGEConv):
@@ -35,18 +34,6 @@ class ProjectFirstSGConv(SGConv):
         for _ in range(self.K):
             x = self.propagate(edge_index, x=x, edge_weight=weights)
         return x + self.lin.bias
-
-
-class Votes(nn.Linear):
-    """Gives each row one vote to share among the classes, so no row can weigh more than another, whatever it holds."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.cast(super().forward(x))
-
-    @staticmethod
-    def cast(logits: Tensor) -> Tensor:
-        # Averaged votes serve as logits, which need more range than 0 to 1.
-        return VOTE * logits.softmax(1)
 
 
 class NonLocalHead(nn.Module):

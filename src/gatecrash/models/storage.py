@@ -4,6 +4,7 @@ from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 
+import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 from torch import nn
@@ -27,6 +28,15 @@ def pack_model(model: nn.Module) -> bytes:
         model.state_dict(),
         {"architecture": asdict(model.architecture), "schema": asdict(model.schema), "method": asdict(model.method)},
     )
+
+
+def pack_weights(model: nn.Module) -> bytes:
+    """A built-in model's file or, for any other, its state dict as `--weights` reads it."""
+    if type(model) is BuiltinModel:
+        return pack_model(model)
+    state = {name: value for name, value in model.state_dict().items() if isinstance(value, torch.Tensor)}
+    # Copies, because safetensors refuses tied weights.
+    return safetensors.torch.save({name: value.to_dense().cpu().contiguous().clone() for name, value in state.items()})
 
 
 def save_model(model: nn.Module, path: str | PathLike[str], *, overwrite: bool = False) -> None:

@@ -17,6 +17,10 @@ class Tile:
 
 
 def page(result: Result) -> str:
+    return rendered("report.html.jinja", result=result, setting=result.setting, tiles=_tiles(result))
+
+
+def rendered(template: str, **values: object) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(
@@ -26,15 +30,7 @@ def page(result: Result) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    html = templates.get_template("report.html.jinja").render(
-        result=result,
-        setting=result.setting,
-        tiles=_tiles(result),
-        charts=charts,
-        repeat=repeat,
-        tables=tables,
-        words=words,
-    )
+    html = templates.get_template(template).render(**values, charts=charts, repeat=repeat, tables=tables, words=words)
     return words.printable(html)
 
 
