@@ -111,9 +111,9 @@ def test_a_graph_without_validation_nodes_is_refused(graph):
         gatecrash.harden(replace(graph, val=graph.val[:0]))
 
 
-def test_a_stored_comparison_opens_whole(tmp_path):
+def test_a_stored_comparison_opens_whole(graph, tmp_path):
     stored = gatecrash.load_hardening(STORED)
-    assert stored.model.method.adversarial == "coverage"
+    assert as_classifier(stored.model, graph).fingerprint == stored.chosen.fingerprint
     stored.save(tmp_path)
     assert gatecrash.load_hardening(tmp_path).comparison == stored.comparison
     assert f"{stored.robust_accuracy:.1%}" in (tmp_path / "hardening.html").read_text()

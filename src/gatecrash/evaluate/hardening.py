@@ -82,6 +82,11 @@ class Comparison(Record):
         return {candidate.name: candidate for candidate in self.candidates}[name]
 
     @property
+    def ranked(self) -> list[Candidate]:
+        """The most robust on the test nodes first."""
+        return sorted(self.candidates, key=lambda candidate: -(candidate.test.robust or 0))
+
+    @property
     def best_without_graph(self) -> Candidate | None:
         blind = [candidate for candidate in self.candidates if candidate.ignores_graph]
         return max(blind, key=lambda candidate: candidate.validation.clean, default=None)

@@ -29,7 +29,7 @@ class Plot:
 
 
 def plot(found: Comparison) -> Plot:
-    candidates = sorted(found.candidates, key=lambda candidate: -(candidate.test.robust or 0))
+    candidates = found.ranked
     clean = [100 * candidate.test.clean for candidate in candidates]
     step = 5 if max(clean) - min(clean) < 20 else 10
     low = min(step * math.floor(min(clean) / step), 100 - step)

@@ -14,6 +14,7 @@ from gatecrash.report.words import count, percent
 
 PAGE_FILE = "hardening.html"
 BAR_WIDTH = 50
+FEW_VALIDATION_NODES = 200
 
 
 def measure(found: Comparison) -> str:
@@ -47,12 +48,13 @@ def findings(found: Comparison) -> list[str]:
 
 def rule(found: Comparison) -> str:
     threat = found.validation.threat
+    doubt = " So few nodes leave the choice uncertain." * (found.validation.targets < FEW_VALIDATION_NODES)
     balanced = "" if found.rare_class is None else " Balanced accuracy is the mean of the classes' recalls."
     return (
         f"The choice has the highest {measure(found)} under attack among the candidates whose clean {measure(found)} "
         f"is at most {_points(found.max_clean_drop)} below that of {found.reference}. It was made on "
         f"{count(found.validation.targets, 'validation node')}, under a threat scaled to "
-        f"{count(threat.nodes, 'fake node')} and {count(threat.edges, 'edge')}.{balanced}"
+        f"{count(threat.nodes, 'fake node')} and {count(threat.edges, 'edge')}.{doubt}{balanced}"
     )
 
 
@@ -72,10 +74,6 @@ def notes(found: Comparison) -> list[str]:
     return [*found.notes, *(f"{', '.join(names)}: {note}" for note, names in about.items())]
 
 
-def ranked(found: Comparison) -> list[Candidate]:
-    return sorted(found.candidates, key=lambda candidate: -(candidate.test.robust or 0))
-
-
 def results(found: Comparison) -> Sheet:
     """On the test nodes."""
     has_rare = all(candidate.test.rare_recall for candidate in found.candidates)
@@ -89,22 +87,22 @@ def results(found: Comparison) -> Sheet:
             f"{candidate.training_seconds:,.1f} s" if candidate.training_seconds else words.NOT_MEASURED,
             _inference(candidate),
         ]
-        for candidate in ranked(found)
+        for candidate in found.ranked
     ]
-    return Sheet(headers, rows, bold=ranked(found).index(found[found.chosen]))
+    return Sheet(headers, rows, bold=found.ranked.index(found[found.chosen]))
 
 
 def choice(found: Comparison) -> Sheet:
     """On the validation nodes."""
     rows = [
-        [c.name, _standing(found, c), percent(c.validation.clean), percent(c.validation.robust)] for c in ranked(found)
+        [c.name, _standing(found, c), percent(c.validation.clean), percent(c.validation.robust)] for c in found.ranked
     ]
-    return Sheet(["Candidate", "Standing", "Clean", "Attacked"], rows, 2, ranked(found).index(found[found.chosen]))
+    return Sheet(["Candidate", "Standing", "Clean", "Attacked"], rows, 2, found.ranked.index(found[found.chosen]))
 
 
 def summary(found: Comparison) -> Group:
     sheet, bars = results(found), Table.grid(padding=(0, 2))
-    for candidate in ranked(found):
+    for candidate in found.ranked:
         kept, clean = (round(BAR_WIDTH * (share or 0)) for share in (candidate.test.robust, candidate.test.clean))
         bars.add_row(Text(candidate.name), "█" * kept + "░" * (clean - kept))
     bars.add_row("", "█ kept under attack  ░ lost\n")
@@ -127,11 +125,15 @@ def summary(found: Comparison) -> Group:
 
 def page(found: Comparison) -> bytes:
     chosen, reference, blind = found[found.chosen], found[found.reference], found.best_without_graph
+
+    def beside(figure: str) -> str:
+        return chosen.name if chosen is reference else f"{reference.name}: {figure}"
+
     tiles = [
-        Tile("Under attack", percent(chosen.test.robust), f"{reference.name}: {percent(reference.test.robust)}"),
-        Tile("Clean", percent(chosen.test.clean), f"{reference.name}: {percent(reference.test.clean)}"),
+        Tile("Under attack", percent(chosen.test.robust), beside(percent(reference.test.robust))),
+        Tile("Clean", percent(chosen.test.clean), beside(percent(reference.test.clean))),
         *([Tile("Ignoring the graph", percent(blind.test.clean), blind.name)] if blind else []),
-        Tile("Inference", _inference(chosen), f"{reference.name}: {_inference(reference)}"),
+        Tile("Inference", _inference(chosen), beside(_inference(reference))),
     ]
     return rendered(
         "hardening.html.jinja",
