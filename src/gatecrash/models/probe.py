@@ -48,7 +48,7 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         trial = _trial_injection(graph)
         _check_takes_new_nodes(model, graph, runner, trial)
         has_gradient = _has_gradient(model, graph, runner, readout, trial)
-    gradient = [] if has_gradient else ["The model gives no gradient, so it cannot be attacked with white-box access."]
+    gradient = [] if has_gradient else ["The model gives no gradient."]
     return Findings(runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient))
 
 

@@ -1,0 +1,132 @@
+"""The default audit against the best other attack in the library, for every built-in model.
+
+The rivals are all attacks under white-box and transfer access, `query`, and `hao` and `tdgia` at several λ. Each is
+first screened with a twentieth of its steps, five times as long. The strongest two then run in full, unless they are
+over 15 points behind the audit. Rivals are skipped where the audit leaves at most 1%. Finished cells are kept in CACHE,
+and several processes may share it.
+
+    python benchmarks/adaptive.py CACHE [GRAPH[:MODEL,...] ...]
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from common import print_table
+
+import gatecrash
+from gatecrash.attacks import (
+    ATTACKS,
+    QUERY_ATTACKS,
+    Coverage,
+    GNia,
+    GradientAttack,
+    MetaAttack,
+    QueryAttack,
+    Speit,
+    Tdgia,
+)
+from gatecrash.evaluate.adapting import DEFAULT_ATTACKS
+from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.evaluate.campaign import Campaign, TransferWork
+from gatecrash.evaluate.judge import Judge
+from gatecrash.models.builtin import LAYERS
+
+BUDGETS = {"cora": [(200, 500), (60, 1200)], "citeseer": [(200, 500)]}
+DOMAINS = ("box", "realistic")
+SEED = 0
+FINALISTS = 2
+OUT_OF_REACH = 0.15
+NO_ROOM = 0.01
+RIVALS = {
+    **{name: attack for name, attack in ATTACKS.items() if name not in (*DEFAULT_ATTACKS, "hao")},
+    **{f"hao λ={weight:g}": replace(ATTACKS["hao"], homophily=weight) for weight in (0.25, 1, 4, 16, 64)},
+    **{f"tdgia λ={weight:g}": replace(ATTACKS["tdgia"], homophily=weight) for weight in (1, 8, 64)},
+}
+ENTRIES = {
+    **{(name, access): attack for name, attack in RIVALS.items() for access in ("white-box", "transfer")},
+    ("query", "query"): QUERY_ATTACKS["query"],
+}
+
+
+def screening(attack: object) -> object:
+    match attack:
+        case GradientAttack():
+            return replace(attack, steps=attack.steps // 20, step_size=5 * attack.step_size)
+        case Speit() | Tdgia() | GNia():
+            return replace(attack, steps=attack.steps // 20, rate=5 * attack.rate)
+        case MetaAttack():
+            return replace(attack, epochs=attack.epochs // 20, batches=min(attack.batches, 2), rounds=2)
+        case QueryAttack():
+            return replace(attack, queries=attack.queries // 20, opening=Coverage(rounds=1, steps=8))
+    return attack
+
+
+@cache
+def shared(name: str, nodes: int, edges: int, features: str) -> tuple[AuditPlan, dict[int, TransferWork]]:
+    """What a setting's models have in common: the audit's transferred injections, and the rivals'."""
+    return AuditPlan.of(load(name), gatecrash.Threat(nodes, edges, features=features), None, None, None, SEED), {}
+
+
+load = cache(gatecrash.load)
+
+
+@cache
+def victim(name: str, kind: str) -> object:
+    return gatecrash.train(kind, load(name), SEED)
+
+
+def race(campaign: Campaign, audited: float) -> dict[str, float]:
+    """Each rival's accuracy, when screened and, for the finalists, in full."""
+    problem = cache(lambda access: campaign.problem(access, campaign.judge.aim))
+    screened = {
+        (name, access): campaign.run(f"{name} (screened)", screening(attack), problem(access)).accuracy
+        for (name, access), attack in ENTRIES.items()
+    }
+    for name, access in sorted(screened, key=screened.get)[:FINALISTS]:
+        if screened[name, access] < audited + OUT_OF_REACH:
+            campaign.run(name, ENTRIES[name, access], problem(access))
+    return {run.title: run.accuracy for run in campaign.runs}
+
+
+def cell(name: str, kind: str, *threat: object) -> dict:
+    (plan, transferred), model = shared(name, *threat), victim(name, kind)
+    result = plan.run(model)
+    found = {"clean": result.clean_accuracy, "audit": {run.title: run.accuracy for run in result.runs}, "rivals": {}}
+    if result.robust_accuracy > NO_ROOM:
+        campaign = Campaign(Judge(model, plan.graph, plan.budget, plan.aim), SEED, transferred)
+        found["rivals"] = race(campaign, result.robust_accuracy)
+    return found
+
+
+def best(accuracies: dict[str, float]) -> str:
+    title = min(accuracies, key=accuracies.get, default=None)
+    return "" if title is None else f"{100 * accuracies[title]:.1f} {title.replace(', white-box', '')}"
+
+
+def rows(folder: Path, name: str, kinds: list[str]) -> Iterator[list[str]]:
+    for nodes, edges in BUDGETS[name]:
+        for features in DOMAINS:
+            for kind in kinds:
+                path = folder / f"{name}-{nodes}-{edges}-{features}-{kind}.json"
+                if not path.exists():
+                    path.write_text(json.dumps(cell(name, kind, nodes, edges, features)))
+                found = json.loads(path.read_text())
+                setting = f"{name}, {nodes} / {edges:,}, `{features}`"
+                yield [setting, kind, f"{100 * found['clean']:.1f}", best(found["audit"]), best(found["rivals"])]
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    work = [word.partition(":")[::2] for word in sys.argv[2:] or BUDGETS]
+    print_table(
+        ["Setting", "Model", "Clean", "Default audit", "Best rival"],
+        (
+            row
+            for name, kinds in work
+            for row in rows(Path(sys.argv[1]), name, kinds.split(",") if kinds else [*LAYERS])
+        ),
+    )
