@@ -7,6 +7,7 @@ import numpy as np
 
 from gatecrash.attacks.afgsm import Afgsm
 from gatecrash.attacks.coverage import Coverage
+from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.g_nia import GNia
 from gatecrash.attacks.gradient import GradientAttack
 from gatecrash.attacks.meta import MetaAttack
@@ -54,6 +55,7 @@ __all__ = [
     "Coverage",
     "GNia",
     "GradientAttack",
+    "Manner",
     "MetaAttack",
     "Problem",
     "Query",

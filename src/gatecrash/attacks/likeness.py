@@ -49,11 +49,13 @@ class Alike(Domain):
 
     It is a homophily term with a strength for each edge: a Lagrange multiplier, which rises while the edge falls short
     and eases between calls. A row's strengths have a bounded sum, so one that cannot please all its partners still
-    attacks. `edges`, `places` and `values` list the non-zeros of the partners' unit rows.
+    attacks. `edges`, `places` and `values` list the non-zeros of the partners' unit rows, and `typical` is their mean
+    length before that.
     """
 
     base: Domain
     level: float
+    typical: float
     fakes: Tensor
     edges: Tensor
     places: Tensor
@@ -69,7 +71,8 @@ class Alike(Domain):
         edges, columns = rows.nonzero(as_tuple=True)
         values = rows[edges, columns] / row_lengths(rows)[edges, 0]
         places = fakes[edges] * graph.num_features + columns
-        return cls(base.lower, base.upper, base, level, fakes, edges, places, values, rows.new_zeros(len(fakes)))
+        typical, strengths = float(row_lengths(rows).mean().nan_to_num(1)), rows.new_zeros(len(fakes))
+        return cls(base.lower, base.upper, base, level, typical, fakes, edges, places, values, strengths)
 
     @property
     def has_choices(self) -> bool:
@@ -83,7 +86,9 @@ class Alike(Domain):
 
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
         gain = rows if gain is None else gain
-        worth, lengths = gain / row_lengths(gain) if self.has_choices else None, row_lengths(rows)
+        worth = gain / row_lengths(gain) if self.has_choices else None
+        # A pull in proportion to an empty row would switch nothing on.
+        lengths = row_lengths(rows).clamp_(min=self.typical)
         valid, strengths = torch.empty_like(rows), self.strengths.mul_(RELAXATION)
         some: Tensor | slice = slice(None)
         for _ in range(TRIES):

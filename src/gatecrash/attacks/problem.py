@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,7 +14,8 @@ from torch.nn.functional import one_hot
 from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates, attention_hedges
 from gatecrash.core.arrays import Ints
-from gatecrash.core.domains import Domain
+from gatecrash.core.domains import DOMAINS, Domain
+from gatecrash.core.domains.limits import limited
 from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
@@ -80,6 +82,14 @@ class Problem(ABC):
     @cached_property
     def surrogates(self) -> Surrogates:
         return Surrogates(self.graph, self._seed)
+
+    @cached_property
+    def realistic_rows(self) -> Domain | None:
+        """Those within a `box`, if the threat's limits leave any."""
+        if self.budget.threat.features == "box":
+            with suppress(InputError):
+                return limited(DOMAINS["realistic"](self.graph), self.budget.limits)
+        return None
 
     @cached_property
     def _anchors(self) -> Anchors:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatecrash.attacks.coverage import Coverage
-from gatecrash.attacks.likeness import homophily_levels
+from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.query_moves import Moves
 from gatecrash.attacks.query_problem import Query
 from gatecrash.attacks.query_search import Search
-from gatecrash.attacks.retuning import Retuning
+from gatecrash.attacks.retuning import Retuning, blind_manners
 from gatecrash.core.errors import require_count
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
@@ -46,10 +46,10 @@ class QueryAttack:
         usable = [search for search in searches if search.can_change]
         if not usable:
             return best.injection
-        search, homophily = min(usable, key=_loss), min(openings, key=lambda level: _loss(openings[level]))
+        search, manner = min(usable, key=_loss), min(openings, key=lambda manner: _loss(openings[manner]))
         fewest, found = best.failures(), best.injection
 
-        moves = Moves(search, problem.engines(self.opening.surrogates, hedged=True), rng, homophily)
+        moves = Moves(search, problem.engines(self.opening.surrogates, hedged=True), rng, manner)
         kinds = [
             moves.relink,
             moves.redirect,
@@ -67,13 +67,12 @@ class QueryAttack:
                 fewest, found = search.failures(), search.injection
         return found
 
-    def _openings(self, problem: Query, rng: np.random.Generator) -> dict[float, Search]:
-        """By their homophily. Imitations learn from the clean graph, so they miss a filter on unlike neighbours."""
+    def _openings(self, problem: Query, rng: np.random.Generator) -> dict[Manner, Search]:
+        """Imitations learn from the clean graph, so they miss what a model does with unusual rows."""
         first = self.opening(problem, rng)
-        openings = {self.opening.homophily: Search.at(problem, first)}
-        for level in () if problem.budget.domain.is_fixed else homophily_levels(problem.graph):
-            retuned = Retuning(replace(self.opening, homophily=level), first)(problem, rng)
-            openings[level] = Search.at(problem, retuned)
+        openings = {self.opening.manner: Search.at(problem, first)}
+        for manner in blind_manners(problem):
+            openings[manner] = Search.at(problem, Retuning(replace(self.opening, manner=manner), first)(problem, rng))
         return openings
 
 

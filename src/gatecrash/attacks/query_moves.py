@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.coverage.ensemble import Ensemble, RowLoss
+from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.query_problem import TYPICAL_LEAD
@@ -23,9 +24,9 @@ SHARES = (0.1, 0.2, 0.4)
 class Corrected(Ensemble):
     """One imitation, with its logits shifted to equal the victim's under the present injection."""
 
-    def __init__(self, search: Search, engine: Engine, homophily: float) -> None:
+    def __init__(self, search: Search, engine: Engine, manner: Manner) -> None:
         units = engine.clean.new_tensor([TYPICAL_LEAD])
-        super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units, homophily)
+        super().__init__(search.problem, [engine], search.problem.beliefs().to(units.dtype), units, manner)
         self._errors = mirrored(search.scores - engine.scores(search.injection))
 
     def loss(self, temperature: float) -> RowLoss:
@@ -35,9 +36,9 @@ class Corrected(Ensemble):
 
 class Moves:
     def __init__(
-        self, search: Search, engines: Sequence[Engine], rng: np.random.Generator, homophily: float = 0.0
+        self, search: Search, engines: Sequence[Engine], rng: np.random.Generator, manner: Manner = PLAIN
     ) -> None:
-        self._search, self._engines, self._rng, self._homophily = search, engines, rng, homophily
+        self._search, self._engines, self._rng, self._manner = search, engines, rng, manner
         self._problem = problem = search.problem
         self._near = Reach.of(problem.graph, problem.aim.targets, problem.budget.linkable).nodes
 
@@ -88,7 +89,7 @@ class Moves:
         return self._problem.injection(search.injection.features, fakes, partners)
 
     def _imitation(self) -> Corrected:
-        return Corrected(self._search, self._engines[int(self._rng.integers(len(self._engines)))], self._homophily)
+        return Corrected(self._search, self._engines[int(self._rng.integers(len(self._engines)))], self._manner)
 
     def _tuned(self, imitation: Corrected, injection: Injection, temperature: float) -> Injection:
         size = float(self._rng.choice([0.1, 0.3, 0.8]))

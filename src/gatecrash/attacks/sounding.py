@@ -3,13 +3,14 @@
 import math
 from dataclasses import replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
+from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.likeness import homophily_levels, partner_copies
 from gatecrash.attacks.links import among
 from gatecrash.attacks.problem import WhiteBox
@@ -26,6 +27,8 @@ STEPS = 20
 PROBE_SIZES = (0.002, 0.02, 0.2)
 LEAST_SHARE_OF_PROMISE = 0.2
 REFINEMENTS = 2
+PACES = (1.0, 0.25, 0.06, 0.015)
+NOTICEABLE_LEAD = 1.005
 CLEAR_LEAD = 1.03
 
 
@@ -75,28 +78,29 @@ class Sounding:
             return "useful"
         return "zero" if is_zero else "misleading"
 
-    def better_variant(self, plain: Coverage) -> Coverage | None:
-        """The strength of homophily and the start that do most harm, if that is clearly more than `plain` does."""
-        harm = cache(self._harm)
+    def better_manner(self, attack: Coverage) -> Manner | None:
+        """The manner that does most harm, if that is clearly more than the attack's own. It changes one part at a time."""
+        harm = cache(lambda manner: self._harm(attack, manner))
+
+        def best_of(present: Manner, changes: list[dict[str, Any]]) -> Manner:
+            tried = [replace(present, **change) for change in changes]
+            best = max(track(tried, "Trying other kinds of fake node"), key=harm)
+            return best if harm(best) > max(NOTICEABLE_LEAD * harm(present), 0) else present
+
         levels = [0.0, *homophily_levels(self._problem.graph)]
-
-        def best_level() -> float:
-            return max(track(levels, "Trying homophily"), key=lambda level: harm(replace(plain, homophily=level)))
-
+        styles: list[dict[str, Any]] = [{"copies": True, "pace": pace} for pace in PACES]
+        styles += [{"realistic": True}] * (self._problem.realistic_rows is not None)
+        manner = best_of(attack.manner, [{"homophily": level} for level in levels])
+        manner = best_of(best_of(manner, styles), [{"homophily": level} for level in levels])
         # A filter has one threshold, and the best level lies just above it.
-        for _ in range(REFINEMENTS if best_level() else 0):
-            place = levels.index(level := best_level())
-            beside = levels[max(place - 1, 0) : place + 2]
-            levels = sorted({*levels, *(round((level + other) / 2, 3) for other in beside)})
-        variants = [replace(plain, homophily=best_level(), start=start) for start in ("noise", "copies")]
-        best = max(variants, key=harm)
-        return best if harm(best) > max(CLEAR_LEAD * harm(plain), 0) else None
+        for _ in range(REFINEMENTS if manner.homophily else 0):
+            place = levels.index(manner.homophily)
+            between = {round((manner.homophily + level) / 2, 3) for level in levels[max(place - 1, 0) : place + 2]}
+            levels = sorted({*levels, *between})
+            manner = best_of(manner, [{"homophily": level} for level in sorted(between)])
+        return manner if harm(manner) > max(CLEAR_LEAD * harm(attack.manner), 0) else None
 
-    def _harm(self, attack: Coverage) -> float:
-        ensemble = replace(self._ensemble, homophily=attack.homophily)
-        tuned = attack.first_features(ensemble, self._injection, STEPS)
-        before, after = (
-            ensemble.total(scored, ensemble.first_temperature)
-            for scored in (Tuned(self._injection, ensemble.clean), tuned)
-        )
-        return before - after
+    def _harm(self, attack: Coverage, manner: Manner) -> float:
+        ensemble = replace(self._ensemble, manner=manner)
+        before, after = Tuned(self._injection, ensemble.clean), attack.first_features(ensemble, self._injection, STEPS)
+        return ensemble.total(before, ensemble.first_temperature) - ensemble.total(after, ensemble.first_temperature)

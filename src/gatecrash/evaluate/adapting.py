@@ -6,10 +6,9 @@ Nothing here knows which defence that is. It reads only what trials and runs ach
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, Query
-from gatecrash.attacks.likeness import homophily_levels
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, Manner, Query
 from gatecrash.attacks.problem import Transfer, WhiteBox
-from gatecrash.attacks.retuning import Retuning
+from gatecrash.attacks.retuning import Retuning, blind_manners
 from gatecrash.attacks.sounding import Sounding
 from gatecrash.core.goal import Aim
 from gatecrash.core.progress import track
@@ -35,7 +34,7 @@ class Adapting:
     campaign: Campaign
     aim: Aim
     sign: str | None = None
-    variant: Coverage | None = None
+    manner: Manner | None = None
     _knows_model: bool = field(default=False, init=False)
 
     def attack(self, accesses: Sequence[str]) -> list[str]:
@@ -65,11 +64,11 @@ class Adapting:
             if (gradient := sounding.gradient()) != "useful":
                 self.sign = gradient
                 return
-            self.variant = sounding.better_variant(coverage)
+            self.manner = sounding.better_manner(coverage)
             del sounding
         self._knows_model = True
         attacks = {name: ATTACKS[name] for name in DEFAULT_ATTACKS}
-        attacks |= {} if self.variant is None else {_name(self.variant): self.variant}
+        attacks |= {} if self.manner is None else {_name(self.manner): replace(coverage, manner=self.manner)}
         for name, attack in track(list(attacks.items()), "white-box attacks"):
             campaign.run(name, attack, problem)
 
@@ -78,12 +77,11 @@ class Adapting:
         assert isinstance(coverage, Coverage)
         problem = campaign.problem(Transfer.access, self.aim)
         runs = {name: campaign.run(name, ATTACKS[name], problem) for name in track(DEFAULT_ATTACKS, "transfer attacks")}
-        may_filter = not self._knows_model or (self.variant is not None and self.variant.homophily > 0)
-        if may_filter and not problem.budget.domain.is_fixed:
-            # A transfer attacker cannot know the level that the trials found, so it tries them all.
-            for level in homophily_levels(problem.graph):
-                variant = replace(coverage, homophily=level)
-                campaign.run(_name(variant), Retuning(variant, runs["coverage"].injection), problem)
+        if self.manner is not None or not self._knows_model:
+            # A transfer attacker cannot know the manner that the trials found, so it tries several.
+            for manner in blind_manners(problem):
+                retuning = Retuning(replace(coverage, manner=manner), runs["coverage"].injection)
+                campaign.run(_name(manner), retuning, problem)
 
     def _later_sign(self) -> str | None:
         campaign = self.campaign
@@ -117,11 +115,10 @@ class Adapting:
                 f"{outcome} than following the gradients."
             )
         runs = {run.attack: run for run in self.campaign.aimed_at(self.aim, WhiteBox.access)}
-        if self.variant is not None and self._beats(runs[_name(self.variant)], runs["coverage"]):
+        if self.manner is not None and self._beats(runs[_name(self.manner)], runs["coverage"]):
             notes.append("The model resists unusual fake nodes, so the audit also made ones that resemble real nodes.")
         return notes
 
 
-def _name(variant: Coverage) -> str:
-    changes = [f"cos {variant.homophily:g}"] * (variant.homophily > 0) + ["copies"] * (variant.start == "copies")
-    return f"coverage ({', '.join(changes)})"
+def _name(manner: Manner) -> str:
+    return f"coverage ({manner})"

@@ -3,8 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
+from gatecrash.attacks.coverage.manner import PLAIN
 from gatecrash.core.graph import SPLITS, Graph
 from gatecrash.evaluate.campaign import settings_of
 from gatecrash.studies.spec import Cell, Spec
@@ -18,7 +20,7 @@ LATER_KEYS = {
     "rho": None,
     "stealth": False,
 }
-LATER_ATTACK_SETTINGS = {"cosine": "outputs", "wiring_steps": 1, "homophily": 0.0, "start": "noise"}
+LATER_ATTACK_SETTINGS = {"cosine": "outputs", "wiring_steps": 1, "homophily": 0.0, "manner": asdict(PLAIN)}
 
 
 def digest(content: object) -> str:

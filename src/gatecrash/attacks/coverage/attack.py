@@ -1,7 +1,6 @@
 """The coverage attack: its settings and its schedule."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +10,7 @@ from gatecrash.attacks.coverage.focus import affords_link_gradient, focus
 from gatecrash.attacks.coverage.planner import Planner
 from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
-from gatecrash.attacks.likeness import partner_copies
+from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.surrogates import SURROGATES
@@ -22,7 +21,7 @@ from gatecrash.core.progress import track
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1
 SHRINK_AFTER_FAILURE = 0.6
-STEP_SIZES = {"noise": 0.2, "copies": 0.08}
+STEP_SIZE = 0.2
 AIMING_STEPS = 6
 
 
@@ -38,15 +37,13 @@ class Coverage:
         surrogates: The kinds of model that are attacked together under `transfer`.
         rounds: Attempts at rewiring, first by the forecast and then as many by the link gradient.
         steps: Feature steps after each change of wiring.
-        homophily: The cosine that a fake row keeps with each of its partners. At 0 it is free.
-        start: `noise`, or `copies` of the partners' rows, from which it takes smaller steps.
+        manner: How the features are made.
     """
 
     surrogates: tuple[str, ...] = ("gcn", "sage", "gat", "gcn-early")
     rounds: int = 12
     steps: int = 15
-    homophily: float = 0.0
-    start: str = "noise"
+    manner: Manner = PLAIN
 
     def __post_init__(self) -> None:
         if isinstance(self.surrogates, str) or not self.surrogates:
@@ -55,9 +52,8 @@ class Coverage:
             require_choice("surrogate", kind, SURROGATES)
         require_count("rounds", self.rounds, least=0)
         require_count("steps", self.steps)
-        require_choice("start", self.start, STEP_SIZES)
-        if not (isinstance(self.homophily, Real) and 0 <= self.homophily <= 1):
-            raise InputError(f"homophily is a cosine from 0 to 1, not {self.homophily!r}.")
+        if not isinstance(self.manner, Manner):
+            raise InputError(f"manner must be a gatecrash.attacks.Manner, not {self.manner!r}.")
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
@@ -77,20 +73,16 @@ class Coverage:
     def focused(self, problem: Problem, rng: np.random.Generator) -> tuple[Ensemble, Reach]:
         """The attacked models against the targets to plan for, and the anchors that reach them."""
         ensemble = Ensemble.of(problem, problem.engines(self.surrogates, hedged=True))
-        return focus(replace(ensemble, homophily=self.homophily), rng)
+        return focus(replace(ensemble, manner=self.manner), rng)
 
     def first_features(self, ensemble: Ensemble, injection: Injection, steps: int) -> Tuned:
         """Features for a new wiring."""
-        if self.start == "copies":
-            injection = partner_copies(ensemble.problem.graph, ensemble.problem.budget.domain, injection)
-        return self._tune(ensemble, injection, ensemble.first_temperature, steps)
+        return self._tune(ensemble, ensemble.manner.start(ensemble.problem, injection), ensemble.first_temperature, steps)
 
     def _cover(self, ensemble: Ensemble, planner: Planner, start: Tensor) -> Tuned:
         layout = planner.wire(ensemble.first_temperature, SHARE_MOVED)
-        injection = planner.injection(layout, start)
-        if self.start == "noise":
-            injection = ensemble.push(injection, planner.intent(layout), AIMING_STEPS).injection
-        best = self.first_features(ensemble, injection, 2 * self.steps)
+        aimed = ensemble.push(planner.injection(layout, start), planner.intent(layout), AIMING_STEPS)
+        best = self._tune(ensemble, aimed.injection, ensemble.first_temperature, 2 * self.steps)
         temperatures = np.geomspace(ensemble.first_temperature, ensemble.last_temperature, self.rounds)
         for temperature in track(temperatures.tolist(), "Rewiring"):
             moved = planner.rewire(layout, best.scores, temperature, SHARE_MOVED)
@@ -128,4 +120,4 @@ class Coverage:
         return best
 
     def _tune(self, ensemble: Ensemble, injection: Injection, temperature: float, steps: int) -> Tuned:
-        return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZES[self.start])
+        return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZE)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.likeness import Alike
+from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.losses import failure_chances, soft_failures
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import descend
@@ -41,16 +41,13 @@ class Tuned:
 
 @dataclass(eq=False)
 class Ensemble:
-    """Temperatures are in each model's `units`, so that the scale of its logits does not matter.
-
-    With `homophily`, tuned rows keep that cosine with each of their partners, as far as they can.
-    """
+    """Temperatures are in each model's `units`, so that the scale of its logits does not matter."""
 
     problem: Problem
     engines: Sequence[Engine]
     beliefs: Tensor
     units: Tensor
-    homophily: float = 0.0
+    manner: Manner = PLAIN
 
     @classmethod
     def of(cls, problem: Problem, engines: Sequence[Engine]) -> "Ensemble":
@@ -63,7 +60,7 @@ class Ensemble:
     def narrowed(self, positions: Ints) -> "Ensemble":
         """The same models against only the targets at these sorted positions."""
         engines = [engine.narrowed(self.targets[positions]) for engine in self.engines]
-        return Ensemble(self.problem, engines, self.beliefs[positions], self.units, self.homophily)
+        return Ensemble(self.problem, engines, self.beliefs[positions], self.units, self.manner)
 
     @property
     def targets(self) -> Ints:
@@ -104,12 +101,9 @@ class Ensemble:
 
     def tune(self, injection: Injection, loss: RowLoss, steps: int, first_size: float) -> Tuned:
         """Sign steps with momentum, which shrink from `first_size`. The best features are kept."""
-        domain = self.problem.budget.domain
-        if domain.is_fixed:
+        if self.problem.budget.domain.is_fixed:
             return Tuned(injection, torch.stack(_in_turn(engine.scores(injection) for engine in self.engines)))
-        if self.homophily:
-            domain = Alike.of(domain, self.problem.graph, injection, self.homophily)
-        domain = self.problem.constrained(domain, injection)
+        domain = self.manner.domain(self.problem, injection)
         wirings = _in_turn(engine.wire(injection) for engine in self.engines)
         device = current_device() if all(engine.device != CPU for engine in self.engines) else CPU
         losses = [partial(loss, model=model, rows=wired.reached.to(device)) for model, wired in enumerate(wirings)]
@@ -119,16 +113,15 @@ class Ensemble:
             values, gradients = zip(*parts, strict=True)
             return torch.stack(values).sum(dtype=torch.float64), sum(gradients[1:], gradients[0])
 
-        sizes = np.linspace(first_size, LAST_STEP_SIZE, steps).tolist()
-        features = descend(
-            domain, injection.features.to(device), objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True
-        )
+        sizes = (self.manner.pace * np.linspace(first_size, LAST_STEP_SIZE, steps)).tolist()
+        start = domain.clamp_(injection.features.clone()).to(device)
+        features = descend(domain, start, objective, Tensor.sign_, sizes, momentum=MOMENTUM, keep_best=True)
         with torch.no_grad():
             return Tuned(injection.with_features(features), torch.stack(_in_turn(w.scores(features) for w in wirings)))
 
     def push(self, injection: Injection, contrast: Tensor, steps: int) -> Tuned:
-        """Raise Σ contrast · logits as far as the domain allows."""
-        on = mirrored(contrast)
+        """Raise Σ contrast · logits as far as the domain allows, from a new start."""
+        on, injection = mirrored(contrast), self.manner.start(self.problem, injection)
         return self.tune(injection, lambda scores, model, rows: -(scores * on(rows.device)[0][rows]).sum(), steps, 1.0)
 
 
