@@ -10,7 +10,7 @@ from torch import nn
 import gatecrash
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
-from gatecrash.attacks.likeness import Alike, homophily_levels
+from gatecrash.attacks.likeness import Alike, homophily_levels, real_links
 from gatecrash.attacks.problem import Transfer
 from gatecrash.evaluate.audit import AuditPlan
 from gatecrash.report import repeat, words
@@ -81,11 +81,26 @@ def test_a_filter_on_similarity_is_got_past(graph, model, access):
     assert "attacks=" not in repeat.python(adapted)
 
 
+def test_flip_gets_past_a_filter_too(graph, model):
+    victim = Filtered(model, homophily_levels(graph)[-2]).eval()
+    correct = victim(graph.x, graph.edge_index).argmax(1) == graph.y
+    flips = gatecrash.flip(victim, graph, graph.test[correct[graph.test]][:4], threat=Threat(1, 1, features="box"))
+    assert flips.success_rate >= 0.75
+
+
+def test_rows_that_a_median_ignores_give_way_to_gentler_ones(graph):
+    victim = gatecrash.train("soft-median", graph, hidden=16, epochs=40)
+    wide = replace(graph, x=graph.x.index_put((torch.tensor([0]), torch.tensor([0])), torch.tensor(30.0)))
+    result = gatecrash.audit(victim, wide, THREAT, access="white-box")
+    assert result.robust_accuracy < result.runs[0].accuracy - 0.03
+    assert "resists unusual fake nodes" in " ".join(result.notes)
+
+
 @pytest.mark.parametrize("features", ["box", "realistic"])
 def test_alike_rows_are_valid_and_reach_their_level(graph, features):
     budget, rng = Threat(20, 20, features=features).on(graph), np.random.default_rng(0)
     injection = Random()(Transfer(graph, budget, Goal().on(graph), 0), rng)
-    domain = Alike.of(budget.domain, graph, injection, 0.5)
+    domain = Alike.of(budget.domain, graph, *real_links(graph, injection), 0.5)
     partners, gain = (
         graph.x[injection.edges[1]],
         torch.from_numpy(rng.standard_normal(injection.features.shape)).float(),

@@ -37,7 +37,7 @@ def homophily_levels(graph: Graph) -> list[float]:
 
 def partner_copies(graph: Graph, domain: Domain, injection: Injection) -> Injection:
     """Each linked fake node with the row of one of its real partners, as far as the domain allows."""
-    fakes, partners = _real_links(graph, injection)
+    fakes, partners = real_links(graph, injection)
     fakes, first = np.unique(fakes, return_index=True)
     rows = domain.project(domain.clamp_(graph.rows(partners[first]).to(injection.features, copy=True)))
     return injection.with_features(injection.features.index_copy(0, torch.from_numpy(fakes), rows))
@@ -63,8 +63,8 @@ class Alike(Domain):
     strengths: Tensor
 
     @classmethod
-    def of(cls, base: Domain, graph: Graph, injection: Injection, level: float) -> "Alike":
-        owners, partners = _real_links(graph, injection)
+    def of(cls, base: Domain, graph: Graph, owners: Ints, partners: Ints, level: float) -> "Alike":
+        """Row `owners[i]` is to resemble the real node `partners[i]`."""
         rows = graph.rows(partners).to(base.lower)
         has_direction = rows.any(1)
         fakes, rows = torch.from_numpy(owners)[has_direction], rows[has_direction]
@@ -114,7 +114,8 @@ class Alike(Domain):
         return torch.zeros_like(self.strengths).index_add_(0, self.edges, products) / row_lengths(rows)[self.fakes, 0]
 
 
-def _real_links(graph: Graph, injection: Injection) -> tuple[Ints, Ints]:
+def real_links(graph: Graph, injection: Injection) -> tuple[Ints, Ints]:
+    """The fake node, counted from 0, and the partner of each link to a real node."""
     partners, fakes = np.sort(injection.edges.numpy(), axis=0)
     is_real = partners < graph.num_nodes
     return fakes[is_real] - graph.num_nodes, partners[is_real]

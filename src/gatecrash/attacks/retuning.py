@@ -1,19 +1,21 @@
-"""An injection's features tuned again, so that they resemble their partners."""
+"""Attacks that keep an injection's wiring, and tune its features again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatecrash.attacks.coverage import Coverage
+from gatecrash.attacks.coverage.attack import STEP_SIZE, Coverage
 from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.likeness import homophily_levels
 from gatecrash.attacks.problem import Problem
 from gatecrash.core.injection import Injection
 
+REFINING_PACES = (1.0, 0.25, 0.06)
+
 
 @dataclass(frozen=True, eq=False)
 class Retuning:
-    """An attack that keeps a wiring, and so costs a small part of what `attack` costs from scratch."""
+    """New features in the manner of `attack`, at a small part of its cost."""
 
     attack: Coverage
     injection: Injection
@@ -21,6 +23,18 @@ class Retuning:
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         ensemble, _ = self.attack.focused(problem, rng)
         return self.attack.first_features(ensemble, self.injection, 2 * self.attack.steps).injection
+
+
+class Refining(Retuning):
+    """Goes on from the present features, with ever smaller steps."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+        ensemble, _ = self.attack.focused(problem, rng)
+        injection, loss = self.injection, ensemble.loss(2 * ensemble.last_temperature)
+        for pace in REFINING_PACES:
+            paced = replace(ensemble, manner=replace(ensemble.manner, pace=pace))
+            injection = paced.tune(injection, loss, 3 * self.attack.steps, STEP_SIZE).injection
+        return injection
 
 
 def blind_manners(problem: Problem) -> list[Manner]:

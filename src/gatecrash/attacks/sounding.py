@@ -30,6 +30,7 @@ REFINEMENTS = 2
 PACES = (1.0, 0.25, 0.06, 0.015)
 NOTICEABLE_LEAD = 1.005
 CLEAR_LEAD = 1.03
+RUNNER_UP = 0.5
 
 
 class Sounding:
@@ -78,8 +79,8 @@ class Sounding:
             return "useful"
         return "zero" if is_zero else "misleading"
 
-    def better_manner(self, attack: Coverage) -> Manner | None:
-        """The manner that does most harm, if that is clearly more than the attack's own. It changes one part at a time."""
+    def better_manners(self, attack: Coverage) -> list[Manner]:
+        """Those that do clearly more harm than the attack's own, found by changing one part at a time."""
         harm = cache(lambda manner: self._harm(attack, manner))
 
         def best_of(present: Manner, changes: list[dict[str, Any]]) -> Manner:
@@ -98,7 +99,14 @@ class Sounding:
             between = {round((manner.homophily + level) / 2, 3) for level in levels[max(place - 1, 0) : place + 2]}
             levels = sorted({*levels, *between})
             manner = best_of(manner, [{"homophily": level} for level in sorted(between)])
-        return manner if harm(manner) > max(CLEAR_LEAD * harm(attack.manner), 0) else None
+        found = [manner]
+        if self._problem.realistic_rows is not None and not manner.realistic:
+            # Sparse rows may lead to another wiring, which a trial cannot show. A box must not look safer than they do.
+            sparse = Manner(manner.homophily, realistic=True)
+            found += [sparse] * (harm(sparse) > RUNNER_UP * harm(manner))
+        found = [manner for manner in found if harm(manner) > max(CLEAR_LEAD * harm(attack.manner), 0)]
+        # A short trial favours long steps.
+        return [replace(manner, pace=round(manner.pace / 3, 3)) if manner.pace < 1 else manner for manner in found]
 
     def _harm(self, attack: Coverage, manner: Manner) -> float:
         ensemble = replace(self._ensemble, manner=manner)

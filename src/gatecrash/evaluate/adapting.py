@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, Manner, Query
 from gatecrash.attacks.problem import Transfer, WhiteBox
-from gatecrash.attacks.retuning import Retuning, blind_manners
+from gatecrash.attacks.retuning import Refining, Retuning, blind_manners
 from gatecrash.attacks.sounding import Sounding
 from gatecrash.core.goal import Aim
 from gatecrash.core.progress import track
@@ -34,7 +34,8 @@ class Adapting:
     campaign: Campaign
     aim: Aim
     sign: str | None = None
-    manner: Manner | None = None
+    manners: list[Manner] = field(default_factory=list)
+    _resists: bool = field(default=False, init=False)
     _knows_model: bool = field(default=False, init=False)
 
     def attack(self, accesses: Sequence[str]) -> list[str]:
@@ -64,20 +65,28 @@ class Adapting:
             if (gradient := sounding.gradient()) != "useful":
                 self.sign = gradient
                 return
-            self.manner = sounding.better_manner(coverage)
+            self.manners = sounding.better_manners(coverage)
             del sounding
         self._knows_model = True
         attacks = {name: ATTACKS[name] for name in DEFAULT_ATTACKS}
-        attacks |= {} if self.manner is None else {_name(self.manner): replace(coverage, manner=self.manner)}
-        for name, attack in track(list(attacks.items()), "white-box attacks"):
-            campaign.run(name, attack, problem)
+        attacks |= {_name(manner): replace(coverage, manner=manner) for manner in self.manners}
+        runs = [
+            campaign.run(name, attack, problem) for name, attack in track(list(attacks.items()), "white-box attacks")
+        ]
+        if self.manners:
+            freer = replace(coverage, manner=Manner(self.manners[0].homophily))
+            runs.append(
+                campaign.run("coverage (refined)", Refining(freer, max(runs, key=self._harm).injection), problem)
+            )
+            plain, adapted = runs[: len(DEFAULT_ATTACKS)], runs[len(DEFAULT_ATTACKS) :]
+            self._resists = self._beats(max(adapted, key=self._harm), max(plain, key=self._harm))
 
     def _transfer(self) -> None:
         campaign, coverage = self.campaign, ATTACKS["coverage"]
         assert isinstance(coverage, Coverage)
         problem = campaign.problem(Transfer.access, self.aim)
         runs = {name: campaign.run(name, ATTACKS[name], problem) for name in track(DEFAULT_ATTACKS, "transfer attacks")}
-        if self.manner is not None or not self._knows_model:
+        if self._resists or not self._knows_model:
             # A transfer attacker cannot know the manner that the trials found, so it tries several.
             for manner in blind_manners(problem):
                 retuning = Retuning(replace(coverage, manner=manner), runs["coverage"].injection)
@@ -114,8 +123,7 @@ class Adapting:
                 f"The model's gradients may be masked: {SIGNS[self.sign]}. It was also attacked by queries, which "
                 f"{outcome} than following the gradients."
             )
-        runs = {run.attack: run for run in self.campaign.aimed_at(self.aim, WhiteBox.access)}
-        if self.manner is not None and self._beats(runs[_name(self.manner)], runs["coverage"]):
+        if self._resists:
             notes.append("The model resists unusual fake nodes, so the audit also made ones that resemble real nodes.")
         return notes
 

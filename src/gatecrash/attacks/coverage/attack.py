@@ -7,10 +7,10 @@ from torch import Tensor
 
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
 from gatecrash.attacks.coverage.focus import affords_link_gradient, focus
+from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.coverage.planner import Planner
 from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
-from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.surrogates import SURROGATES
@@ -77,7 +77,9 @@ class Coverage:
 
     def first_features(self, ensemble: Ensemble, injection: Injection, steps: int) -> Tuned:
         """Features for a new wiring."""
-        return self._tune(ensemble, ensemble.manner.start(ensemble.problem, injection), ensemble.first_temperature, steps)
+        return self._tune(
+            ensemble, ensemble.manner.start(ensemble.problem, injection), ensemble.first_temperature, steps
+        )
 
     def _cover(self, ensemble: Ensemble, planner: Planner, start: Tensor) -> Tuned:
         layout = planner.wire(ensemble.first_temperature, SHARE_MOVED)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from numbers import Real
 
-from gatecrash.attacks.likeness import Alike, partner_copies
+from gatecrash.attacks.likeness import Alike, partner_copies, real_links
 from gatecrash.attacks.problem import Problem
 from gatecrash.core.domains import Domain
 from gatecrash.core.errors import InputError
@@ -47,7 +47,7 @@ class Manner:
     def domain(self, problem: Problem, injection: Injection) -> Domain:
         domain = (problem.realistic_rows if self.realistic else None) or problem.budget.domain
         if self.homophily:
-            domain = Alike.of(domain, problem.graph, injection, self.homophily)
+            domain = Alike.of(domain, problem.graph, *real_links(problem.graph, injection), self.homophily)
         return problem.constrained(domain, injection)
 
 

@@ -9,6 +9,7 @@ from gatecrash.attacks.flip import moves
 from gatecrash.attacks.flip.candidates import shortlist
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.flip.sweeps import Sweeper
+from gatecrash.attacks.likeness import homophily_levels
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import require_count
 from gatecrash.core.progress import track
@@ -24,6 +25,7 @@ class LocalSearch:
 
     It builds an injection greedily, then swaps single links until none helps. After a win it drops the least
     useful link and swaps again. Restarts begin from other links and, if any class will do, aim at other classes.
+    Nodes that still stand are tried with rows that resemble them, in case the model drops edges between unlike nodes.
 
     Args:
         proposals: How many links the gradient proposes for each place, and as many again near the target.
@@ -61,26 +63,32 @@ class _Search:
     def run(self) -> Batch:
         restarts = self._settings.restarts * max(USUAL_EDGES // self._best.partners.shape[1], 1)
         for attempt in track(range(restarts + 1), "Searching"):
-            winners = self._keep(*self._build(attempt))
-            while len(winners := winners[self._places[winners] > 0]):
-                winners = self._keep(self._shrink(winners), winners)
+            self._attempt(attempt, np.flatnonzero(self._places > 0))
+        if not (self._problem.budget.domain.is_fixed or self._problem.access == "transfer"):
+            for level in homophily_levels(self._problem.graph)[1::2]:
+                if not self._won.all():
+                    self._attempt(0, np.flatnonzero(~self._won), level)
         return self._best
+
+    def _attempt(self, attempt: int, index: Ints, homophily: float = 0.0) -> None:
+        winners = self._keep(self._build(attempt, index, homophily), index)
+        while len(winners := winners[self._places[winners] > 0]):
+            winners = self._keep(self._shrink(winners), winners)
 
     @property
     def _places(self) -> Ints:
         """How many links an injection may have and still be an improvement."""
         return np.where(self._won, self._best.num_edges - 1, self._best.partners.shape[1])
 
-    def _build(self, attempt: int) -> tuple[Batch, Ints]:
+    def _build(self, attempt: int, index: Ints, homophily: float) -> Batch:
         problem, pairs, places = self._problem, self._pairs, self._places
-        index = np.flatnonzero(places > 0)
         aims = pairs.towards(problem.clean[pairs.nodes], rank=attempt - 1) if attempt else pairs
         batch = moves.with_noisy_features(problem, pairs, self._rng)
         fakes = batch.num_fakes
 
         # Every fake node gets features that suit the target, though the search may leave some unlinked.
         batch.partners[:, :fakes] = moves.entry_points(problem, pairs.nodes)[:, None]
-        moves.tune_features(problem, batch, index, aims[index], self._settings.feature_steps, first_size=1.0)
+        moves.tune_features(problem, batch, index, aims[index], self._settings.feature_steps, 1.0, homophily)
         first = np.minimum(1 + attempt % fakes, places)
         batch.partners[np.arange(batch.partners.shape[1]) >= first[:, None]] = NO_PARTNER
         if attempt:
@@ -89,7 +97,7 @@ class _Search:
         open_ = moves.still_open(problem, batch, index, pairs)
         self._sweeper.sweep(batch, open_, aims, places, first)
         self._swap(batch, open_, aims, places)
-        return batch, index
+        return batch
 
     def _scatter(self, batch: Batch, index: Ints, first: Ints, places: Ints) -> None:
         """Start from one random link near the target, beside the link to the target or in its place."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
+from gatecrash.attacks.likeness import Alike
 from gatecrash.attacks.steps import descend, noisy_start
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.engine import Batch
@@ -83,8 +84,13 @@ def feature_gradient(problem: FlipProblem, batch: Batch, losses: Callable[[Tenso
         return values.detach(), torch.autograd.grad(values.sum(), features, materialize_grads=True)[0]
 
 
-def tune_features(problem: FlipProblem, batch: Batch, index: Ints, pairs: Pairs, steps: int, first_size: float) -> None:
-    """Sign steps with momentum on the chosen injections, whose goals are `pairs`. Each keeps its own best rows."""
+def tune_features(
+    problem: FlipProblem, batch: Batch, index: Ints, pairs: Pairs, steps: int, first_size: float, homophily: float = 0.0
+) -> None:
+    """Sign steps with momentum on the chosen injections, whose goals are `pairs`. Each keeps its own best rows.
+
+    With `homophily`, a row keeps that cosine with each of its partners.
+    """
     if problem.budget.domain.is_fixed or not len(index):
         return
     part = batch.select(index).compact()
@@ -98,7 +104,12 @@ def tune_features(problem: FlipProblem, batch: Batch, index: Ints, pairs: Pairs,
         return float(gaps.sum()), gradient
 
     sizes = np.geomspace(first_size, LAST_STEP_SIZE, steps).tolist()
-    descend(problem.budget.domain, part.features, objective, Tensor.sign_, sizes, momentum=MOMENTUM)
+    domain = problem.budget.domain
+    if homophily:
+        owner, place = np.nonzero(part.partners != NO_PARTNER)
+        rows = part.feature_rows[owner, part.fakes[owner, place]]
+        domain = Alike.of(domain, problem.graph, rows, part.partners[owner, place], homophily)
+    descend(domain, part.features, objective, Tensor.sign_, sizes, momentum=MOMENTUM)
     batch.features[batch.feature_rows[index].ravel()] = best[part.feature_rows.ravel()]
 
 
