@@ -12,6 +12,7 @@ from gatecrash.attacks import QUERY_ATTACKS, Coverage, Query, QueryAttack, Rando
 from gatecrash.attacks.problem import Transfer
 from gatecrash.attacks.query_moves import Moves
 from gatecrash.attacks.query_search import Search
+from gatecrash.attacks.retuning import blind_manners
 from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
@@ -51,7 +52,7 @@ def arena(graph, model):
 def test_valid_repeatable_within_its_queries_and_better_than_its_start(arena, domain):
     problem, judge = arena(Threat(10, 50, features=domain))
     injection = QUICK(problem, np.random.default_rng(0))
-    assert 3 < problem.queries <= 3 + QUICK.queries
+    assert 3 < problem.queries <= 3 + len(blind_manners(problem)) + QUICK.queries
     assert judge(injection).accuracy < judge(problem.starts[0]).accuracy
     assert injection.pack() == QUICK(problem, np.random.default_rng(0)).pack()
 
