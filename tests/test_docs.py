@@ -23,6 +23,8 @@ def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path
     exec(code, names)
     if "flips" in names:
         assert names["flips"].success_rate > 0
+    elif "certificate" in names:
+        assert 0 < names["certificate"].certified_accuracy <= names["certificate"].smoothed_accuracy
     elif "cosine" in names:
         assert 0 < names["cosine"] < 1
     else:

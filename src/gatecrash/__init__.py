@@ -13,8 +13,11 @@ from gatecrash.data.generated import generate
 from gatecrash.data.named import load
 from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
-from gatecrash.evaluate import hardening, result_files
+from gatecrash.evaluate import certificate_files, hardening, result_files
 from gatecrash.evaluate.audit import audit
+from gatecrash.evaluate.certificate import Certificate
+from gatecrash.evaluate.certificate_files import load_certificate
+from gatecrash.evaluate.certify import certify
 from gatecrash.evaluate.external import judge
 from gatecrash.evaluate.flip import flip, train_policy
 from gatecrash.evaluate.flip_files import load_flips
@@ -28,15 +31,17 @@ from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import load_result
 from gatecrash.models.pruning import Pruned
 from gatecrash.models.storage import load_model, save_model
-from gatecrash.report import hardening_views, views
+from gatecrash.report import certificate_views, hardening_views, views
 
 # `Result.save` lies below `report` and may not import it, so the two are joined here.
 result_files.VIEWS.update(views.VIEWS)
 hardening.VIEWS.update(hardening_views.VIEWS)
+certificate_files.VIEWS.update(certificate_views.VIEWS)
 
 __version__ = version("gatecrash")
 
 __all__ = [
+    "Certificate",
     "Flip",
     "Flips",
     "GatecrashError",
@@ -51,12 +56,14 @@ __all__ = [
     "Result",
     "Threat",
     "audit",
+    "certify",
     "convert",
     "flip",
     "generate",
     "harden",
     "judge",
     "load",
+    "load_certificate",
     "load_flips",
     "load_hardening",
     "load_model",

@@ -18,8 +18,6 @@ from gatecrash.evaluate.result_files import check_destination
 from gatecrash.report.terminal import audit_summary
 from gatecrash.report.views import REPORT_FILE
 
-OUTPUT_OPTIONS = ("out", "overwrite", "json")
-
 
 def audit(
     context: Context,
@@ -120,7 +118,7 @@ def audit(
             min_recall=recalls,
         )
         work = plan if injection is None else Submission.of(plan, injection_features, injection)
-        result = work.run(victim(), _command(context))
+        result = work.run(victim(), options.command_line(context))
     try:
         poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
     finally:
@@ -129,15 +127,3 @@ def audit(
             result.save(out, overwrite=overwrite)
             output.remark(f"The report is in {out / REPORT_FILE}")
     gate_options.exit_if_failed(result)
-
-
-def _command(context: Context) -> tuple[str, ...]:
-    """The words that run this audit again, without those that only say where its result goes."""
-    words = ["gatecrash", "audit", context.params["graph"]]
-    for option in context.command.params:
-        given = context.params.get(option.name or "")
-        if option.name in ("graph", *OUTPUT_OPTIONS) or given is None or given == option.default:
-            continue
-        for value in given if isinstance(given, list | tuple) else [given]:
-            words += [option.opts[0]] if value is True else [option.opts[0], str(value)]
-    return tuple(words)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gatecrash.cli.audit import audit
+from gatecrash.cli.certify import certify
 from gatecrash.cli.convert import convert
 from gatecrash.cli.flip import flip
 from gatecrash.cli.harden import harden
@@ -23,7 +24,7 @@ from gatecrash.core.memory import explaining_memory
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit, flip, inspect, convert, train, harden, replay, study, reproduce):
+for command in (audit, flip, inspect, convert, train, harden, certify, replay, study, reproduce):
     app.command()(command)
 
 

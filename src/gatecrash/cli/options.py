@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from torch import nn
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError
@@ -19,6 +19,8 @@ from gatecrash.models.builtin import LAYERS
 from gatecrash.models.classifier import with_model_classes
 from gatecrash.models.factory import from_factory, names_factory
 from gatecrash.models.storage import load_model
+
+OUTPUT_OPTIONS = ("out", "overwrite", "json")
 
 GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"A file, a folder, or one of: {', '.join(NAMED)}.")]
 Id = Annotated[str | None, Option("--id", help="The node table's column of ids.")]
@@ -70,3 +72,15 @@ def graph_and_model(
 def split_names(values: list[str] | None) -> list[str] | None:
     """An option may be repeated, or hold several names with commas between."""
     return [name.strip() for value in values for name in value.split(",")] if values else None
+
+
+def command_line(context: Context) -> tuple[str, ...]:
+    """The words that run this command again, without those that only say where its result goes."""
+    words = ["gatecrash", context.info_name or "", context.params["graph"]]
+    for option in context.command.params:
+        given = context.params.get(option.name or "")
+        if option.name in ("graph", *OUTPUT_OPTIONS) or given is None or given == option.default:
+            continue
+        for value in given if isinstance(given, list | tuple) else [given]:
+            words += [option.opts[0]] if value is True else [option.opts[0], str(value)]
+    return tuple(words)

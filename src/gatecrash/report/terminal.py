@@ -30,6 +30,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1, 
     return grid
 
 
+def paragraphs(styled: Iterable[tuple[str | None, str]]) -> Group:
+    """Sentences, each with its style. Those that are None are left out."""
+    return Group(*(_text(sentence, style) for sentence, style in styled if sentence))
+
+
 def audit_summary(result: Result) -> Group:
     setting = result.setting
     sheets = [tables.runs(result, brief=True)]

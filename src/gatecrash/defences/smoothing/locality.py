@@ -1,0 +1,87 @@
+"""Two probes: whether a model can be certified at all, and whether its samples can share a pass."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.memory import tolerating
+from gatecrash.core.seeds import stream
+from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Noise, sample_keys
+from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
+from gatecrash.models.classifier import Classifier
+
+TOLERANCE = 1e-4
+LIGHT_NOISE = Noise(0.4, 0.2)
+FAR_OUT = (0.0, 1.0, 1e2, 1e4, 1e6)
+LEAST_CROWD = 1024
+MOST_CROWD_VALUES = 2**23
+SHARED_SAMPLES = 3
+PROBED_TARGETS = 512
+NOT_LOCAL = (
+    "The model ({}) is not local, so it cannot be certified: {} without any link changed real nodes' outputs. "
+    "Sorting, pooling or attention over all nodes, batch statistics and reading the number of nodes all do that."
+)
+
+
+@torch.no_grad()
+def require_local(model: Classifier, noisy: NoisyGraph) -> None:
+    """Refuse a model unless unlinked nodes, whatever their features, change no real node's output."""
+    rng = stream(0, "locality probe")
+    for noise in (noisy.noise, LIGHT_NOISE, NO_NOISE):
+        sample, key = noisy.with_noise(noise), sample_keys(1, rng)
+        clean = sample.whole_scores(model, key)
+        if clean.isnan().any():
+            raise InputError("The model's output holds NaN once edges are deleted. Does it divide by a degree of zero?")
+        for words, rows, may_fail in _strangers(noisy.graph, rng):
+            scores = clean
+            # A model that looks features up in a table refuses those that no real node could have.
+            with tolerating(*[Exception] * may_fail):
+                scores = sample.under(Injection(rows, noisy.injection.edges[:, :0])).whole_scores(model, key)
+            if not _agree(scores, clean):
+                raise InputError(NOT_LOCAL.format(model.name, words))
+
+
+@torch.no_grad()
+def shares_passes(model: Classifier, noisy: NoisyGraph, targets: Ints) -> bool:
+    """Whether components of several samples, side by side, get the logits that each sample's plain pass gives."""
+    rng, graph = stream(0, "sharing probe"), noisy.graph
+    nodes = rng.permutation(targets)[:PROBED_TARGETS]
+    fakes = graph.num_nodes + np.arange(len(nodes)) // 4
+    trial = Injection(graph.rows(nodes[::4]), torch.from_numpy(np.stack([fakes, nodes])))
+    # A large graph would stay in one piece under light noise, and several copies of it might not fit in memory.
+    lighter = Noise(max(LIGHT_NOISE.p_e, 1 - graph.num_nodes / max(graph.num_edges, 1)), LIGHT_NOISE.p_n)
+    # The model's code runs on inputs that it was not written for, so any error only means "no".
+    with tolerating(Exception):
+        for noise, count in ((NO_LINKS, 1), (noisy.noise, SHARED_SAMPLES), (lighter, SHARED_SAMPLES)):
+            sample, keys = noisy.with_noise(noise).under(trial), sample_keys(count, rng)
+            parts = sample.around(keys, np.repeat(np.arange(count), len(nodes)), np.tile(nodes, count))
+            scores = sample.scores(model, parts)
+            for index in range(count):
+                rows = np.flatnonzero((parts.samples == index) & (parts.nodes < graph.num_nodes))
+                if not _agree(scores[rows], sample.whole_scores(model, keys[[index]])[parts.nodes[rows]]):
+                    return False
+        return True
+    return False
+
+
+def _strangers(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, Tensor, bool]]:
+    """Rows to add, each with its description and with whether the model may refuse it."""
+    row = graph.rows(rng.integers(graph.num_nodes, size=1))
+    yield "one more node", row, False
+    crowd = max(min(graph.num_nodes, MOST_CROWD_VALUES // graph.num_features), LEAST_CROWD)
+    yield f"{crowd:,} more nodes", row.repeat(crowd, 1), False
+    size = max(*map(abs, graph.feature_range), 1)
+    scales = size * np.repeat(FAR_OUT, 8)[:, None]
+    yield "extreme nodes", row.new_tensor(scales * rng.normal(size=(len(scales), graph.num_features))), True
+
+
+def _agree(scores: Tensor, expected: Tensor) -> bool:
+    size = expected.nan_to_num(0, 0, 0).abs()
+    scale = torch.maximum(size.amax(1, keepdim=True), size.mean())
+    return bool((((scores - expected).abs() <= TOLERANCE * scale) | (scores == expected)).all())

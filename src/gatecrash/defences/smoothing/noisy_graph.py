@@ -1,0 +1,129 @@
+"""Samples of a graph: one in full, or the parts of many that hang together with some nodes."""
+
+import copy
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.adjacency import Adjacency
+from gatecrash.core.arrays import Bools, Ints, distinct, row_blocks
+from gatecrash.core.graph import Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.scratch import joined
+from gatecrash.defences.smoothing.noise import Keys, Noise
+from gatecrash.models.classifier import Classifier
+
+
+class _Side(NamedTuple):
+    """The edges into each node or, unless `receives`, out of it. Their numbers in the graph start at `first`."""
+
+    edges: Adjacency
+    other_ends: Ints
+    first: int
+    receives: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Parts of many samples, side by side as one graph. Row i is `nodes[i]` in the sample `samples[i]`."""
+
+    samples: Ints
+    nodes: Ints
+    edge_index: Tensor
+    edge_numbers: Tensor
+
+
+class NoisyGraph:
+    """A graph under noise. A sample's real edges are the same with and without an injection."""
+
+    def __init__(self, graph: Graph, noise: Noise) -> None:
+        self.graph = graph
+        self.noise = noise
+        self.injection = Injection.empty(graph)
+        self._real = _sides(graph.edge_index, graph.num_nodes, 0, graph.is_symmetric)
+        self._sides = self._real
+
+    def with_noise(self, noise: Noise) -> "NoisyGraph":
+        other = copy.copy(self)
+        other.noise = noise
+        return other
+
+    def under(self, injection: Injection) -> "NoisyGraph":
+        other, fakes = copy.copy(self), injection.num_nodes
+        other.injection = injection
+        other._sides = [
+            side._replace(edges=Adjacency(np.pad(side.edges.pointers, (0, fakes), "edge"), side.edges.neighbours))
+            for side in self._real
+        ]
+        size, first = self.graph.num_nodes + fakes, self.graph.edge_index.shape[1]
+        other._sides += _sides(injection.edge_index, size, first, not injection.directed)
+        return other
+
+    def whole_scores(self, model: Classifier, key: Keys) -> Tensor:
+        """Every real node's logits in one sample, from the model's plain pass."""
+        edges = joined(self.graph.edge_index, self.injection.edge_index, dim=1).numpy()
+        kept = [
+            rows.start + np.flatnonzero(self.noise.keeps(key, *edges[:, rows])) for rows in row_blocks(len(edges.T))
+        ]
+        numbers = np.concatenate(kept)
+        x = joined(self.graph.x, self.injection.features.to(self.graph.x.dtype))
+        return model(x, torch.from_numpy(edges[:, numbers]), torch.from_numpy(numbers))[: self.graph.num_nodes]
+
+    def scores(self, model: Classifier, parts: Parts, features: Tensor | None = None) -> Tensor:
+        """The logits of the parts' rows. `features` stand for the injection's."""
+        real = self.graph.num_nodes
+        x, fake = self.graph.rows(parts.nodes.clip(max=real - 1)), np.flatnonzero(parts.nodes >= real)
+        if len(fake):
+            x[fake] = (self.injection.features if features is None else features)[parts.nodes[fake] - real].to(x.dtype)
+        return model(x, parts.edge_index, parts.edge_numbers)
+
+    def fake_links(self, keys: Keys) -> Bools:
+        """For each sample and fake edge, whether it survives."""
+        return self.noise.keeps(keys[:, None], *self.injection.edges.numpy())
+
+    def around_fakes(self, keys: Keys, hops: int | None = None) -> Parts:
+        """The components that hold a surviving fake edge."""
+        samples, edges = self.fake_links(keys).nonzero()
+        return self.around(keys, samples, self.injection.edges.numpy()[0, edges], hops)
+
+    def around(self, keys: Keys, samples: Ints, nodes: Ints, hops: int | None = None, *, lone: bool = True) -> Parts:
+        """The component of each node in its sample, or the part of it within `hops`.
+
+        Links count in either direction. Without `lone`, nodes that have none are left out.
+        """
+        size = self.graph.num_nodes + self.injection.num_nodes
+        starts = frontier = distinct(samples * size + nodes)
+        behind, found = frontier[:0], [np.empty((3, 0), dtype=np.int64)]
+        for _ in count() if hops is None else range(hops):
+            if not len(frontier):
+                break
+            (sample, node), reached = np.divmod(frontier, size), []
+            for side in self._sides:
+                owner, edges = side.edges.expand(node)
+                kept = self.noise.keeps(keys[sample[owner]], node[owner], side.other_ends[edges])
+                owner, edges = owner[kept], edges[kept]
+                reached.append(sample[owner] * size + side.other_ends[edges])
+                if side.receives:
+                    found.append(np.stack([reached[-1], frontier[owner], side.first + edges]))
+            # A link leads at most one level back, so two levels are all that must be remembered.
+            seen = np.concatenate([behind, frontier])
+            behind, frontier = frontier, np.setdiff1d(distinct(np.concatenate(reached)), seen, assume_unique=True)
+        listed = np.concatenate(found, axis=1)
+        rows = distinct(np.concatenate([listed[:2, listed[0] != listed[1]].ravel(), starts if lone else starts[:0]]))
+        loops = np.flatnonzero(listed[0] == listed[1])
+        listed = np.delete(listed, loops[~np.isin(listed[0, loops], rows)], axis=1)
+        edge_index, numbers = torch.from_numpy(np.searchsorted(rows, listed[:2])), torch.from_numpy(listed[2].copy())
+        return Parts(rows // size, rows % size, edge_index, numbers)
+
+
+def _sides(edge_index: Tensor, size: int, first: int, is_symmetric: bool) -> list[_Side]:
+    senders, receivers = edge_index.numpy()
+    numbers = np.arange(len(senders))
+    sides = [_Side(Adjacency.from_pairs(receivers, numbers, size), senders, first, True)]
+    if not is_symmetric:
+        sides.append(_Side(Adjacency.from_pairs(senders, numbers, size), receivers, first, False))
+    return sides

@@ -1,0 +1,127 @@
+"""A certificate's folder. As in a result's, `certificate.json` comes into place after the files that it names."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.files import check_apart, check_writable, pack_tensors, read_tensors, write_together
+from gatecrash.core.injection import Injection
+from gatecrash.evaluate.certificate import Attempt, Ballots, Certificate, Smoothing
+from gatecrash.evaluate.record import FileName, Record, Setting
+from gatecrash.evaluate.result_files import digest_name, read_record, with_short_lists
+from gatecrash.models.builtin import BuiltinModel
+from gatecrash.models.storage import load_model, pack_model
+
+CERTIFICATE_FILE = "certificate.json"
+CERTIFICATE_FORMAT = 1
+WEIGHTS_FORMAT = 1
+STORED = ("setting", "smoothing", "targets", "base_accuracy", "mlp_accuracy", "min_accuracy", "notes")
+DERIVED = ("nodes", "certified_accuracy", "attacked_accuracy", "smoothed_accuracy", "passed")
+
+VIEWS: dict[str, Callable[[Certificate], bytes]] = {}
+"""The files for people, by name. The package fills this in from `report`, which lies above this layer."""
+
+
+class AttemptRecord(Record):
+    attack: str
+    access: str
+    nodes: int
+    accuracy: float
+    changed: int
+    broken: int
+    file: FileName
+
+
+class CertificateRecord(Record):
+    format: str = "gatecrash-certificate"
+    version: int = CERTIFICATE_FORMAT
+    nodes: int
+    certified_accuracy: float
+    attacked_accuracy: float | None
+    smoothed_accuracy: float
+    base_accuracy: float | None
+    mlp_accuracy: float | None
+    min_accuracy: float | None
+    passed: bool
+    notes: tuple[str, ...]
+    smoothing: Smoothing
+    setting: Setting
+    model_file: FileName | None
+    weights_file: FileName | None
+    attempts: tuple[AttemptRecord, ...]
+    targets: Ballots
+
+    @model_validator(mode="after")
+    def _classes_have_names(self) -> Self:
+        classes = (*self.targets.predictions, *self.targets.alone)
+        if min(classes) < 0 or max(*classes, *self.targets.labels) >= len(self.setting.graph.class_names):
+            raise ValueError("a target has a class that the graph lacks")
+        return self
+
+    @property
+    def files(self) -> set[str]:
+        return set(filter(None, (self.model_file, self.weights_file, *(each.file for each in self.attempts))))
+
+
+def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, bytes]]:
+    """The record of a certificate, and the content of each file that the record names."""
+    files: dict[str, bytes] = {}
+
+    def file_for(stem: str, content: bytes) -> str:
+        files[name := digest_name(f"certificate-{stem}", content)] = content
+        return name
+
+    model, weights = certificate.model, certificate.weights
+    record = CertificateRecord(
+        **{key: getattr(certificate, key) for key in (*STORED, *DERIVED)},
+        model_file=file_for("model", pack_model(model)) if type(model) is BuiltinModel else None,
+        weights_file=file_for("weights", pack_tensors("weights", WEIGHTS_FORMAT, weights, {})) if weights else None,
+        attempts=tuple(
+            AttemptRecord(**vars(each), file=file_for(f"{each.attack}-{each.nodes}", each.injection.pack()))
+            for each in certificate.attempts
+        ),
+    )
+    return record, files
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    for name in (CERTIFICATE_FILE, *VIEWS):
+        check_writable(folder / name, overwrite)
+
+
+def save(certificate: Certificate, folder: Path, overwrite: bool) -> None:
+    check_destination(folder, overwrite)
+    check_apart(folder, certificate.setting.graph.source)
+    record, files = describe(certificate)
+    files[CERTIFICATE_FILE] = with_short_lists(record.model_dump_json(indent=1).encode())
+    files |= {name: view(certificate) for name, view in VIEWS.items()}
+    older: set[str] = set()
+    with suppress(InputError):
+        older = _read(folder).files
+    write_together({folder / name: content for name, content in files.items()})
+    for name in older - set(files):
+        (folder / name).unlink(missing_ok=True)
+
+
+def load_certificate(folder: str | PathLike[str]) -> Certificate:
+    """Read a folder that `Certificate.save` or `gatecrash certify --out` wrote."""
+    folder = Path(folder).parent if Path(folder).name == CERTIFICATE_FILE else Path(folder)
+    record = _read(folder)
+    return Certificate(
+        **{key: getattr(record, key) for key in STORED},
+        attempts=tuple(
+            Attempt(**each.model_dump(exclude={"file"}), injection=Injection.load(folder / each.file))
+            for each in record.attempts
+        ),
+        model=load_model(folder / record.model_file) if record.model_file else None,
+        weights=read_tensors(folder / name, "weights", WEIGHTS_FORMAT)[0] if (name := record.weights_file) else None,
+    )
+
+
+def _read(folder: Path) -> CertificateRecord:
+    return read_record(folder / CERTIFICATE_FILE, CertificateRecord, "certificate", CERTIFICATE_FORMAT)

@@ -1,0 +1,104 @@
+"""A certificate for people: in the terminal, as a page, and as a table of its targets."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from rich.console import Group
+
+from gatecrash.core.graph import UNLABELLED
+from gatecrash.core.spreadsheet import csv_bytes
+from gatecrash.evaluate.certificate import Certificate
+from gatecrash.report import certificate_words as wording
+from gatecrash.report import terminal
+from gatecrash.report.page import Tile, rendered
+from gatecrash.report.words import NOT_MEASURED, count, percent
+
+PAGE_FILE = "certificate.html"
+MOST_STEPS_DRAWN = 200
+MOST_TICKS = 7
+TICK_STEPS = [digit * 10**power for power in range(12) for digit in (1, 2, 5)]
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Points are percentages from the left and from the top. `marker` is where the threat's own budget lies."""
+
+    certified: list[tuple[Point, Point]]
+    attacked: list[Point]
+    ticks: list[tuple[float, int]]
+    marker: float
+
+
+def summary(certificate: Certificate) -> Group:
+    sheet, gate = wording.by_budget(certificate), wording.gate(certificate)
+    sentences = [
+        (wording.headline(certificate), "bold"),
+        (wording.promise(certificate), ""),
+        (wording.against_mlp(certificate), "bold"),
+        *((line, "") for line in wording.details(certificate)),
+        (gate, "green" if certificate.passed else "bold red"),
+    ]
+    return Group(
+        terminal.facts(wording.facts(certificate)),
+        terminal.table(sheet.headers, sheet.rows, sheet.left, sheet.bold),
+        terminal.paragraphs(sentences),
+    )
+
+
+def page(certificate: Certificate) -> bytes:
+    command = shlex.join(certificate.setting.command or ())
+    values = {"certificate": certificate, "setting": certificate.setting, "wording": wording, "command": command}
+    return rendered("certificate.html.jinja", **values, tiles=_tiles(certificate), chart=_chart(certificate)).encode()
+
+
+def targets(certificate: Certificate) -> bytes:
+    ballots, names = certificate.targets, certificate.setting.graph.class_names
+    columns = {
+        "id": ballots.ids,
+        "label": [None if label == UNLABELLED else names[label] for label in ballots.labels],
+        "prediction": [names[number] for number in ballots.predictions],
+        "abstains": [int(nodes < 0) for nodes in ballots.certified_nodes],
+        "certified_fake_nodes": [None if nodes < 0 else nodes for nodes in ballots.certified_nodes],
+        "votes": ballots.votes,
+        "runner_up_votes": ballots.runner_up_votes,
+        "prediction_without_links": [names[number] for number in ballots.alone],
+    }
+    return csv_bytes(list(columns), zip(*columns.values(), strict=True))
+
+
+VIEWS: dict[str, Callable[[Certificate], bytes]] = {PAGE_FILE: page, "certificate.csv": targets}
+
+
+def _tiles(certificate: Certificate) -> list[Tile]:
+    fakes, median = count(certificate.nodes, "fake node"), wording.median_nodes(certificate)
+    attacked = "the lowest that was reached" if certificate.attempts else "no attack was run"
+    return [
+        Tile("Certified", percent(certificate.certified_accuracy), f"against {fakes}"),
+        Tile("Attacked", percent(certificate.attacked_accuracy), attacked, is_damage=True),
+        Tile("MLP", percent(certificate.mlp_accuracy), "which ignores the graph"),
+        Tile("Certified fake nodes", NOT_MEASURED if median is None else f"{median:,}", "for the median target"),
+    ]
+
+
+def _chart(certificate: Certificate) -> Chart:
+    stages, widest = sorted({0, *(each.nodes for each in certificate.attempts)}), wording.budgets(certificate)[-1]
+
+    def point(nodes: int, share: float) -> Point:
+        return 100 * nodes / widest, 100 - 100 * share
+
+    # Each step lies at the value of its right end, so the line is never above what is certified.
+    ends = np.unique(np.linspace(0, widest, MOST_STEPS_DRAWN + 1).round().astype(int)).tolist()
+    corners = [point(0, certificate.certified_at(0))]
+    corners += [point(nodes, certificate.certified_at(end)) for start, end in pairwise(ends) for nodes in (start, end)]
+    step = next(step for step in TICK_STEPS if widest / step < MOST_TICKS)
+    return Chart(
+        [(start, end) for start, end in pairwise(corners) if start != end],
+        [point(nodes, certificate.attacked_at(nodes)) for nodes in stages] if certificate.attempts else [],
+        [(100 * nodes / widest, nodes) for nodes in range(0, widest + 1, step)],
+        100 * certificate.nodes / widest,
+    )

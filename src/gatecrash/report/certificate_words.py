@@ -1,0 +1,149 @@
+"""A certificate in sentences and tables, for the terminal and the page alike."""
+
+from collections import Counter
+from statistics import median_low
+
+from gatecrash.core.graph import UNLABELLED
+from gatecrash.evaluate.certificate import Certificate
+from gatecrash.report import words
+from gatecrash.report.tables import Sheet
+from gatecrash.report.words import count, percent
+
+MOST_CLASSES_LISTED = 12
+
+
+def measure(certificate: Certificate) -> str:
+    return "accuracy" if certificate.has_labels else "share of unchanged predictions"
+
+
+def facts(certificate: Certificate) -> dict[str, str]:
+    setting, smoothing = certificate.setting, certificate.smoothing
+    unlabelled = certificate.targets.labels.count(UNLABELLED)
+    rows = {
+        "Graph": words.graph_in_words(setting.graph),
+        "Model": words.model_in_words(setting)
+        + (", trained under the noise" if smoothing.trained_under_noise else ", as it was given"),
+        "Noise": f"{count(smoothing.samples, 'sample')}; each deletes a link with the chance {smoothing.p_e:g}, "
+        f"and all of a node's links with the chance {smoothing.p_n:g}",
+        "Targets": count(len(setting.goal.targets), "node") + f" ({unlabelled:,} without a label)" * bool(unlabelled),
+    }
+    return rows | ({"Attacks": words.threat_in_words(setting.threat)} if certificate.attempts else {})
+
+
+def headline(certificate: Certificate) -> str:
+    return (
+        f"Against {count(certificate.nodes, 'fake node')}, the smoothed model's {measure(certificate)} is at least "
+        f"{certificate.certified_accuracy:.1%}"
+        + (f" (clean: {certificate.smoothed_accuracy:.1%})." if certificate.has_labels else ".")
+    )
+
+
+def promise(certificate: Certificate) -> str:
+    return (
+        f"That holds for any features and partners, if no fake node has more than "
+        f"{count(certificate.setting.threat.max_degree or 0, 'edge')}. With "
+        f"{100 * (1 - certificate.smoothing.alpha):.12g}% confidence, every target's certificate holds at once."
+    )
+
+
+def against_mlp(certificate: Certificate) -> str | None:
+    if (mlp := certificate.mlp_accuracy) is None:
+        return None
+    reference = f"an MLP, which no fake node can affect, has an accuracy of {mlp:.1%}"
+    if mlp >= certificate.smoothed_accuracy:
+        return f"Ignoring the graph does {'better' if mlp > certificate.smoothed_accuracy else 'as well'}: {reference}."
+    ends = sorted(set(certificate.targets.certified_nodes))
+    last = max((nodes for nodes in ends if nodes > 0 and certificate.certified_at(nodes) > mlp), default=0)
+    if not last:
+        return f"Ignoring the graph guarantees as much or more against any number of fake nodes: {reference}."
+    if last < certificate.nodes:
+        return f"Ignoring the graph guarantees as much or more beyond {count(last, 'fake node')}: {reference}."
+    return f"The certificate beats ignoring the graph up to {count(last, 'fake node')}: {reference}."
+
+
+def details(certificate: Certificate) -> list[str]:
+    targets, setting = certificate.targets, certificate.setting
+    moved = sum(voted != alone for voted, alone in zip(targets.predictions, targets.alone, strict=True))
+    lines = [
+        f"Links decide {moved:,} of the smoothed model's {count(len(targets.ids), 'prediction')}."
+        if moved
+        else "The smoothed model itself makes no use of the graph: it predicts what the model does without any links."
+    ]
+    if not moved and certificate.smoothing.p_n > 0.5:
+        lines[0] += " With p_n above 0.5, a node is alone in most samples."
+    if (median := median_nodes(certificate)) is not None:
+        most = max(targets.certified_nodes)
+        lines.insert(
+            0, f"The median target is certified against {count(median, 'fake node')}, and none beyond {most:,}."
+        )
+    if certificate.base_accuracy is not None:
+        lines.append(f"Without smoothing, and with no guarantee, the model has {certificate.base_accuracy:.1%}.")
+    if (rare := setting.positive_class) is not None and rare in targets.labels:
+        lines.append(
+            f"The certified recall of {words.class_in_words(setting, rare)} is "
+            f"{certificate.certified_at(certificate.nodes, rare):.1%}."
+        )
+    if abstentions := int((certificate.certified_nodes < 0).sum()):
+        lines.append(f"It abstains on {count(abstentions, 'target')}, and no abstention counts as certified.")
+    if broken := max((each.broken for each in certificate.attempts), default=0):
+        lines.append(
+            f"An attack changed the votes of {count(broken, 'certified target')}. Unless that is sampling error, "
+            "the model is not local: do not rely on this certificate."
+        )
+    return [*lines, *certificate.notes]
+
+
+def gate(certificate: Certificate) -> str | None:
+    least, certified = certificate.min_accuracy, certificate.certified_accuracy
+    if least is None:
+        return None
+    digits = 1 if certificate.passed or percent(certified) != percent(least) else 4
+    return (
+        f"Gate {'passed' if certificate.passed else 'failed'}: certified accuracy against "
+        f"{count(certificate.nodes, 'fake node')} must be at least {least:.{digits}%}, and is {certified:.{digits}%}."
+    )
+
+
+def budgets(certificate: Certificate) -> list[int]:
+    """The numbers of fake nodes that were attacked with, the median certificate, and the first past them all."""
+    attacked, end = (each.nodes for each in certificate.attempts), max(certificate.targets.certified_nodes) + 1
+    return sorted({0, certificate.nodes, *attacked, median_nodes(certificate) or 0, end})
+
+
+def median_nodes(certificate: Certificate) -> int | None:
+    """The middle one of the certified numbers of fake nodes, without abstentions."""
+    decided = [nodes for nodes in certificate.targets.certified_nodes if nodes >= 0]
+    return median_low(decided) if decided else None
+
+
+def by_budget(certificate: Certificate) -> Sheet:
+    attacks, stages = list(dict.fromkeys(each.attack for each in certificate.attempts)), budgets(certificate)
+    reached = {(each.attack, each.nodes): each.accuracy for each in certificate.attempts}
+    tried = {0, *(each.nodes for each in certificate.attempts)}
+    headers = ["Fake nodes", "Certified", *["Attacked"] * bool(attacks), *(f"by {name}" for name in attacks)]
+    rows = [
+        [
+            f"{nodes:,}",
+            percent(certificate.certified_at(nodes)),
+            *[percent(certificate.attacked_at(nodes) if nodes in tried else None)] * bool(attacks),
+            *(percent(reached.get((name, nodes))) for name in attacks),
+        ]
+        for nodes in stages
+    ]
+    return Sheet(headers, rows, left=0, bold=stages.index(certificate.nodes))
+
+
+def by_class(certificate: Certificate) -> Sheet:
+    """The classes that are least certified. Without labels, a target's class is its prediction."""
+    sizes = Counter(certificate.targets.labels if certificate.has_labels else certificate.targets.predictions)
+    shares = {number: certificate.certified_at(certificate.nodes, number) for number in sizes if number != UNLABELLED}
+    rows = [
+        [
+            certificate.setting.graph.class_names[number],
+            f"{sizes[number]:,}",
+            percent(certificate.certified_at(0, number)),
+            percent(shares[number]),
+        ]
+        for number in sorted(shares, key=lambda number: (shares[number], number))[:MOST_CLASSES_LISTED]
+    ]
+    return Sheet(["Class", "Targets", "No fake nodes", count(certificate.nodes, "fake node")], rows)

@@ -1,0 +1,70 @@
+"""Which models are refused, and that shared passes count the votes of plain ones."""
+
+import numpy as np
+import pytest
+import torch
+from support import CLASSES, FEATURES, Pooling, UserStyle, awkward_graph, builtin, random_injection, randomised
+from torch import nn
+from torch_geometric.nn import GCNConv
+
+from gatecrash import InputError
+from gatecrash.defences.smoothing import voting
+from gatecrash.defences.smoothing.noise import Noise, sample_keys
+from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
+from gatecrash.models.builtin import LAYERS
+from gatecrash.models.classifier import as_classifier
+
+GRAPH = awkward_graph(0)
+TARGETS = np.arange(0, GRAPH.num_nodes, 2)
+
+
+class Then(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.conv, self.step = GCNConv(FEATURES, CLASSES), step
+
+    def forward(self, x, edge_index):
+        return self.step(self.conv(x, edge_index), edge_index)
+
+
+def voter_of(make, samples=12):
+    model = as_classifier(randomised(make, 0), GRAPH)
+    keys = sample_keys(samples, np.random.default_rng(0))
+    return voting.smoothed(model, NoisyGraph(GRAPH, Noise(0.3, 0.2)), TARGETS, keys)
+
+
+NOT_LOCAL = {
+    "nlgcn": lambda: builtin("nlgcn"),
+    "pooling": Pooling,
+    "batch statistics": lambda: Then(lambda h, _: nn.functional.batch_norm(h, None, None, training=True)),
+    "global attention": lambda: Then(lambda h, _: h + (h @ h.T).softmax(1) @ h),
+    "the node count": lambda: Then(lambda h, _: h + torch.arange(CLASSES) * (len(h) > 500)),
+    "a rare maximum": lambda: Then(lambda h, _: h + (h.amax(0) - 1000).relu()),
+    "only once edges are deleted": lambda: Then(lambda h, edges: h + h.mean(0) * (edges.shape[1] < 70)),
+}
+
+
+@pytest.mark.parametrize("make", NOT_LOCAL.values(), ids=NOT_LOCAL)
+def test_a_model_that_unlinked_nodes_can_sway_is_refused(make):
+    with pytest.raises(InputError, match="not local"):
+        voter_of(make)
+
+
+@pytest.mark.parametrize("kind", [*sorted(set(LAYERS) - {"nlgcn"}), "a user's"])
+def test_shared_passes_give_the_votes_of_plain_ones(kind, monkeypatch):
+    monkeypatch.setattr(voting, "PROGRESS_STEPS", 1)
+    shared = voter_of(lambda: builtin(kind) if kind in LAYERS else UserStyle())
+    plain = voting.PlainPasses(shared.model, shared.noisy, TARGETS, shared.keys)
+    injection = random_injection(GRAPH, 0, fakes=5, edges=25, directed=len(kind) % 2 == 1)
+    assert shared.way == "shared"
+    assert (shared.votes == plain.votes).all()
+    assert (shared.votes_under(injection) == plain.votes_under(injection)).all()
+    assert (plain.votes_under(injection) != plain.votes).any() or kind == "mlp"
+
+
+def test_a_model_that_reads_the_edge_count_is_certified_by_plain_passes():
+    assert voter_of(lambda: Then(lambda h, edges: h + torch.arange(CLASSES) * edges.shape[1] / 100)).way == "plain"
+
+
+def test_a_random_model_never_shares_passes():
+    assert voter_of(lambda: Then(lambda h, _: h + torch.rand_like(h)), samples=1).way == "plain"
