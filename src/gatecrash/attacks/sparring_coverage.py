@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.attacks.likeness import Alike, homophily_levels
 from gatecrash.attacks.losses import soft_failures
 from gatecrash.attacks.sparring_wiring import VACANT, Cover
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.devices import current_device
+from gatecrash.core.domains import Domain
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.metrics.margins import typical_margin
@@ -19,8 +21,10 @@ from gatecrash.models.batches import Examples, Wire
 
 LINKS_PER_EXAMPLE = (0.25, 4.0)
 SHARE_RESTARTED = 0.1
+SHARE_ALIKE = 0.6
 STEPS = 3
 LEAST_STEP, MOST_STEP = 0.05, 0.5
+ALIKE_STEP_FACTOR = 0.3
 MOMENTUM = 0.6
 TEMPERATURE = 0.12
 AIMING = 1.0
@@ -31,7 +35,8 @@ class SparringCoverage:
 
     So a few steps a call keep up with the model. Some fake nodes start afresh each time, with a step size of their
     own: from faint noise, a real row of the class that they push, their partners' rows, or any allowed row. Otherwise
-    the model could learn to answer only one sort of row, or to hide its gradient from it.
+    the model could learn to answer only one sort of row, or to hide its gradient from it. Most fake nodes are also kept
+    alike to their partners, which is what gets past a model that has learnt to ignore odd rows.
 
     Args:
         budget: The threat, on the graph that the model learns on.
@@ -53,6 +58,7 @@ class SparringCoverage:
         is_first = self._cover is None
         if is_first:
             self._allot(len(nodes), clean.shape[1])
+            self._levels = homophily_levels(graph)
         if self._cover is None or self._cover.examples.nodes is not nodes:
             self._cover = Cover(examples, self._budget, self._classes[self._owners])
         cover = self._cover
@@ -66,7 +72,12 @@ class SparringCoverage:
         edges = torch.from_numpy(np.stack([graph.num_nodes + fakes, partners]))
         injection = Injection(self._position, edges, self._budget.directed)
         load = cover.load(clean.shape[1]) * (1 - truth)
-        rows = self._tune(wire(injection), truth.to(current_device()), load.to(current_device()), unit)
+        alike = Injection(injection.features, edges[:, self._is_alike[fakes]])
+        domain = self._budget.domain
+        domain = domain if domain.is_fixed else Alike.of(domain, graph, alike, max(rng.choice(self._levels, 2)))
+        rows = self._tune(
+            domain.on(current_device()), wire(injection), truth.to(current_device()), load.to(current_device()), unit
+        )
         return injection.with_features(rows.clone())
 
     def _allot(self, examples: int, classes: int) -> None:
@@ -76,12 +87,15 @@ class SparringCoverage:
         fakes = max(math.ceil(links / min(math.ceil(budget.edges / budget.nodes), budget.links_per_fake)), classes)
         self._classes, self._owners = np.arange(fakes) % classes, np.arange(max(links, fakes)) % fakes
         self._position = self._domain.lower.repeat(fakes, 1)
+        self._is_alike = np.zeros(fakes, dtype=bool)
         self._gain, self._sizes = torch.zeros_like(self._position), self._position.new_zeros(fakes, 1)
 
     def _restart(self, chosen: Ints, examples: Examples, fakes: Ints, partners: Ints, rng: np.random.Generator) -> None:
         graph, nodes = examples
         rows, labels = noisy_start(self._budget.domain, len(chosen), rng), graph.y[nodes].numpy()
-        for row, fake, way in zip(rows, chosen, rng.integers(4, size=len(chosen)), strict=True):
+        is_alike = self._is_alike[chosen] = rng.random(len(chosen)) < SHARE_ALIKE
+        ways = np.where(is_alike, 1, rng.integers(4, size=len(chosen)))
+        for row, fake, way in zip(rows, chosen, ways, strict=True):
             own, of_class = partners[fakes == fake], nodes[labels == self._classes[fake]]
             if way == 1 and len(of_class):
                 row.copy_(graph.rows(rng.choice(of_class, 1))[0])
@@ -92,12 +106,14 @@ class SparringCoverage:
             elif way == 3:
                 row.copy_(self._budget.domain.sample(1, rng)[0])
         sizes = np.exp(rng.uniform(math.log(LEAST_STEP), math.log(MOST_STEP), size=(len(chosen), 1)))
+        sizes[is_alike] *= ALIKE_STEP_FACTOR
         self._position[chosen] = self._domain.clamp_(rows.to(self._position))
         self._gain[chosen], self._sizes[chosen] = 0, torch.from_numpy(sizes).to(self._sizes)
 
-    def _tune(self, scores: Callable[[Tensor], Tensor], truth: Tensor, load: Tensor, unit: float) -> Tensor:
+    def _tune(
+        self, domain: Domain, scores: Callable[[Tensor], Tensor], truth: Tensor, load: Tensor, unit: float
+    ) -> Tensor:
         """Sign steps with momentum."""
-        domain = self._domain
         rows = domain.project(self._position, self._gain if self._gain.any() else None)
         for _ in range(1 if domain.is_fixed else STEPS):
             rows = rows.detach().clone().requires_grad_()

@@ -40,9 +40,7 @@ def harden(
     max_clean_drop: Annotated[
         float, Option(help="The clean accuracy that the choice may cost, as a fraction.")
     ] = MAX_CLEAN_DROP,
-    epochs: Annotated[
-        int | None, Option(help="Of each training.", show_default="200, then 100 against coverage")
-    ] = None,
+    epochs: Annotated[int | None, Option(help="Of each training.", show_default="200")] = None,
     nodes: threat_options.Nodes = None,
     edges: threat_options.Edges = None,
     max_degree: options.MaxDegree = None,

@@ -28,7 +28,6 @@ from gatecrash.models.training import THIN_DECAY, Recipe, fit
 
 Model = TypeVar("Model", bound=nn.Module)
 
-EPOCHS = 100
 TEACHER = "appnp"
 
 
@@ -53,7 +52,7 @@ def train_adversarially(
         graph: A built-in model is trained on samples of a large one. Any other model is refused there.
         threat: What the attacker may add. By default `Threat()`.
         seed: The same seed gives the same weights on the CPU.
-        epochs: By default 100.
+        epochs: By default 200.
         learning_rate: That of Adam. It falls to zero over the last third.
         threshold: With two classes, the probability of class 1 above which a node will be taken for it.
         role: Names the seed's stream.
@@ -62,7 +61,7 @@ def train_adversarially(
     graph, threat, rng = as_graph(graph), checked_threat(threat), stream(seed, role, "coverage")
     if not (isinstance(learning_rate, Real) and 0 < learning_rate < math.inf):
         raise InputError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
-    recipe = Recipe(EPOCHS if epochs is None else epochs, learning_rate)
+    recipe = Recipe(Recipe.epochs if epochs is None else epochs, learning_rate)
     builtin = model if type(model) is BuiltinModel else None
     if builtin is None and is_large(graph):
         raise InputError(

@@ -49,7 +49,7 @@ def harden(
         candidates: Names. By default a set of defences. `gcn`, `mlp` and your own model are always among them.
         max_clean_drop: How far the choice's clean accuracy on the validation nodes may be below the reference's, which
             is the better of `gcn` and your own model. 0.03 is three points.
-        epochs: Of each training. By default those of `train` and `train_adversarially`.
+        epochs: Of each training. By default 200.
         threshold: For your own model, with two classes: the probability of class 1 above which a node is taken for it.
         seed: The same seed gives the same accuracies and the same model on the CPU.
         device: Where steps run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
