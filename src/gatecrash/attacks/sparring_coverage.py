@@ -72,9 +72,8 @@ class SparringCoverage:
         edges = torch.from_numpy(np.stack([graph.num_nodes + fakes, partners]))
         injection = Injection(self._position, edges, self._budget.directed)
         load = cover.load(clean.shape[1]) * (1 - truth)
-        alike = Injection(injection.features, edges[:, self._is_alike[fakes]])
-        domain = self._budget.domain
-        domain = domain if domain.is_fixed else Alike.of(domain, graph, alike, max(rng.choice(self._levels, 2)))
+        domain, alike, level = self._budget.domain, self._is_alike[fakes], max(rng.choice(self._levels, 2))
+        domain = domain if domain.is_fixed else Alike.of(domain, graph, fakes[alike], partners[alike], level)
         rows = self._tune(
             domain.on(current_device()), wire(injection), truth.to(current_device()), load.to(current_device()), unit
         )
