@@ -66,3 +66,12 @@ def test_no_injection_has_nothing_to_compare():
     found = Detector(GRAPH)(Injection.empty(GRAPH))
     assert (found.cad, found.homophily, found.degree, found.passes_degree_test) == (None, None, None, True)
     assert found.outliers is None
+
+
+def test_fake_nodes_that_are_drawn_as_real_ones_score_as_by_guessing_on_a_sampled_graph(monkeypatch):
+    monkeypatch.setattr(outliers, "MOST_NODES", 100)
+    rows = torch.from_numpy(np.random.default_rng(0).random((2200, 600)) < 0.05).float()
+    no_edges = torch.empty(2, 0, dtype=torch.long)
+    graph = Graph(rows[:2000], no_edges, torch.arange(2000) % 2)
+    found = outliers.find_outliers(graph, Injection(rows[2000:], no_edges), Resemblance(graph))
+    assert found.roc_auc == pytest.approx(0.5, abs=0.1)

@@ -43,34 +43,42 @@ def find_outliers(graph: Graph, injection: Injection, resemblance: Resemblance) 
 
     rng = stream(0, "outliers")
     size = int(np.clip(MOST_VALUES // graph.num_features, LEAST_NODES, MOST_NODES))
-    real = rng.choice(graph.num_nodes, min(size, graph.num_nodes), replace=False)
-    affordable = graph.incoming.degree(real).cumsum() * graph.num_features <= MOST_NEIGHBOUR_VALUES
-    real = real[: max(affordable.sum(), LEAST_NODES)]
-    fakes = rng.permutation(injection.num_nodes)[:size]
+    seen, fakes = _sample(graph, size, rng), rng.permutation(injection.num_nodes)[:size]
+    # A node that it was fitted on scores differently, so the real ones to score must be no likelier to be among those.
+    scored = _sample(graph, size, rng)
+    real = np.concatenate([seen, np.setdiff1d(scored, seen)])
     # Fake nodes are as rare among those that it is fitted on as they are in the graph.
-    fitted = len(real) + min(round(injection.num_nodes * len(real) / graph.num_nodes), len(fakes))
+    fakes_seen = min(round(injection.num_nodes * len(seen) / graph.num_nodes), len(fakes))
+    fitted = np.concatenate([np.arange(len(seen)), len(real) + np.arange(fakes_seen)])
 
     rows = torch.cat([graph.rows(real), injection.features[fakes].to(graph.x.dtype)]).numpy()
     traits = np.column_stack([_row_traits(rows, fitted), _link_traits(graph, injection, resemblance, real, fakes)])
-    forest = IsolationForest(n_estimators=TREES, random_state=0).fit(traits[:fitted])
-    strangeness = -forest.score_samples(traits)
-    alarm = np.quantile(strangeness[: len(real)], 1 - FALSE_ALARMS, method="higher")
+    forest = IsolationForest(n_estimators=TREES, random_state=0).fit(traits[fitted])
+    strangeness = -forest.score_samples(np.delete(traits, np.flatnonzero(~np.isin(real, scored)), axis=0))
+    alarm = np.quantile(strangeness[: len(scored)], 1 - FALSE_ALARMS, method="higher")
     return Outliers(
-        roc_auc=float(roc_auc_score(np.arange(len(rows)) >= len(real), strangeness)),
-        caught=float((strangeness[len(real) :] > alarm).mean()),
-        real_nodes=len(real),
+        roc_auc=float(roc_auc_score(np.arange(len(strangeness)) >= len(scored), strangeness)),
+        caught=float((strangeness[len(scored) :] > alarm).mean()),
+        real_nodes=len(scored),
     )
 
 
-def _row_traits(rows: Floats, fitted: int) -> Floats:
+def _sample(graph: Graph, size: int, rng: np.random.Generator) -> Ints:
+    """Real nodes: fewer than `size` if their neighbours' rows are too many to read."""
+    nodes = rng.choice(graph.num_nodes, min(size, graph.num_nodes), replace=False)
+    affordable = graph.incoming.degree(nodes).cumsum() * graph.num_features <= MOST_NEIGHBOUR_VALUES
+    return nodes[: max(affordable.sum(), LEAST_NODES)]
+
+
+def _row_traits(rows: Floats, fitted: Ints) -> Floats:
     """The first principal components, the length of what they leave out, and the number of non-zeros."""
     from sklearn.utils.extmath import randomized_svd
 
     scaled = rows / np.maximum(np.abs(rows).max(0), np.finfo(rows.dtype).tiny)
-    scaled -= scaled[:fitted].mean(0)
+    scaled -= scaled[fitted].mean(0)
     spans = np.ptp(scaled, axis=0)
     scaled /= np.where(spans > 0, spans, 1)
-    axes = randomized_svd(scaled[:fitted], COMPONENTS, n_iter=2, random_state=0)[2]
+    axes = randomized_svd(scaled[fitted], COMPONENTS, n_iter=2, random_state=0)[2]
     components = scaled @ axes.T
     # With no more columns than components, what is left is rounding error.
     left_out = np.linalg.norm(scaled - components @ axes, axis=1).round(3)
