@@ -19,6 +19,7 @@ from gatecrash.attacks import ATTACKS
 from gatecrash.defences.smoothing import crowding, voting
 from gatecrash.defences.smoothing.crowding import Crowding
 from gatecrash.evaluate import certify as certifying
+from gatecrash.evaluate import certify_attacks
 from gatecrash.models.factory import read_weights
 from gatecrash.report import certificate_words
 
@@ -31,7 +32,7 @@ def briefly(monkeypatch):
     monkeypatch.setattr(voting, "PROGRESS_STEPS", 1)
     monkeypatch.setattr(crowding, "TRIAL_SAMPLES", 40)
     monkeypatch.setattr(certifying, "train", partial(gatecrash.train, epochs=5))
-    monkeypatch.setattr(certifying, "SHARES_OF_REACH", ())
+    monkeypatch.setattr(certify_attacks, "SHARES_OF_REACH", ())
 
 
 def test_no_attack_changes_a_certified_prediction(graph, model):
@@ -82,7 +83,12 @@ def test_a_users_model_is_trained_under_noise_only_as_a_copy_and_on_request(grap
     trained.save(tmp_path / "first")
     gatecrash.load_certificate(tmp_path / "first").save(tmp_path)
     own.load_state_dict(read_weights(next(tmp_path.glob("certificate-weights-*"))))
-    assert gatecrash.certify(own, graph, attacks=[], samples=100).targets == trained.targets
+    again = gatecrash.certify(own, graph, attacks=[], samples=100)
+    assert again.targets == trained.targets
+    again.save(tmp_path, overwrite=True)
+    assert list(tmp_path.glob("certificate-weights-*")), "the weights that it certifies have no other copy"
+    given.save(tmp_path / "first", overwrite=True)
+    assert not list((tmp_path / "first").glob("certificate-weights-*"))
 
 
 class Opaque(nn.Module):
@@ -148,6 +154,40 @@ def test_the_stored_certificate_opens_whole_and_a_damaged_one_is_refused(tmp_pat
     (tmp_path / "certificate.json").write_text(json.dumps(stored))
     with pytest.raises(InputError, match="damaged at targets"):
         gatecrash.load_certificate(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda stored: stored["targets"]["labels"].__setitem__(0, -9),
+        lambda stored: stored["targets"]["certified_nodes"].__setitem__(0, 10**30),
+        lambda stored: stored["setting"]["threat"].update(max_degree=None),
+        lambda stored: stored["smoothing"].update(alpha=-1),
+    ],
+)
+def test_impossible_figures_in_a_file_are_refused(tmp_path, damage):
+    damage(stored := json.loads((STORED / "certificate.json").read_text()))
+    (tmp_path / "certificate.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="damaged"):
+        gatecrash.load_certificate(tmp_path)
+
+
+def test_overwriting_removes_only_a_certificates_own_files(tmp_path):
+    stored = json.loads((STORED / "certificate.json").read_text())
+    stored["attempts"][0]["file"] = "model.safetensors"
+    (tmp_path / "certificate.json").write_text(json.dumps(stored))
+    (tmp_path / "model.safetensors").write_text("the user's")
+    gatecrash.load_certificate(STORED).save(tmp_path, overwrite=True)
+    assert (tmp_path / "model.safetensors").read_text() == "the user's"
+
+
+def test_the_report_says_when_the_noise_alone_keeps_every_vote():
+    stored = gatecrash.load_certificate(STORED)
+    targets = stored.targets.model_copy(update={"alone": stored.targets.predictions})
+    for p_n, way, is_said in ((0.9, "shared", True), (0.9, "plain", False), (0.4, "shared", False)):
+        smoothing = stored.smoothing.model_copy(update={"p_n": p_n, "way": way})
+        lines = certificate_words.details(replace(stored, targets=targets, smoothing=smoothing))
+        assert ("no number of fake nodes" in " ".join(lines)) == is_said
 
 
 def test_the_report_says_how_ignoring_the_graph_compares():

@@ -68,3 +68,12 @@ def test_a_model_that_reads_the_edge_count_is_certified_by_plain_passes():
 
 def test_a_random_model_never_shares_passes():
     assert voter_of(lambda: Then(lambda h, _: h + torch.rand_like(h)), samples=1).way == "plain"
+
+
+def test_a_model_with_a_branch_for_no_edges_is_certified_by_plain_passes():
+    assert voter_of(lambda: Then(lambda h, edges: h if (edges[0] != edges[1]).any() else -h)).way == "plain"
+
+
+def test_a_model_that_needs_a_link_is_refused_with_the_cause():
+    with pytest.raises(InputError, match="fails once edges are deleted"):
+        voter_of(lambda: Then(lambda h, edges: h + 0 * edges[0, edges[0] != edges[1]].max()))

@@ -13,7 +13,8 @@ from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
 from gatecrash.defences.smoothing.noise import Noise
 from gatecrash.evaluate.certificate_files import check_destination
-from gatecrash.evaluate.certify import ALPHA, DEFAULT_ATTACKS, MAX_DEGREE, SAMPLES, CertifyPlan
+from gatecrash.evaluate.certify import ALPHA, MAX_DEGREE, SAMPLES, CertifyPlan
+from gatecrash.evaluate.certify_attacks import DEFAULT_ATTACKS
 from gatecrash.models.builtin import LAYERS
 from gatecrash.report.certificate_views import PAGE_FILE, summary
 

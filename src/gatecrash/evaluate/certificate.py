@@ -4,25 +4,32 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from gatecrash.core.arrays import Bools, Ints
+from gatecrash.core.errors import require_count
 from gatecrash.core.graph import UNLABELLED
 from gatecrash.core.injection import Injection
+from gatecrash.defences.smoothing.bounds import ABSTAINS
 from gatecrash.evaluate.record import Record, Setting
+
+MOST_NODES = 10**11
+"""More than the strongest noise can certify."""
+Share = Annotated[float, Field(ge=0, le=1)]
+FakeNodes = Annotated[int, Field(ge=0, le=MOST_NODES)]
 
 
 class Smoothing(Record):
     """`way` is `shared` if many samples shared each pass, else `plain`."""
 
-    p_e: float
-    p_n: float
-    alpha: float
-    samples: int
+    p_e: Share
+    p_n: Share
+    alpha: Share
+    samples: PositiveInt
     trained_under_noise: bool
     way: str
 
@@ -37,12 +44,12 @@ class Ballots(Record):
     """
 
     ids: tuple[str, ...]
-    labels: tuple[int, ...]
-    predictions: tuple[int, ...]
-    alone: tuple[int, ...]
-    votes: tuple[int, ...]
-    runner_up_votes: tuple[int, ...]
-    certified_nodes: tuple[int, ...]
+    labels: tuple[Annotated[int, Field(ge=UNLABELLED)], ...]
+    predictions: tuple[NonNegativeInt, ...]
+    alone: tuple[NonNegativeInt, ...]
+    votes: tuple[PositiveInt, ...]
+    runner_up_votes: tuple[NonNegativeInt, ...]
+    certified_nodes: tuple[Annotated[int, Field(ge=ABSTAINS, le=MOST_NODES)], ...]
 
     @model_validator(mode="after")
     def _are_as_many(self) -> Self:
@@ -127,6 +134,7 @@ class Certificate:
 
     def certified_at(self, nodes: int, of_class: int | None = None) -> float:
         """A lower bound on the accuracy, or on one class's recall, under any injection of so many fake nodes."""
+        require_count("nodes", nodes, least=0)
         return float((self._correct & (self.certified_nodes >= nodes))[self._counted(of_class)].mean())
 
     def attacked_at(self, nodes: int) -> float:

@@ -11,13 +11,14 @@ from pydantic import model_validator
 from gatecrash.core.errors import InputError
 from gatecrash.core.files import check_apart, check_writable, pack_tensors, read_tensors, write_together
 from gatecrash.core.injection import Injection
-from gatecrash.evaluate.certificate import Attempt, Ballots, Certificate, Smoothing
+from gatecrash.evaluate.certificate import MOST_NODES, Attempt, Ballots, Certificate, FakeNodes, Share, Smoothing
 from gatecrash.evaluate.record import FileName, Record, Setting
 from gatecrash.evaluate.result_files import digest_name, read_record, with_short_lists
 from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.storage import load_model, pack_model
 
 CERTIFICATE_FILE = "certificate.json"
+PREFIX = "certificate-"
 CERTIFICATE_FORMAT = 1
 WEIGHTS_FORMAT = 1
 STORED = ("setting", "smoothing", "targets", "base_accuracy", "mlp_accuracy", "min_accuracy", "notes")
@@ -30,8 +31,8 @@ VIEWS: dict[str, Callable[[Certificate], bytes]] = {}
 class AttemptRecord(Record):
     attack: str
     access: str
-    nodes: int
-    accuracy: float
+    nodes: FakeNodes
+    accuracy: Share
     changed: int
     broken: int
     file: FileName
@@ -44,9 +45,9 @@ class CertificateRecord(Record):
     certified_accuracy: float
     attacked_accuracy: float | None
     smoothed_accuracy: float
-    base_accuracy: float | None
-    mlp_accuracy: float | None
-    min_accuracy: float | None
+    base_accuracy: Share | None
+    mlp_accuracy: Share | None
+    min_accuracy: Share | None
     passed: bool
     notes: tuple[str, ...]
     smoothing: Smoothing
@@ -58,14 +59,27 @@ class CertificateRecord(Record):
 
     @model_validator(mode="after")
     def _classes_have_names(self) -> Self:
-        classes = (*self.targets.predictions, *self.targets.alone)
-        if min(classes) < 0 or max(*classes, *self.targets.labels) >= len(self.setting.graph.class_names):
+        targets = self.targets
+        if max(*targets.predictions, *targets.alone, *targets.labels) >= len(self.setting.graph.class_names):
             raise ValueError("a target has a class that the graph lacks")
+        return self
+
+    @model_validator(mode="after")
+    def _threat_is_whole(self) -> Self:
+        threat = self.setting.threat
+        if not (0 < threat.nodes <= MOST_NODES and (threat.max_degree or 0) > 0):
+            raise ValueError("its threat lacks a number of fake nodes or a max_degree")
         return self
 
     @property
     def files(self) -> set[str]:
         return set(filter(None, (self.model_file, self.weights_file, *(each.file for each in self.attempts))))
+
+    def replaced_by(self, newer: Self) -> set[str]:
+        """The files to remove. Those of the very model that `newer` certifies may be its only copy, so they stay."""
+        is_same = self.setting.model.fingerprint == newer.setting.model.fingerprint
+        kept = newer.files | ({self.model_file, self.weights_file} if is_same else set())
+        return {name for name in self.files - kept if name.startswith(PREFIX)}
 
 
 def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, bytes]]:
@@ -73,7 +87,7 @@ def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, byt
     files: dict[str, bytes] = {}
 
     def file_for(stem: str, content: bytes) -> str:
-        files[name := digest_name(f"certificate-{stem}", content)] = content
+        files[name := digest_name(PREFIX + stem, content)] = content
         return name
 
     model, weights = certificate.model, certificate.weights
@@ -102,9 +116,9 @@ def save(certificate: Certificate, folder: Path, overwrite: bool) -> None:
     files |= {name: view(certificate) for name, view in VIEWS.items()}
     older: set[str] = set()
     with suppress(InputError):
-        older = _read(folder).files
+        older = _read(folder).replaced_by(record)
     write_together({folder / name: content for name, content in files.items()})
-    for name in older - set(files):
+    for name in older:
         (folder / name).unlink(missing_ok=True)
 
 

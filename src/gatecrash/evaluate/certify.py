@@ -1,6 +1,6 @@
 """A lower bound on a smoothed model's accuracy under any injection, with attacks on that same model beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -9,29 +9,32 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks import ATTACKS, Problem
-from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
-from gatecrash.core.arrays import Ints
+from gatecrash.attacks.stealth import check_can_hide
 from gatecrash.core.devices import current_device, using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
-from gatecrash.core.graph import UNLABELLED, Graph, as_graph
+from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import announce
 from gatecrash.core.seeds import stream
 from gatecrash.core.selection import ids_of
-from gatecrash.core.threat import MOST_DEFAULT_NODES, Budget, Threat
-from gatecrash.core.validation import validate
+from gatecrash.core.threat import Budget, Threat
 from gatecrash.defences.smoothing.bounds import certified_nodes, least_lead, least_leads, top_two
-from gatecrash.defences.smoothing.crowding import Crowding
 from gatecrash.defences.smoothing.locality import require_local
 from gatecrash.defences.smoothing.noise import Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.defences.smoothing.training import trained_under_noise
-from gatecrash.defences.smoothing.voting import Smoothed, smoothed
+from gatecrash.defences.smoothing.voting import smoothed
 from gatecrash.defences.training import train
 from gatecrash.evaluate.audit import Attacks, name_attacks
 from gatecrash.evaluate.campaign import AnyAttack
-from gatecrash.evaluate.certificate import Attempt, Ballots, Certificate, Smoothing
+from gatecrash.evaluate.certificate import Ballots, Certificate, Smoothing
+from gatecrash.evaluate.certify_attacks import (
+    DEFAULT_ATTACKS,
+    SMOOTHED_ATTACKS,
+    attempts,
+    full_budget,
+    possible_attacks,
+)
 from gatecrash.evaluate.gates import gates_on
 from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.record import Setting
@@ -43,9 +46,6 @@ MAX_DEGREE = 5
 ALPHA = 0.01
 SAMPLES = 10_000
 MOST_SAMPLES = 10**8
-SMOOTHED_ATTACKS: dict[str, AnyAttack] = {"crowding": Crowding, **ATTACKS}
-DEFAULT_ATTACKS = ("crowding", "coverage")
-SHARES_OF_REACH = (1 / 8, 1 / 2, 1)
 
 
 def certify(
@@ -156,18 +156,22 @@ class CertifyPlan:
         recipe = Recipe(Recipe.epochs if epochs is None else epochs) if trains else None
         named = {} if isinstance(attacks, Sequence) and not attacks else name_attacks(attacks, SMOOTHED_ATTACKS)
         threat = replace(threat, max_degree=threat.max_degree or MAX_DEGREE)
-        threat = replace(threat, nodes=threat.on(graph, aim.targets).nodes)
+        budget = threat.on(graph, aim.targets)
+        if named:
+            check_can_hide(graph, budget)
+        threat = replace(threat, nodes=budget.nodes)
         return cls(graph, threat, aim, noise, float(alpha), int(samples), recipe, named, seed, threshold, min_accuracy)
 
     def run(self, model: nn.Module | str, command: tuple[str, ...] | None = None) -> Certificate:
-        noisy, targets, budget = NoisyGraph(self.graph, self.noise), self.aim.targets, self._budget(self.threat.nodes)
+        noisy, targets = NoisyGraph(self.graph, self.noise), self.aim.targets
+        budget = full_budget(self.threat, self.graph, targets)
         trained = None if self.recipe is None else self._trained(model, noisy, self.recipe)
         judge = Judge(
             self._classifier(model if trained is None else trained), self.graph, budget, self.aim, self.threshold
         )
         announce(f"Voting over {self.samples:,} samples")
         voter = smoothed(judge.model, noisy, targets, sample_keys(self.samples, stream(self.seed, "votes")))
-        radii = certified_nodes(least_leads(voter.votes, self.alpha), self.noise, self._max_degree)
+        radii = certified_nodes(least_leads(voter.votes, self.alpha), self.noise, self.threat.max_degree or MAX_DEGREE)
         first, second = top_two(voter.votes)
         ballots = Ballots(
             ids=tuple(ids_of(self.graph, targets)),
@@ -185,12 +189,12 @@ class CertifyPlan:
             trained_under_noise=trained is not None,
             way=voter.way,
         )
-        attacks, notes = self._possible_attacks(judge.model)
+        attacks, notes = possible_attacks(self.attacks, judge)
         return Certificate(
             Setting.of(judge, self.seed, command),
             smoothing,
             ballots,
-            tuple(self._attempts(attacks, judge.graph, voter, radii)),
+            tuple(attempts(attacks, self.threat, judge, voter, radii, self.seed)),
             judge.clean.accuracy,
             self._mlp_accuracy(budget),
             self.min_accuracy,
@@ -198,17 +202,6 @@ class CertifyPlan:
             judge.model.builtin or trained,
             None if judge.model.builtin or trained is None else _weights(trained),
         )
-
-    @property
-    def _max_degree(self) -> int:
-        return self.threat.max_degree or MAX_DEGREE
-
-    def _budget(self, nodes: int | None) -> Budget:
-        """So many fake nodes with all the edges that they may have."""
-        some = replace(self.threat, nodes=nodes, edges=1).on(self.graph, self.aim.targets)
-        edges = some.nodes * min(self._max_degree, len(some.linkable))
-        threat = replace(some.threat, edges=min(edges, self.threat.edges or edges))
-        return threat.on(self.graph, self.aim.targets)
 
     def _classifier(self, model: nn.Module | str) -> Classifier:
         if isinstance(model, str):
@@ -230,44 +223,6 @@ class CertifyPlan:
         announce("Training the MLP")
         mlp = train("mlp", graph, self.seed, device=current_device())
         return Judge(mlp, graph, budget, self.aim, self.threshold).clean.accuracy
-
-    def _possible_attacks(self, model: Classifier) -> tuple[dict[str, AnyAttack], list[str]]:
-        if model.has_gradient or len(public_labels(self.graph, self.aim.targets)):
-            return self.attacks, []
-        possible: dict[str, AnyAttack] = {name: attack for name, attack in self.attacks.items() if attack is Crowding}
-        skipped = [name for name in self.attacks if name not in possible]
-        return possible, [
-            f"{name} was not run: there is no gradient, and no label for a surrogate." for name in skipped
-        ]
-
-    def _attempts(self, attacks: dict[str, AnyAttack], graph: Graph, voter: Smoothed, radii: Ints) -> Iterator[Attempt]:
-        """At the threat's own budget, and at a few others up to where the last certificate ends."""
-        if not attacks:
-            return
-        clean, truth = voter.votes.argmax(1), graph.y.numpy()[self.aim.targets]
-        labels = np.where(truth == UNLABELLED, clean, truth)
-        counted = (truth != UNLABELLED) | (truth == UNLABELLED).all()
-        informed = replace(graph, y=graph.y.index_copy(0, torch.from_numpy(self.aim.targets), torch.from_numpy(labels)))
-        own = self.threat.nodes or 1
-        reach = max(own, min(int(radii.max()) + 1, MOST_DEFAULT_NODES))
-        problem: Problem | None = None
-        for nodes in sorted({own, *(max(round(share * reach), 1) for share in SHARES_OF_REACH)}):
-            budget, earlier = self._budget(nodes), problem
-            if voter.model.has_gradient:
-                problem = WhiteBox(voter.model, informed, budget, self.aim, self.seed)
-            else:
-                problem = Transfer(graph, budget, self.aim, self.seed)
-            if earlier is not None:
-                problem.surrogates = earlier.surrogates
-            for name, attack in attacks.items():
-                announce(f"Attacking with {name} ({nodes:,} fake nodes)")
-                access = WhiteBox.access if attack is Crowding else problem.access
-                made = Crowding(voter, labels) if attack is Crowding else attack
-                injection = problem.admissible(made(problem, stream(self.seed, "attack", name, str(nodes))))
-                validate(injection, graph, budget)
-                after = voter.votes_under(injection).argmax(1)
-                changed, broken = int((after != clean).sum()), int(((after != clean) & (radii >= nodes)).sum())
-                yield Attempt(name, access, nodes, float((after == labels)[counted].mean()), changed, broken, injection)
 
 
 def _check_confidence(alpha: float, samples: int, chances: int) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from statistics import median_low
 
 from gatecrash.core.graph import UNLABELLED
+from gatecrash.defences.smoothing.voting import SharedPasses
 from gatecrash.evaluate.certificate import Certificate
 from gatecrash.report import words
 from gatecrash.report.tables import Sheet
@@ -71,6 +72,8 @@ def details(certificate: Certificate) -> list[str]:
     ]
     if not moved and certificate.smoothing.p_n > 0.5:
         lines[0] += " With p_n above 0.5, a node is alone in most samples."
+        if certificate.smoothing.way == SharedPasses.way:
+            lines[0] += " So no number of fake nodes should change its vote, though the proof stops short of that."
     if (median := median_nodes(certificate)) is not None:
         most = max(targets.certified_nodes)
         lines.insert(

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.errors import InputError
+from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
-from gatecrash.core.memory import tolerating
+from gatecrash.core.memory import is_out_of_memory, tolerating
 from gatecrash.core.seeds import stream
-from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Noise, sample_keys
+from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Keys, Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.models.classifier import Classifier
 
@@ -35,9 +35,7 @@ def require_local(model: Classifier, noisy: NoisyGraph) -> None:
     rng = stream(0, "locality probe")
     for noise in (noisy.noise, LIGHT_NOISE, NO_NOISE):
         sample, key = noisy.with_noise(noise), sample_keys(1, rng)
-        clean = sample.whole_scores(model, key)
-        if clean.isnan().any():
-            raise InputError("The model's output holds NaN once edges are deleted. Does it divide by a degree of zero?")
+        clean = _usable_scores(model, sample, key)
         for words, rows, may_fail in _strangers(noisy.graph, rng):
             scores = clean
             # A model that looks features up in a table refuses those that no real node could have.
@@ -45,11 +43,15 @@ def require_local(model: Classifier, noisy: NoisyGraph) -> None:
                 scores = sample.under(Injection(rows, noisy.injection.edges[:, :0])).whole_scores(model, key)
             if not _agree(scores, clean):
                 raise InputError(NOT_LOCAL.format(model.name, words))
+    _usable_scores(model, noisy.with_noise(NO_LINKS), key)
 
 
 @torch.no_grad()
 def shares_passes(model: Classifier, noisy: NoisyGraph, targets: Ints) -> bool:
-    """Whether components of several samples, side by side, get the logits that each sample's plain pass gives."""
+    """Whether components of several samples, side by side, get the logits that each sample's plain pass gives.
+
+    A node without links must also get the same logits in every sample, since it votes only once.
+    """
     rng, graph = stream(0, "sharing probe"), noisy.graph
     nodes = rng.permutation(targets)[:PROBED_TARGETS]
     fakes = graph.num_nodes + np.arange(len(nodes)) // 4
@@ -58,16 +60,35 @@ def shares_passes(model: Classifier, noisy: NoisyGraph, targets: Ints) -> bool:
     lighter = Noise(max(LIGHT_NOISE.p_e, 1 - graph.num_nodes / max(graph.num_edges, 1)), LIGHT_NOISE.p_n)
     # The model's code runs on inputs that it was not written for, so any error only means "no".
     with tolerating(Exception):
+        alone = noisy.with_noise(NO_LINKS).whole_scores(model, sample_keys(1, rng))
         for noise, count in ((NO_LINKS, 1), (noisy.noise, SHARED_SAMPLES), (lighter, SHARED_SAMPLES)):
             sample, keys = noisy.with_noise(noise).under(trial), sample_keys(count, rng)
             parts = sample.around(keys, np.repeat(np.arange(count), len(nodes)), np.tile(nodes, count))
             scores = sample.scores(model, parts)
+            is_real, ends = parts.nodes < graph.num_nodes, parts.edge_index.numpy()
+            lone = np.setdiff1d(np.flatnonzero(is_real), ends[:, ends[0] != ends[1]])
+            if not _agree(scores[lone], alone[parts.nodes[lone]]):
+                return False
             for index in range(count):
-                rows = np.flatnonzero((parts.samples == index) & (parts.nodes < graph.num_nodes))
+                rows = np.flatnonzero((parts.samples == index) & is_real)
                 if not _agree(scores[rows], sample.whole_scores(model, keys[[index]])[parts.nodes[rows]]):
                     return False
         return True
     return False
+
+
+def _usable_scores(model: Classifier, sample: NoisyGraph, key: Keys) -> Tensor:
+    try:
+        scores = sample.whole_scores(model, key)
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"The model fails once edges are deleted: {first_line(error)}. It must also take a graph without any."
+        ) from error
+    if scores.isnan().any():
+        raise InputError("The model's output holds NaN once edges are deleted. Does it divide by a degree of zero?")
+    return scores
 
 
 def _strangers(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, Tensor, bool]]:
