@@ -11,8 +11,10 @@ import gatecrash
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
 from gatecrash.attacks.likeness import Alike, homophily_levels, real_links
-from gatecrash.attacks.problem import Transfer
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.attacks.sounding import Sounding
 from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.models.classifier import as_classifier
 from gatecrash.report import repeat, words
 
 THREAT = Threat(20, 60, features="box")
@@ -62,6 +64,17 @@ def test_a_model_that_ignores_the_graph_is_not_accused_of_masking(graph):
     result = gatecrash.audit(gatecrash.train("mlp", graph, hidden=8, epochs=20), graph, THREAT, access="white-box")
     assert result.robust_accuracy == result.clean_accuracy
     assert not result.notes
+
+
+@pytest.mark.parametrize("features", ["box", "realistic"])
+def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model, features):
+    x = graph.x.clone()
+    x[0, 0] = 1e6
+    stretched, aim = replace(graph, x=x), Goal().on(graph)
+    budget = Threat(5, 15, features=features).on(stretched)
+    for victim, expected in ((model, "useful"), (Masked(model, -1.0).eval(), "misleading")):
+        problem = WhiteBox(as_classifier(victim, stretched), stretched, budget, aim, 0)
+        assert {Sounding(problem, np.random.default_rng(seed)).gradient() for seed in range(3)} == {expected}
 
 
 def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):

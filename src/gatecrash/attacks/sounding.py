@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ MOST_NEIGHBOURS = 2000
 STEPS = 20
 PROBE_SIZES = (0.002, 0.02, 0.2)
 LEAST_SHARE_OF_PROMISE = 0.2
+LONG_TAIL = 100
 REFINEMENTS = 2
 PACES = (1.0, 0.25, 0.06, 0.015)
 NOTICEABLE_LEAD = 1.005
@@ -64,13 +66,13 @@ class Sounding:
             return soft(scores.double(), 0, wired.reached)
 
         starts = self._injection.features, partner_copies(problem.graph, domain, self._injection).features
-        values, is_zero = [], True
+        values, is_zero, spans = [], True, _spans(domain.width, starts[1])
         for rows in starts:
             value, gradient = wired.gradient(rows, loss)
             values.append(float(value))
             is_zero &= not gradient.any()
-            for size in PROBE_SIZES:
-                up, down = (domain.clamp_(rows + way * size * domain.width * gradient.sign()) for way in (1, -1))
+            for span, size in product(spans, PROBE_SIZES):
+                up, down = (domain.clamp_(rows + way * size * span * gradient.sign()) for way in (1, -1))
                 promised = float((gradient * (up - down)).sum())
                 with torch.no_grad():
                     if promised > 0 and loss(wired(up)) - loss(wired(down)) > LEAST_SHARE_OF_PROMISE * promised:
@@ -112,3 +114,9 @@ class Sounding:
         ensemble = replace(self._ensemble, manner=manner)
         before, after = Tuned(self._injection, ensemble.clean), attack.first_features(ensemble, self._injection, STEPS)
         return ensemble.total(before, ensemble.first_temperature) - ensemble.total(after, ensemble.first_temperature)
+
+
+def _spans(width: torch.Tensor, real_rows: torch.Tensor) -> list[torch.Tensor]:
+    """What probes are shares of. Where outliers stretch a range, any share of it overshoots a sound gradient."""
+    typical = real_rows[real_rows != 0].abs().median()
+    return [width, width.clamp(max=typical)] if width.max() > LONG_TAIL * typical else [width]
