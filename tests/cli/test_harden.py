@@ -14,7 +14,7 @@ from gatecrash.evaluate.contest import Contest
 from gatecrash.evaluate.hardening import Figures
 from gatecrash.models.classifier import as_classifier
 from gatecrash.models.factory import read_weights
-from gatecrash.report.hardening_views import findings
+from gatecrash.report.hardening_views import findings, usage
 
 STORED = Path(__file__).parent.parent / "evaluate" / "stored" / "hardening-1"
 THREAT = gatecrash.Threat(nodes=10, edges=100, features="box")
@@ -77,6 +77,23 @@ def test_unbalanced_classes_count_the_same(graph):
     assert (figures.clean, figures.robust, figures.rare_recall) == (0.5, 0.5, (0, 0))
 
 
+def test_a_choice_that_could_not_see_the_rare_class_says_so(graph):
+    y = (torch.arange(graph.num_nodes) % 10 == 0).long()
+    y[graph.val] = 0
+    rare = replace(graph, y=y, class_names=("ok", "bad"))
+    own = gatecrash.train("mlp", rare, epochs=1)
+    found = gatecrash.harden(rare, THREAT, model=own, candidates="gcn", epochs=1, threshold=0.99).comparison
+    assert found.notes == ("No validation node is of the rare class, bad, so the choice takes no account of it.",)
+    assert found.chosen == "own"
+    assert "threshold of 0.99" in usage(found)
+
+
+def test_inductive_training_needs_a_linkable_node_that_it_can_see(graph):
+    threat = gatecrash.Threat(linkable=graph.test)
+    with pytest.raises(gatecrash.InputError, match="no other node is linkable"):
+        gatecrash.train("gcn", graph, epochs=1, adversarial="coverage", threat=threat, inductive=True)
+
+
 def test_a_users_weights_are_saved_for_the_weights_option(command, graph):
     own = "--model factory_of_own:make --epochs 15"
     Path("factory_of_own.py").write_text("from support import UserStyle\nmake = lambda f, c: UserStyle(f, c)")
@@ -98,6 +115,8 @@ def test_a_users_weights_are_saved_for_the_weights_option(command, graph):
         ("harden demo --max-clean-drop 3", "0.03 for 3 points"),
         ("harden demo --model gat", "--candidate gat"),
         ("train demo --nodes 5", "go with --against coverage"),
+        ("train demo --adversarial --against coverage", "means --against pgd"),
+        ("train demo --model own:make --against coverage --out own.pt", "must end in .safetensors"),
     ],
 )
 def test_bad_input_is_refused(line, message, command):

@@ -21,6 +21,7 @@ from gatecrash.engine.base import real_scores
 from gatecrash.metrics.margins import share
 from gatecrash.models.builtin import LAYERS, Architecture
 from gatecrash.models.classifier import as_classifier
+from gatecrash.models.factory import names_factory
 from gatecrash.models.storage import pack_weights
 from gatecrash.report.terminal import facts
 
@@ -79,11 +80,15 @@ def train(
     )
     if against != "coverage" and threat != Threat():
         raise InputError("The options that state a threat go with --against coverage.")
+    if adversarial and against not in (None, "pgd"):
+        raise InputError(f"--adversarial means --against pgd, so it does not go with --against {against}.")
     is_given = against == "coverage" and model not in LAYERS
     if is_given and (hidden or layers != Architecture.layers or recipe != "default" or inductive or protocol):
         raise InputError("--hidden, --layers, --recipe, --inductive and --protocol go with a built-in kind.")
     if weights is not None and not is_given:
         raise InputError("--weights goes with --model package.module:factory and --against coverage.")
+    if is_given and names_factory(model) and out.suffix != ".safetensors":
+        raise InputError(f"--out must end in .safetensors, or --weights could not read it back. {out} does not.")
     check_writable(out, overwrite)
     with output.progress_bars(), using_device(device):
         data = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)

@@ -107,6 +107,8 @@ def _budget(threat: Threat, graph: Graph, seen: Graph) -> tuple[Budget, Threat]:
         return budget, budget.threat
     kept = np.setdiff1d(np.arange(graph.num_nodes), held_out(graph))
     linkable = None if threat.linkable is None else np.isin(kept, budget.linkable)
+    if linkable is not None and not linkable.any():
+        raise InputError("Inductive training hides the validation and test nodes, and no other node is linkable.")
     within = replace(threat, linkable=linkable, fake_edge=None).on(seen)
     return within, replace(budget.threat, nodes=within.nodes, edges=within.edges)
 

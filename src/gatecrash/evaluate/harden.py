@@ -98,7 +98,7 @@ def harden(
         seed=int(seed),
         epochs=epochs,
         versions=package_versions(),
-        notes=tuple(notes),
+        notes=(*notes, *_rare_class_notes(graph, test.rare_class)),
     )
     return Hardening(comparison, trainer(chosen).model)
 
@@ -133,6 +133,15 @@ def _classifiers(trainer: Trainer, names: Sequence[str], are_required: bool) -> 
                 raise
             notes.append(f"{name} was left out. {error}")
     return models, notes
+
+
+def _rare_class_notes(graph: Graph, rare: int | None) -> list[str]:
+    splits = ("validation", graph.val, "the choice takes"), ("test", graph.test, "the reported figures take")
+    return [
+        f"No {split} node is of the rare class, {graph.class_names[rare]}, so {what} no account of it."
+        for split, nodes, what in splits
+        if rare is not None and not (graph.y[nodes] == rare).any()
+    ]
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from gatecrash.evaluate.candidates import OWN, PRUNED
+from gatecrash.evaluate.candidates import OWN, OWN_CANDIDATES, PRUNED
 from gatecrash.evaluate.hardening import MODEL_FILE, Candidate, Comparison
 from gatecrash.report import frontier, words
 from gatecrash.report.page import Tile, rendered
@@ -59,10 +59,12 @@ def rule(found: Comparison) -> str:
 
 
 def usage(found: Comparison) -> str:
+    has_threshold = found.threshold is not None and found.chosen in OWN_CANDIDATES
+    threshold = f" Its figures hold at a threshold of {found.threshold}." * has_threshold
     if found[found.chosen].is_builtin:
-        return f"Use {MODEL_FILE} with --model, or read it with gatecrash.load_model."
+        return f"Use {MODEL_FILE} with --model, or read it with gatecrash.load_model.{threshold}"
     wrap = ", from a factory that returns gatecrash.Pruned(model)" if found.chosen == OWN + PRUNED else ""
-    return f"{MODEL_FILE} holds your model's state dict. Use it with --weights{wrap}."
+    return f"{MODEL_FILE} holds your model's state dict. Use it with --weights{wrap}.{threshold}"
 
 
 def notes(found: Comparison) -> list[str]:
