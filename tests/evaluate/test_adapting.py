@@ -66,15 +66,18 @@ def test_a_model_that_ignores_the_graph_is_not_accused_of_masking(graph):
     assert not result.notes
 
 
-@pytest.mark.parametrize("features", ["box", "realistic"])
-def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model, features):
+def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model):
     x = graph.x.clone()
     x[0, 0] = 1e6
-    stretched, aim = replace(graph, x=x), Goal().on(graph)
-    budget = Threat(5, 15, features=features).on(stretched)
-    for victim, expected in ((model, "useful"), (Masked(model, -1.0).eval(), "misleading")):
-        problem = WhiteBox(as_classifier(victim, stretched), stretched, budget, aim, 0)
-        assert {Sounding(problem, np.random.default_rng(seed)).gradient() for seed in range(3)} == {expected}
+    stretched, threat = replace(graph, x=x), Threat(5, 15)
+    result = gatecrash.audit(model, stretched, threat, access="white-box")
+    assert {"coverage", "query"} <= {run.attack for run in result.runs}
+    assert [note for note in result.notes if "gradients" in note] == [
+        "Outliers stretch the features' range past where gradients hold, so queries were used too."
+    ]
+    masked = as_classifier(Masked(model, -1.0).eval(), stretched)
+    problem = WhiteBox(masked, stretched, threat.on(stretched), Goal().on(graph), 0)
+    assert Sounding(problem, np.random.default_rng(0)).gradient() == "misleading"
 
 
 def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import cache
-from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +19,7 @@ from gatecrash.attacks.wiring import nearest_partners
 from gatecrash.core.arrays import distinct
 from gatecrash.core.progress import track
 
-Gradient = Literal["useful", "zero", "misleading"]
+Gradient = Literal["useful", "overshot", "zero", "misleading"]
 
 MOST_EDGES = 200
 MOST_NEIGHBOURS = 2000
@@ -57,7 +56,8 @@ class Sounding:
     def gradient(self) -> Gradient:
         """Whether a step along the gradient brings some of what it promises, from noise or from copies of real rows.
 
-        A model that no fake row can move hides nothing.
+        A model that no fake row can move hides nothing. Where outliers stretch a range, a step in proportion to it
+        overshoots even a sound gradient.
         """
         problem, ensemble, domain = self._problem, self._ensemble, self._problem.budget.domain
         wired, soft = ensemble.engines[0].wire(self._injection), ensemble.loss(ensemble.first_temperature)
@@ -65,20 +65,28 @@ class Sounding:
         def loss(scores: torch.Tensor) -> torch.Tensor:
             return soft(scores.double(), 0, wired.reached)
 
-        starts = self._injection.features, partner_copies(problem.graph, domain, self._injection).features
-        values, is_zero, spans = [], True, _spans(domain.width, starts[1])
-        for rows in starts:
-            value, gradient = wired.gradient(rows, loss)
-            values.append(float(value))
-            is_zero &= not gradient.any()
-            for span, size in product(spans, PROBE_SIZES):
+        def holds(rows: torch.Tensor, gradient: torch.Tensor, span: torch.Tensor) -> bool:
+            for size in PROBE_SIZES:
                 up, down = (domain.clamp_(rows + way * size * span * gradient.sign()) for way in (1, -1))
                 promised = float((gradient * (up - down)).sum())
                 with torch.no_grad():
                     if promised > 0 and loss(wired(up)) - loss(wired(down)) > LEAST_SHARE_OF_PROMISE * promised:
-                        return "useful"
+                        return True
+            return False
+
+        copies = partner_copies(problem.graph, domain, self._injection).features
+        values, is_zero = [], True
+        for rows in (self._injection.features, copies):
+            value, gradient = wired.gradient(rows, loss)
+            values.append(float(value))
+            is_zero &= not gradient.any()
+            if holds(rows, gradient, domain.width):
+                return "useful"
         if math.isclose(*values, rel_tol=1e-6, abs_tol=1e-6):
             return "useful"
+        typical = copies[copies != 0].abs().median()
+        if domain.width.max() > LONG_TAIL * typical and holds(copies, gradient, domain.width.clamp(max=typical)):
+            return "overshot"
         return "zero" if is_zero else "misleading"
 
     def better_manners(self, attack: Coverage) -> list[Manner]:
@@ -114,9 +122,3 @@ class Sounding:
         ensemble = replace(self._ensemble, manner=manner)
         before, after = Tuned(self._injection, ensemble.clean), attack.first_features(ensemble, self._injection, STEPS)
         return ensemble.total(before, ensemble.first_temperature) - ensemble.total(after, ensemble.first_temperature)
-
-
-def _spans(width: torch.Tensor, real_rows: torch.Tensor) -> list[torch.Tensor]:
-    """What probes are shares of. Where outliers stretch a range, any share of it overshoots a sound gradient."""
-    typical = real_rows[real_rows != 0].abs().median()
-    return [width, width.clamp(max=typical)] if width.max() > LONG_TAIL * typical else [width]

@@ -64,7 +64,8 @@ class Adapting:
             sounding = Sounding(problem, stream(campaign.seed, "sounding"))
             if (gradient := sounding.gradient()) != "useful":
                 self.sign = gradient
-                return
+                if gradient != "overshot":
+                    return
             self.manners = sounding.better_manners(coverage)
             del sounding
         self._knows_model = True
@@ -115,7 +116,9 @@ class Adapting:
     def _notes(self) -> list[str]:
         notes = []
         *followed, last = self.campaign.aimed_at(self.aim, WhiteBox.access)
-        if self.sign and not followed:
+        if self.sign == "overshot":
+            notes.append("Outliers stretch the features' range past where gradients hold, so queries were used too.")
+        elif self.sign and not followed:
             notes.append(f"The model's gradients were useless: {SIGNS[self.sign]}. It was attacked by queries instead.")
         elif self.sign:
             outcome = "did more" if self._beats(last, max(followed, key=self._harm)) else "did no more"
