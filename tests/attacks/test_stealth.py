@@ -10,7 +10,7 @@ from support import random_injection
 import gatecrash
 from gatecrash import Goal, Injection, InputError, Threat
 from gatecrash.attacks import Coverage, GradientAttack, QueryAttack, Speit, Tdgia
-from gatecrash.attacks.likeness import Alike
+from gatecrash.attacks.likeness import Alike, real_links
 from gatecrash.attacks.problem import WhiteBox
 from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.errors import InvalidInjectionError
@@ -112,7 +112,7 @@ def test_rows_that_are_drawn_to_their_partners_keep_that_homophily():
     injection = Injection(rows, torch.stack([torch.arange(150, 160), torch.arange(10)]))
     low, high = budget.stealth.homophily_range
     means = []
-    for base in (budget.domain, Alike.of(budget.domain, WORDS, injection, (low + high) / 2)):
+    for base in (budget.domain, Alike.of(budget.domain, WORDS, *real_links(WORDS, injection), (low + high) / 2)):
         domain = Stealthy.of(base, Anchors(WORDS, budget), injection)
         found = [domain.project(rows, gain) for _ in range(8)][-1]
         means.append(measures(WORDS, injection.with_features(found))[1].mean())

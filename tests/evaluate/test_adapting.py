@@ -10,6 +10,7 @@ from torch import nn
 import gatecrash
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
+from gatecrash.attacks.flip import LocalSearch
 from gatecrash.attacks.likeness import Alike, homophily_levels, real_links
 from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.attacks.sounding import Sounding
@@ -100,7 +101,13 @@ def test_a_filter_on_similarity_is_got_past(graph, model, access):
 def test_flip_gets_past_a_filter_too(graph, model):
     victim = Filtered(model, homophily_levels(graph)[-2]).eval()
     correct = victim(graph.x, graph.edge_index).argmax(1) == graph.y
-    flips = gatecrash.flip(victim, graph, graph.test[correct[graph.test]][:4], threat=Threat(1, 1, features="box"))
+    flips = gatecrash.flip(
+        victim,
+        graph,
+        graph.test[correct[graph.test]][:4],
+        threat=Threat(1, 1, features="box"),
+        attack=LocalSearch(restarts=0),
+    )
     assert flips.success_rate >= 0.75
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
-from gatecrash.core.sparse import SPARSE_BELOW, SparseMatrix
+from gatecrash.core.sparse import SPARSE_BELOW, Pattern, SparseMatrix
 
 ROWS_SAMPLED = 200
 POINTS_PER_BLOCK = 512
@@ -73,4 +73,19 @@ class RowSearch:
 
     @cached_property
     def _sparse_blocks(self) -> list[Block]:
-        return [(block, SparseMatrix.from_dense(rows), squares) for block, rows, squares in self._dense_blocks()]
+        """What is kept is allocated first. Small arrays left between the dense blocks would pin their memory."""
+        counts = [(block, int(rows.count_nonzero())) for block, rows, _ in self._dense_blocks()]
+        sizes = [count for _, count in counts]
+        places = torch.empty(sum(sizes), 2, dtype=torch.long).split(sizes)
+        values = torch.empty(sum(sizes), dtype=torch.float64).split(sizes)
+        squares = torch.empty(len(self.nodes), 1, dtype=torch.float64)
+        for (block, rows, own_squares), place, value in zip(self._dense_blocks(), places, values, strict=True):
+            place.copy_(rows.nonzero())
+            value.copy_(rows[place[:, 0], place[:, 1]])
+            squares[block] = own_squares
+        blocks: list[Block] = []
+        for (block, _), place, value in zip(counts, places, values, strict=True):
+            owners, columns = place.T.contiguous().numpy()
+            pattern = Pattern(owners, columns, (len(self.nodes[block]), self._x.shape[1]))
+            blocks.append((block, SparseMatrix(pattern, value), squares[block]))
+        return blocks
