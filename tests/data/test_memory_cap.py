@@ -13,8 +13,11 @@ from pathlib import Path
 import torch, gatecrash
 from gatecrash.attacks import Coverage, GradientAttack
 from gatecrash.metrics.summary import summarise
+import sklearn.ensemble, sklearn.utils.extmath
 
 torch.set_num_threads(1)
+# Each BLAS library takes its buffers at its first use, whatever the graph.
+sklearn.utils.extmath.randomized_svd(torch.rand(300, 300).numpy(), 10)
 used = int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 200 * 2**20,) * 2)
 try:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from gatecrash.core.arrays import Bools, Floats, Ints
+from gatecrash.core.arrays import Bools, Floats, Ints, row_blocks
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.row_search import RowSearch
 from gatecrash.core.seeds import stream
 
 REAL_NODES_MEASURED = 200
+DOUBLE_COPIES = 5
 MOST_ROWS_SEARCHED = 50_000
 USUAL_QUANTILES = (0.05, 0.95)
 ROUNDING = 1e-5
@@ -63,7 +64,10 @@ class Resemblance:
         """On the attacked graph, for each fake node or else for these real ones. NaN without a neighbour."""
         rows = injection.features.to(self._x.dtype) if real is None else self.search.rows(real)
         sums, degrees = self.surroundings(injection, real)
-        return np.where(degrees > 0, cosine_similarity(rows.double(), sums.double()).numpy(), np.nan)
+        cosines = np.full(len(rows), np.nan)
+        for block in row_blocks(len(rows), DOUBLE_COPIES * rows.shape[1]):
+            cosines[block] = cosine_similarity(rows[block].double(), sums[block].double()).numpy()
+        return np.where(degrees > 0, cosines, np.nan)
 
     def surroundings(self, injection: Injection, real: Ints | None = None) -> tuple[Tensor, Ints]:
         """Σ_j x_j / √deg_j over the same nodes' neighbours j, and how many those are.

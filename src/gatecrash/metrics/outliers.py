@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.resemblance import Resemblance
@@ -51,8 +50,11 @@ def find_outliers(graph: Graph, injection: Injection, resemblance: Resemblance) 
     fakes_seen = min(round(injection.num_nodes * len(seen) / graph.num_nodes), len(fakes))
     fitted = np.concatenate([np.arange(len(seen)), len(real) + np.arange(fakes_seen)])
 
-    rows = torch.cat([graph.rows(real), injection.features[fakes].to(graph.x.dtype)]).numpy()
-    traits = np.column_stack([_row_traits(rows, fitted), _link_traits(graph, injection, resemblance, real, fakes)])
+    rows = graph.rows(np.pad(real, (0, len(fakes))))
+    rows[len(real) :] = injection.features[fakes]
+    traits = _row_traits(rows.numpy(), fitted)
+    del rows
+    traits = np.column_stack([traits, _link_traits(graph, injection, resemblance, real, fakes)])
     forest = IsolationForest(n_estimators=TREES, random_state=0).fit(traits[fitted])
     strangeness = -forest.score_samples(np.delete(traits, np.flatnonzero(~np.isin(real, scored)), axis=0))
     alarm = np.quantile(strangeness[: len(scored)], 1 - FALSE_ALARMS, method="higher")
@@ -71,18 +73,22 @@ def _sample(graph: Graph, size: int, rng: np.random.Generator) -> Ints:
 
 
 def _row_traits(rows: Floats, fitted: Ints) -> Floats:
-    """The first principal components, the length of what they leave out, and the number of non-zeros."""
+    """The first principal components, the length of what they leave out, and the number of non-zeros.
+
+    It scales `rows` in place.
+    """
     from sklearn.utils.extmath import randomized_svd
 
-    scaled = rows / np.maximum(np.abs(rows).max(0), np.finfo(rows.dtype).tiny)
-    scaled -= scaled[fitted].mean(0)
-    spans = np.ptp(scaled, axis=0)
-    scaled /= np.where(spans > 0, spans, 1)
-    axes = randomized_svd(scaled[fitted], COMPONENTS, n_iter=2, random_state=0)[2]
-    components = scaled @ axes.T
+    non_zeros = np.count_nonzero(rows, axis=1)
+    rows /= np.maximum(np.maximum(rows.max(0), -rows.min(0)), np.finfo(rows.dtype).tiny)
+    rows -= rows[fitted].mean(0)
+    spans = np.ptp(rows, axis=0)
+    rows /= np.where(spans > 0, spans, 1)
+    axes = randomized_svd(rows[fitted], COMPONENTS, n_iter=2, random_state=0)[2]
+    components = rows @ axes.T
+    left_out = [np.linalg.norm(rows[block] - components[block] @ axes, axis=1) for block in row_blocks(*rows.shape)]
     # With no more columns than components, what is left is rounding error.
-    left_out = np.linalg.norm(scaled - components @ axes, axis=1).round(3)
-    return np.column_stack([components, left_out, np.count_nonzero(rows, axis=1)])
+    return np.column_stack([components, np.concatenate(left_out).round(3), non_zeros])
 
 
 def _link_traits(graph: Graph, injection: Injection, resemblance: Resemblance, real: Ints, fakes: Ints) -> Floats:
