@@ -10,7 +10,7 @@ and several processes may share it.
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -92,14 +92,26 @@ def race(campaign: Campaign, audited: float) -> dict[str, float]:
     return {run.title: run.accuracy for run in campaign.runs}
 
 
-def cell(name: str, kind: str, *threat: object) -> dict:
-    (plan, transferred), model = shared(name, *threat), victim(name, kind)
-    result = plan.run(model)
-    found = {"clean": result.clean_accuracy, "audit": {run.title: run.accuracy for run in result.runs}, "rivals": {}}
-    if result.robust_accuracy > NO_ROOM:
-        campaign = Campaign(Judge(model, plan.graph, plan.budget, plan.aim), SEED, transferred)
-        found["rivals"] = race(campaign, result.robust_accuracy)
-    return found
+def kept(path: Path, compute: Callable[[], dict[str, float]]) -> dict[str, float]:
+    if not path.exists():
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
+def cell(folder: Path, name: str, kind: str, *threat: object) -> list[str]:
+    (plan, transferred), title = shared(name, *threat), "-".join(map(str, (name, *threat, kind)))
+
+    def audit() -> dict[str, float]:
+        result = plan.run(victim(name, kind))
+        return {"clean": result.clean_accuracy} | {run.title: run.accuracy for run in result.runs}
+
+    def rivals() -> dict[str, float]:
+        return race(Campaign(Judge(victim(name, kind), plan.graph, plan.budget, plan.aim), SEED, transferred), lowest)
+
+    audited = kept(folder / f"{title}-audit.json", audit)
+    clean, lowest = audited.pop("clean"), min(audited.values())
+    others = kept(folder / f"{title}-rivals.json", rivals) if lowest > NO_ROOM else {}
+    return [f"{100 * clean:.1f}", best(audited), best(others)]
 
 
 def best(accuracies: dict[str, float]) -> str:
@@ -111,12 +123,8 @@ def rows(folder: Path, name: str, kinds: list[str]) -> Iterator[list[str]]:
     for nodes, edges in BUDGETS[name]:
         for features in DOMAINS:
             for kind in kinds:
-                path = folder / f"{name}-{nodes}-{edges}-{features}-{kind}.json"
-                if not path.exists():
-                    path.write_text(json.dumps(cell(name, kind, nodes, edges, features)))
-                found = json.loads(path.read_text())
                 setting = f"{name}, {nodes} / {edges:,}, `{features}`"
-                yield [setting, kind, f"{100 * found['clean']:.1f}", best(found["audit"]), best(found["rivals"])]
+                yield [setting, kind, *cell(folder, name, kind, nodes, edges, features)]
 
 
 if __name__ == "__main__":

@@ -98,6 +98,15 @@ def test_a_filter_on_similarity_is_got_past(graph, model, access):
     assert "attacks=" not in repeat.python(adapted)
 
 
+def test_an_edge_for_every_target_brings_in_afgsm_where_some_still_stand(graph, model):
+    few = Goal(graph.test[:60])
+    names = [
+        [run.attack for run in gatecrash.audit(model, graph, Threat(1, edges), goal=few, access="white-box").runs]
+        for edges in (59, 60)
+    ]
+    assert ["afgsm (refined)" in found for found in names] == [False, True]
+
+
 def test_flip_gets_past_a_filter_too(graph, model):
     victim = Filtered(model, homophily_levels(graph)[-2]).eval()
     correct = victim(graph.x, graph.edge_index).argmax(1) == graph.y

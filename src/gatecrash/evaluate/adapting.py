@@ -74,13 +74,16 @@ class Adapting:
         runs = [
             campaign.run(name, attack, problem) for name, attack in track(list(attacks.items()), "white-box attacks")
         ]
+        freer = replace(coverage, manner=Manner(self.manners[0].homophily if self.manners else 0.0))
         if self.manners:
-            freer = replace(coverage, manner=Manner(self.manners[0].homophily))
-            runs.append(
-                campaign.run("coverage (refined)", Refining(freer, max(runs, key=self._harm).injection), problem)
-            )
+            best = max(runs, key=self._harm)
+            runs.append(campaign.run("coverage (refined)", Refining(freer, best.injection), problem))
             plain, adapted = runs[: len(DEFAULT_ATTACKS)], runs[len(DEFAULT_ATTACKS) :]
             self._resists = self._beats(max(adapted, key=self._harm), max(plain, key=self._harm))
+        if problem.budget.edges >= len(self.aim.targets) and all(run.verdict.success < 1 for run in runs):
+            # With an edge for every target, linking those that stand in turn can beat a plan for sharing edges.
+            in_turn = campaign.run("afgsm", ATTACKS["afgsm"], problem)
+            campaign.run("afgsm (refined)", Refining(freer, in_turn.injection), problem)
 
     def _transfer(self) -> None:
         campaign, coverage = self.campaign, ATTACKS["coverage"]
