@@ -12,6 +12,7 @@ import duckdb
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import check_writable
+from gatecrash.core.memory import OutOfMemoryError
 from gatecrash.data.store.manifest import MANIFEST, ArrayName
 from gatecrash.data.wording import listing
 
@@ -38,9 +39,9 @@ def drafting(out: Path, overwrite: bool) -> Iterator[Path]:
                 "about four times the store. Free some space, or choose another place."
             ) from error
         if isinstance(causes[-1], MemoryError | duckdb.OutOfMemoryException):
-            raise InputError(
-                f"Out of memory, so nothing was written ({first_line(causes[-1])}). Pass the edge table's columns of "
-                "text or dates to --ignore, or allow more memory."
+            raise OutOfMemoryError(
+                f"Out of memory, so nothing was written ({first_line(causes[-1])}). A conversion holds about 400 bytes "
+                "for each node. Allow more memory, or pass the edge table's columns of text or dates to --ignore."
             ) from error
         if isinstance(error, OSError):
             raise InputError(f"Cannot write {out}: {error.strerror or first_line(error)}.") from error
