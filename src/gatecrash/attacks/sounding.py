@@ -1,6 +1,7 @@
 """Short trials on a small wiring, which show what works on a model before the budget is spent on it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
@@ -90,8 +91,20 @@ class Sounding:
         return "zero" if is_zero else "misleading"
 
     def better_manners(self, attack: Coverage) -> list[Manner]:
-        """Those that do clearly more harm than the attack's own, found by changing one part at a time."""
+        """Those that do clearly more harm than the attack's own."""
         harm = cache(lambda manner: self._harm(attack, manner))
+        enough = max(CLEAR_LEAD * harm(attack.manner), 0)
+        found = [best := self._search(attack.manner, harm)]
+        if harm(best) > enough and self._problem.realistic_rows is not None and not best.realistic:
+            # Sparse rows may lead to another wiring, which a trial cannot show. A box must not look safer than they do.
+            sparse = self._search(Manner(realistic=True), harm)
+            found += [sparse] * (harm(sparse) > RUNNER_UP * harm(best))
+        found = [manner for manner in found if harm(manner) > enough]
+        # A short trial favours long steps.
+        return [replace(manner, pace=round(manner.pace / 3, 3)) if manner.pace < 1 else manner for manner in found]
+
+    def _search(self, start: Manner, harm: Callable[[Manner], float]) -> Manner:
+        """The manner that does most harm, found by changing one part at a time."""
 
         def best_of(present: Manner, changes: list[dict[str, Any]]) -> Manner:
             tried = [replace(present, **change) for change in changes]
@@ -101,7 +114,7 @@ class Sounding:
         levels = [0.0, *homophily_levels(self._problem.graph)]
         styles: list[dict[str, Any]] = [{"copies": True, "pace": pace} for pace in PACES]
         styles += [{"realistic": True}] * (self._problem.realistic_rows is not None)
-        manner = best_of(attack.manner, [{"homophily": level} for level in levels])
+        manner = best_of(start, [{"homophily": level} for level in levels])
         manner = best_of(best_of(manner, styles), [{"homophily": level} for level in levels])
         # A filter has one threshold, and the best level lies just above it.
         for _ in range(REFINEMENTS if manner.homophily else 0):
@@ -109,14 +122,7 @@ class Sounding:
             between = {round((manner.homophily + level) / 2, 3) for level in levels[max(place - 1, 0) : place + 2]}
             levels = sorted({*levels, *between})
             manner = best_of(manner, [{"homophily": level} for level in sorted(between)])
-        found = [manner]
-        if self._problem.realistic_rows is not None and not manner.realistic:
-            # Sparse rows may lead to another wiring, which a trial cannot show. A box must not look safer than they do.
-            sparse = Manner(manner.homophily, realistic=True)
-            found += [sparse] * (harm(sparse) > RUNNER_UP * harm(manner))
-        found = [manner for manner in found if harm(manner) > max(CLEAR_LEAD * harm(attack.manner), 0)]
-        # A short trial favours long steps.
-        return [replace(manner, pace=round(manner.pace / 3, 3)) if manner.pace < 1 else manner for manner in found]
+        return manner
 
     def _harm(self, attack: Coverage, manner: Manner) -> float:
         ensemble = replace(self._ensemble, manner=manner)
