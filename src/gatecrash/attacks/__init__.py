@@ -12,8 +12,7 @@ from gatecrash.attacks.g_nia import GNia
 from gatecrash.attacks.gradient import GradientAttack
 from gatecrash.attacks.meta import MetaAttack
 from gatecrash.attacks.problem import Attack, Problem
-from gatecrash.attacks.query import QueryAttack
-from gatecrash.attacks.query_problem import Query
+from gatecrash.attacks.query import Query, QueryAttack, Search
 from gatecrash.attacks.random import Random
 from gatecrash.attacks.speit import Speit
 from gatecrash.attacks.tdgia import Tdgia
@@ -61,6 +60,7 @@ __all__ = [
     "Query",
     "QueryAttack",
     "Random",
+    "Search",
     "Speit",
     "Tdgia",
 ]

@@ -11,6 +11,7 @@ from gatecrash.attacks.linear import Contest, LinearSurrogate, at_most, best_row
 from gatecrash.attacks.links import among, targets_near
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import nearest_partners
 from gatecrash.core.arrays import Floats, Ints, distinct
 from gatecrash.core.graph import Graph
@@ -36,7 +37,10 @@ class Afgsm:
     def __post_init__(self) -> None:
         check_settings(self)
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        return completed(problem, start, lambda rest: self._afresh(rest, rng))
+
+    def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         budget, pool = problem.budget, _pool(problem, rng)
         positions = targets_near(problem.graph, engine.targets, pool)

@@ -14,12 +14,13 @@ from gatecrash.attacks.perturbation import perturbed
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.similarity import CosineTerm
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.steps import DIRECTIONS, Objective, descend, noisy_start
 from gatecrash.attacks.wiring import gradient_wiring, independent_wiring, random_wiring
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import track
-from gatecrash.engine import Wired, build_engine
+from gatecrash.engine import Engine, Wired, build_engine
 
 COSINE_SHARE_OF_STEPS = 2 / 3
 JITTER = 0.01
@@ -75,24 +76,27 @@ class GradientAttack:
         if self.wiring_steps > 1 and self.wiring != "gradient":
             raise InputError(f"wiring_steps counts the steps of the gradient wiring, but wiring is {self.wiring!r}.")
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         labels, domain = problem.labels(engine), problem.budget.domain
         if self.rho:
             model = perturbed(engine.model, problem.graph, problem.surrogates.training_nodes, self.rho)
             engine = build_engine(model, problem.graph, problem.aim.targets)
 
-        start = noisy_start(domain, problem.budget.nodes, rng)
-        if self.wiring == "gradient":
-            injection = gradient_wiring(problem, engine, domain.project(start), rng, self.wiring_steps)
-        else:
-            wiring = random_wiring if self.wiring == "random" else independent_wiring
-            injection = wiring(problem, domain.project(start), rng)
+        noise = noisy_start(domain, problem.budget.nodes, rng)
+        injection = completed(problem, start, lambda rest: self._wired(rest, engine, noise[: rest.budget.nodes], rng))
+        position = noise if start is None else injection.features
         objective = self._objective(problem, injection, engine.wire(injection), labels.to(engine.device), rng)
         sizes = track([self.step_size] * self.steps, "Tuning features")
         domain = problem.constrained(domain, injection)
-        rows = descend(domain, start.to(engine.device), objective, DIRECTIONS[self.step], sizes)
+        rows = descend(domain, position.to(engine.device), objective, DIRECTIONS[self.step], sizes)
         return injection.with_features(rows)
+
+    def _wired(self, problem: Problem, engine: Engine, noise: Tensor, rng: np.random.Generator) -> Injection:
+        rows = problem.budget.domain.project(noise)
+        if self.wiring == "gradient":
+            return gradient_wiring(problem, engine, rows, rng, self.wiring_steps)
+        return (random_wiring if self.wiring == "random" else independent_wiring)(problem, rows, rng)
 
     def _objective(
         self, problem: Problem, injection: Injection, wired: Wired, labels: Tensor, rng: np.random.Generator

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gatecrash.core.goal import Aim
 from gatecrash.metrics.margins import margins
 
 FEW_CLASSES = 12
@@ -37,12 +38,12 @@ LOSSES: dict[str, TargetLoss] = {
 }
 
 
-def failure_chances(beliefs: Tensor, to: int | None) -> Tensor:
+def failure_chances(beliefs: Tensor, aim: Aim) -> Tensor:
     """For each target and class: the chance that the goal is missed if the model predicts that class."""
-    if to is None:
-        return beliefs
+    if aim.to is None:
+        return beliefs.index_fill(1, torch.tensor(aim.barred, dtype=torch.long), 1)
     chances = torch.ones_like(beliefs)
-    chances[:, to] = beliefs[:, to]
+    chances[:, aim.to] = beliefs[:, aim.to]
     return chances
 
 

@@ -1,16 +1,18 @@
 """What an attack is handed: the budget, the goal, and no more knowledge than its access allows."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from gatecrash.attacks.oracle import Oracle
 from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates, attention_hedges
 from gatecrash.core.arrays import Ints
@@ -36,8 +38,18 @@ class Problem(ABC):
         self.graph = graph
         self.budget = budget
         self.aim = aim
-        self._seed = seed
+        self.seed = seed
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
+        self.focused: dict[Hashable, Any] = {}
+
+    def under(self, budget: Budget) -> Self:
+        """The same problem with another budget. The two share their models and engines."""
+        other = copy.copy(self)
+        other.budget, other.focused = budget, {}
+        for name in ("realistic_rows", "_anchors"):
+            vars(other).pop(name, None)
+        other.surrogates = self.surrogates
+        return other
 
     @abstractmethod
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
@@ -58,6 +70,10 @@ class Problem(ABC):
     @abstractmethod
     def way(self) -> str | None:
         """The engine's way for the attacked models, once there is one."""
+
+    def oracle(self, targets: Ints) -> Oracle:
+        """The victim's exact logits for a sorted subset of the targets."""
+        raise InputError(f"This attack needs the model's outputs, which {self.access} access does not give.")
 
     def injection(self, features: Tensor, fakes: Ints, partners: Ints) -> Injection:
         """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
@@ -81,7 +97,7 @@ class Problem(ABC):
 
     @cached_property
     def surrogates(self) -> Surrogates:
-        return Surrogates(self.graph, self._seed)
+        return Surrogates(self.graph, self.seed)
 
     @cached_property
     def realistic_rows(self) -> Domain | None:
@@ -122,6 +138,9 @@ class WhiteBox(Problem):
 
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         return [self._engine]
+
+    def oracle(self, targets: Ints) -> Oracle:
+        return Oracle(self._engine.narrowed(targets))
 
     def labels(self, engine: Engine) -> Tensor:
         return self.graph.y[self.aim.targets]
@@ -179,4 +198,4 @@ def public_labels(graph: Graph, targets: Ints) -> Ints:
 
 
 Attack = Callable[[Problem, np.random.Generator], Injection]
-"""By convention a frozen dataclass of settings."""
+"""By convention a frozen dataclass of settings. Those of the library also take `start`, an injection to go on from."""

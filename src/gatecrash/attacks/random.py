@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import random_wiring
 from gatecrash.core.injection import Injection
 
@@ -13,5 +14,7 @@ from gatecrash.core.injection import Injection
 class Random:
     """Random valid rows, linked to random targets."""
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
-        return random_wiring(problem, problem.budget.domain.sample(problem.budget.nodes, rng), rng)
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        return completed(
+            problem, start, lambda rest: random_wiring(rest, rest.budget.domain.sample(rest.budget.nodes, rng), rng)
+        )

@@ -10,6 +10,7 @@ from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.objective import wired_loss
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import random_wiring
 from gatecrash.core.injection import Injection
 
@@ -33,16 +34,19 @@ class Speit:
     def __post_init__(self) -> None:
         check_settings(self, counts=["steps"], sizes=["rate"], weights=["homophily"])
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         domain = problem.budget.domain
         zeros = domain.clamp_(domain.lower.new_zeros(problem.budget.nodes, len(domain.lower)))
-        injection = random_wiring(problem, domain.project(zeros), rng)
+        injection = completed(
+            problem, start, lambda rest: random_wiring(rest, domain.project(zeros[: rest.budget.nodes]), rng)
+        )
+        position = zeros if start is None else injection.features
         wired = engine.wire(injection)
         labels = problem.labels(engine)[wired.reached].to(engine.device)
         loss = wired_loss(
             problem, injection, wired, lambda _, z: cross_entropy(z, labels, problem.aim.to), self.homophily
         )
-        variable = torch.where(domain.width > 0, 2 * (zeros - domain.lower) / domain.width - 1, 0).to(engine.device)
+        variable = torch.where(domain.width > 0, 2 * (position - domain.lower) / domain.width - 1, 0).to(engine.device)
         domain = problem.constrained(domain, injection)
         return injection.with_features(adam_descend(domain, variable, loss, self.rate, self.steps))

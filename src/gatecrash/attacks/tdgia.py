@@ -12,6 +12,7 @@ from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.objective import wired_loss
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import in_batches, nearest_partners
 from gatecrash.core.arrays import Floats, Ints, rank_in_group
 from gatecrash.core.injection import Injection
@@ -41,7 +42,10 @@ class Tdgia:
     def __post_init__(self) -> None:
         check_settings(self, counts=["batches", "steps"], sizes=["rate"], weights=["homophily"])
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        return completed(problem, start, lambda rest: self._afresh(rest, rng))
+
+    def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         budget, pool, labels = problem.budget, nearest_partners(problem), problem.labels(engine)
         degrees = budget.even_degrees(len(pool))

@@ -11,8 +11,8 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.goal import TARGET_SPLITS, Goal
 from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
-from gatecrash.evaluate.adapting import DEFAULT_ATTACKS
 from gatecrash.evaluate.audit import ACCESSES, AuditPlan
+from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.external import Submission
 from gatecrash.evaluate.result_files import check_destination
 from gatecrash.report.terminal import audit_summary
@@ -53,7 +53,7 @@ def audit(
     linkable: threat_options.Linkable = None,
     linkable_file: threat_options.LinkableFile = None,
     no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = False,
+    one_way: options.OneWay = None,
     fake_edge: threat_options.FakeEdge = None,
     stealth: threat_options.Stealth = False,
     access: Annotated[
@@ -63,9 +63,10 @@ def audit(
         list[str] | None,
         Option(
             help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.",
-            show_default=f"{', '.join(DEFAULT_ATTACKS)}, and more if the model resists",
+            show_default="a suite that adapts to the model",
         ),
     ] = None,
+    effort: Annotated[str, Option(help=f"How hard that suite searches: {', '.join(EFFORTS)}.")] = "standard",
     injection: comparing_options.InjectionFile = None,
     injection_features: comparing_options.InjectionFeatures = None,
     seed: options.Seed = 0,
@@ -112,6 +113,7 @@ def audit(
             options.split_names(access),
             options.split_names(attack),
             seed,
+            effort=effort,
             threshold=threshold,
             rare_class=not no_rare_class,
             min_accuracy=min_accuracy,

@@ -48,7 +48,7 @@ def certify(
     ] = None,
     max_degree: Annotated[int, Option(help="Edges that one fake node may have.")] = MAX_DEGREE,
     features: Annotated[str, Option(help=f"For the attacks alone. {options.FEATURES_HELP}")] = Threat.features,
-    one_way: options.OneWay = False,
+    one_way: options.OneWay = None,
     fake_edge: threat_options.FakeEdge = None,
     attack: Annotated[
         list[str] | None, Option(help="crowding, or any of audit's but query.", show_default=", ".join(DEFAULT_ATTACKS))

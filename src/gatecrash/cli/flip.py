@@ -42,7 +42,7 @@ def flip(
     linkable: threat_options.Linkable = None,
     linkable_file: threat_options.LinkableFile = None,
     no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = False,
+    one_way: options.OneWay = None,
     fake_edge: threat_options.FakeEdge = None,
     access: Annotated[str | None, Option(help=f"One of: {', '.join(FLIP_ACCESSES)}.", show_default="white-box")] = None,
     attack: Annotated[str, Option(help=f"One of: {', '.join(FLIP_ATTACKS)}.")] = DEFAULT_FLIP_ATTACK,

@@ -50,7 +50,7 @@ def harden(
     linkable: threat_options.Linkable = None,
     linkable_file: threat_options.LinkableFile = None,
     no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = False,
+    one_way: options.OneWay = None,
     fake_edge: threat_options.FakeEdge = None,
     stealth: threat_options.Stealth = False,
     seed: options.Seed = 0,

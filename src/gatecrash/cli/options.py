@@ -39,7 +39,14 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out
 FEATURES_HELP = "What a fake node's row may hold: realistic, box or zero."
 Features = Annotated[str, Option(help=FEATURES_HELP)]
 MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
-OneWay = Annotated[bool, Option("--one-way", help="Links lead out of fake nodes only.")]
+OneWay = Annotated[
+    bool | None,
+    Option(
+        "--one-way/--both-ways",
+        help="Links lead out of fake nodes only, or both ways.",
+        show_default="both ways; an audit of a graph with one-way edges tries each",
+    ),
+]
 
 
 def obtain_model(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:

@@ -41,7 +41,7 @@ def threat_from(
     max_degree: int | None = None,
     features: str = "realistic",
     *,
-    one_way: bool = False,
+    one_way: bool | None = None,
     linkable: list[str] | None = None,
     linkable_file: Path | None = None,
     no_target_links: bool = False,

@@ -58,9 +58,10 @@ def check_apart(folder: Path, source: str | None) -> None:
 
 
 def check_format(path: Path, header: object, kind: str, version: int) -> None:
+    """Earlier versions pass: each later one has only added keys, whose defaults say what the earlier files meant."""
     if not isinstance(header, dict) or header.get("format") != f"gatecrash-{kind}":
         raise InputError(f"{path} is not a gatecrash {kind} file.")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise InputError(
             f"{path} has {kind} format {header.get('version')}, and this release reads {version}. Upgrade gatecrash."
         )

@@ -48,7 +48,9 @@ class Goal:
             raise InputError(
                 f"The targets are of class {graph.class_names[to]!r}, so it is no error to take them for it."
             )
-        return Aim(targets, to)
+        if to in graph.unused_classes:
+            raise InputError(f"Class {graph.class_names[to]!r} is in no split, so no model has learnt to answer it.")
+        return Aim(targets, to, graph.unused_classes)
 
     def _candidates(self, graph: Graph) -> Ints:
         if self.targets is not None:
@@ -66,10 +68,11 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Aim:
-    """A goal as it applies to one graph."""
+    """A goal as it applies to one graph. An attack gains nothing by passing a target off as a `barred` class."""
 
     targets: Ints
     to: int | None
+    barred: tuple[int, ...] = ()
 
     def met(self, predictions: Tensor, labels: Tensor) -> Tensor:
         """For each target, whether the attacker got what they wanted."""

@@ -133,6 +133,24 @@ class Graph:
         return len(self.class_names)
 
     @property
+    def unused_classes(self) -> tuple[int, ...]:
+        """Classes, such as "not known", that some nodes have but none in a split. No model has learnt them."""
+        labels = self.y.numpy()
+        if not len(self.labelled(self.train)):
+            return ()
+        sizes, in_splits = (
+            np.bincount(some + 1, minlength=self.num_classes + 1)[1:]
+            for some in (labels, np.concatenate([labels[getattr(self, split)] for split in SPLITS]))
+        )
+        unused = np.flatnonzero((sizes > 0) & (in_splits == 0))
+        return tuple(unused.tolist()) if self.num_classes - len(unused) >= 2 else ()
+
+    @property
+    def used_classes(self) -> tuple[int, ...]:
+        unused = self.unused_classes
+        return tuple(number for number in range(self.num_classes) if number not in unused)
+
+    @property
     def edge_values(self) -> dict[str, Tensor]:
         """`edge_weight` and `edge_attr`, as far as the graph has them."""
         return {name: getattr(self, name) for name in EDGE_FIELDS if getattr(self, name) is not None}

@@ -28,9 +28,10 @@ class Threat:
         nodes: Fake nodes. By default 1% of the real ones: at least 1, at most 500.
         edges: New edges in total, each counted once. By default the mean degree, rounded up, per fake node.
         max_degree: Edges that one fake node may have.
-        features: `realistic`, `box` or `zero`.
+        features: `copies`, `realistic`, `box` or `zero`.
         linkable: The real nodes that accept a link, as numbers, a mask or ids. By default all.
-        directed: Links go one way only, out of a fake node. By default they go both ways.
+        directed: Whether links go one way only, out of a fake node, or both ways. By default they go both ways
+            and, on a graph that has one-way edges, one way too: the worse counts.
         link_targets: Whether a fake node may link to a target itself.
         fixed: Columns with one value in every fake node, by name or number: `{"age": 0, "plan": "free"}`.
         bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
@@ -43,7 +44,7 @@ class Threat:
     max_degree: int | None = None
     features: str = "realistic"
     linkable: Selection | None = None
-    directed: bool = False
+    directed: bool | None = None
     link_targets: bool = True
     fixed: Mapping[ColumnName, float | str] | tuple[Fixed, ...] = ()
     bounds: Mapping[ColumnName, tuple[float | None, float | None]] | tuple[Bounded, ...] = ()
@@ -98,7 +99,11 @@ class Threat:
         if edges > MOST_FAKE_EDGES:
             raise InputError(f"{edges:,} edges are past the limit of {MOST_FAKE_EDGES:,}.")
         threat = replace(
-            self, nodes=nodes, edges=edges, linkable=None if self.linkable is None else tuple(listed.tolist())
+            self,
+            nodes=nodes,
+            edges=edges,
+            linkable=None if self.linkable is None else tuple(listed.tolist()),
+            directed=False if self.directed is None and graph.is_symmetric else self.directed,
         )
         degree = min(self.max_degree or edges, edges)
         limits = limits_on(graph, _pairs("fixed", self.fixed), _pairs("bounds", self.bounds))
@@ -107,7 +112,11 @@ class Threat:
             why = "this threat leaves a fake row no choice" if domain.is_fixed else "there is only one real node"
             raise InputError(f"stealth needs fake rows that can be made to resemble real ones, but {why}.")
         stealth = Resemblance(graph) if self.stealth else None
-        return Budget(threat, nodes, edges, degree, linkable, domain, self.directed, limits, stealth)
+        return Budget(threat, nodes, edges, degree, linkable, domain, bool(self.directed), limits, stealth)
+
+    def with_direction(self) -> "Threat":
+        """For work that tries one direction only: both ways, unless the threat says otherwise."""
+        return replace(self, directed=bool(self.directed))
 
     def _room(self, nodes: int, linkable: int) -> int:
         """The most edges that the fake nodes can have."""
@@ -119,7 +128,10 @@ class Threat:
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """A threat as it applies to one graph, with nothing left open. `stealth` has the ranges to keep to, if any."""
+    """A threat as it applies to one graph, with nothing left open. `stealth` has the ranges to keep to, if any.
+
+    An attack links as `directed` says. Where the threat allows either direction, each gets a budget of its own.
+    """
 
     threat: Threat
     nodes: int
@@ -134,6 +146,14 @@ class Budget:
     def sparing(self, targets: Ints) -> "Budget":
         """The budget against these targets, which are not linkable if the threat says so."""
         return self if self.threat.link_targets else replace(self, linkable=_without_targets(self.linkable, targets))
+
+    def narrowed(self, domain: Domain | None = None, **changes: Any) -> "Budget":
+        """With other values for the threat's `nodes`, `edges`, `max_degree`, `directed` or `features`."""
+        threat = replace(self.threat, **changes)
+        nodes, edges = threat.nodes or self.nodes, threat.edges or self.edges
+        counts = nodes, edges, min(threat.max_degree or edges, edges)
+        directed = changes.get("directed", self.directed)
+        return Budget(threat, *counts, self.linkable, domain or self.domain, directed, self.limits, self.stealth)
 
     @property
     def links_per_fake(self) -> int:

@@ -52,15 +52,15 @@ def _check_stealth(injection: Injection, real: Resemblance) -> None:
 
 
 def _check_edges(injection: Injection, num_real: int, budget: Budget) -> None:
-    if injection.directed != budget.directed:
+    if budget.threat.directed not in (None, injection.directed):
         ways = {True: "one way", False: "both ways"}
         raise InvalidInjectionError(
             f"The injection's links go {ways[injection.directed]}, but the threat's go {ways[budget.directed]}."
         )
     edges = injection.edges.numpy()
-    if budget.directed:
+    if injection.directed:
         refuse_edges(edges, edges[0] < num_real, "starts at a real node, but one-way links start at fake ones")
-    source, target = edges if budget.directed else np.sort(edges, axis=0)
+    source, target = edges if injection.directed else np.sort(edges, axis=0)
     refuse_edges(edges, rank_in_group(source * (num_real + injection.num_nodes) + target) > 0, "is repeated")
 
     partner = edges.min(axis=0)

@@ -25,8 +25,8 @@ from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.defences.smoothing.training import trained_under_noise
 from gatecrash.defences.smoothing.voting import smoothed
 from gatecrash.defences.training import train
-from gatecrash.evaluate.audit import Attacks, name_attacks
-from gatecrash.evaluate.campaign import AnyAttack
+from gatecrash.evaluate.audit.plan import Attacks, name_attacks
+from gatecrash.evaluate.audit.runner import AnyAttack
 from gatecrash.evaluate.certificate import Ballots, Certificate, Smoothing
 from gatecrash.evaluate.certify_attacks import (
     DEFAULT_ATTACKS,
@@ -155,7 +155,7 @@ class CertifyPlan:
             raise InputError("epochs are for training under noise: name a built-in kind, or ask to retrain.")
         recipe = Recipe(Recipe.epochs if epochs is None else epochs) if trains else None
         named = {} if isinstance(attacks, Sequence) and not attacks else name_attacks(attacks, SMOOTHED_ATTACKS)
-        threat = replace(threat, max_degree=threat.max_degree or MAX_DEGREE)
+        threat = replace(threat.with_direction(), max_degree=threat.max_degree or MAX_DEGREE)
         budget = threat.on(graph, aim.targets)
         if named:
             check_can_hide(graph, budget)

@@ -16,7 +16,7 @@ from gatecrash.core.threat import MOST_DEFAULT_NODES, Budget, Threat
 from gatecrash.core.validation import validate
 from gatecrash.defences.smoothing.crowding import Crowding
 from gatecrash.defences.smoothing.voting import Smoothed
-from gatecrash.evaluate.campaign import AnyAttack
+from gatecrash.evaluate.audit.runner import AnyAttack
 from gatecrash.evaluate.certificate import Attempt
 from gatecrash.evaluate.judge import Judge
 

@@ -24,7 +24,7 @@ def rare_class_aim(graph: Graph, aim: Aim) -> Aim | None:
     if unbalanced is None or aim.to is not None:
         return None
     rare = aim.targets[graph.y.numpy()[aim.targets] == unbalanced.rare]
-    return Aim(rare, unbalanced.common) if 0 < len(rare) < len(aim.targets) else None
+    return Aim(rare, unbalanced.common, aim.barred) if 0 < len(rare) < len(aim.targets) else None
 
 
 def conclude(

@@ -40,7 +40,8 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
             seen[key] = part, judge(part)
         part, verdict = seen[key]
         name = run.attack.removesuffix(PART) + PART
-        parts.append(replace(run, attack=name, seconds=0.0, verdict=verdict, injection=part))
+        features = run.features if judge.budget.stealth is None else None
+        parts.append(replace(run, attack=name, seconds=0.0, verdict=verdict, injection=part, features=features))
     return [*parts, run]
 
 

@@ -25,8 +25,8 @@ from gatecrash.core.selection import Selection, ids_of, node_numbers_of, select
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.whole import WholeGraphEngine
-from gatecrash.evaluate.audit import name_attacks
-from gatecrash.evaluate.campaign import settings_of
+from gatecrash.evaluate.audit.plan import name_attacks
+from gatecrash.evaluate.audit.runner import settings_of
 from gatecrash.evaluate.flip_judge import FlipJudge
 from gatecrash.evaluate.flip_result import FlipRun, Flips
 from gatecrash.models.classifier import as_classifier, check_threshold, with_model_classes
@@ -124,7 +124,7 @@ class FlipPlan:
         numbers = graph.test if nodes is None else _numbers_in_order(graph, nodes)
         if not len(numbers):
             raise InputError("There are no nodes to flip. Name some, or give the graph test nodes.")
-        budget = _budget(graph, threat or Threat())
+        budget = _budget(graph, (threat or Threat()).with_direction())
         if isinstance(chosen, GFaker):
             check_threat(budget)
             name = "g-faker"

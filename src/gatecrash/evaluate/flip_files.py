@@ -90,7 +90,9 @@ def load_flips(folder: str | PathLike[str]) -> Flips:
     flips = tuple(
         Flip(
             **flip.model_dump(exclude={"flipped", "fake_nodes", "edges"}),
-            injection=Injection(features, torch.tensor(flip.edges).reshape(-1, 2).T, record.setting.threat.directed),
+            injection=Injection(
+                features, torch.tensor(flip.edges).reshape(-1, 2).T, bool(record.setting.threat.directed)
+            ),
         )
         for flip, features in zip(record.flips, rows, strict=True)
     )

@@ -15,7 +15,7 @@ from gatecrash.evaluate.record import GraphRecord, Record, ThreatRecord
 from gatecrash.evaluate.result_files import read_record
 from gatecrash.models.storage import load_model, pack_weights
 
-HARDENING_FORMAT = 1
+HARDENING_FORMAT = 2
 HARDENING_FILE = "hardening.json"
 MODEL_FILE = "model.safetensors"
 

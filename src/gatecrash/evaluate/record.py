@@ -2,7 +2,7 @@
 
 import platform
 from importlib.metadata import version
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -15,7 +15,7 @@ from gatecrash.evaluate.judge import Judge, Verdict
 from gatecrash.metrics.detectability import Detectability
 from gatecrash.models.classifier import Classifier
 
-RESULT_FORMAT = 1
+RESULT_FORMAT = 2
 PACKAGES = ("gatecrash", "torch", "torch-geometric", "numpy", "scipy")
 
 # A bare name, so that a result from elsewhere cannot point outside its own folder.
@@ -62,10 +62,11 @@ class ModelRecord(Record):
     name: str
     fingerprint: str
     threshold: float | None = None
+    second_class: int = 1
 
     @classmethod
     def of(cls, model: Classifier) -> "ModelRecord":
-        return cls(name=model.name, fingerprint=model.fingerprint, threshold=model.threshold)
+        return cls(**{key: getattr(model, key) for key in cls.model_fields})
 
 
 class ThreatRecord(Record):
@@ -74,7 +75,7 @@ class ThreatRecord(Record):
     max_degree: int | None
     features: str
     linkable: tuple[int, ...] | None
-    directed: bool
+    directed: bool | None
     link_targets: bool = True
     fixed: tuple[Fixed, ...] = ()
     bounds: tuple[Bounded, ...] = ()
@@ -97,7 +98,7 @@ class Setting(Record):
     """The whole protocol of an audit, with every default filled in.
 
     `positive_class` is the one that ROC-AUC and PR-AUC are about. `command` is the command line, if there was one.
-    `adaptive` says that the audit chose its attacks itself.
+    `adaptive` says that the audit chose its attacks itself, by that version of the `suite` and with that `effort`.
     """
 
     graph: GraphRecord
@@ -109,6 +110,8 @@ class Setting(Record):
     positive_class: int | None = None
     command: tuple[str, ...] | None = None
     adaptive: bool = False
+    suite: int | None = None
+    effort: str | None = None
 
     @classmethod
     def of(cls, judge: Judge, seed: int, command: tuple[str, ...] | None = None, adaptive: bool = False) -> "Setting":
@@ -134,6 +137,8 @@ class RunRecord(Record):
     seconds: float
     queries: int | None
     at_rare_class: bool
+    aimed_at: str | None = None
+    features: str | None = None
     verdict: Verdict
     file: FileName
 
@@ -157,6 +162,22 @@ class Finding(Record):
     detectability: Detectability
 
 
+class Convergence(Record):
+    """How the suite's search went for the goal or, with `aimed_at`, for the rare class or a gate.
+
+    `restarts` has the share of those targets that each independent restart left, and `disagreement` is the range of
+    the lowest three. `gradients` is what the check of the model's gradients found.
+    """
+
+    COMPARED: ClassVar[int] = 3
+
+    aimed_at: str | None
+    gradients: str | None
+    restarts: tuple[float, ...]
+    disagreement: float
+    settled: bool
+
+
 class ResultRecord(Record):
     format: str = "gatecrash-result"
     version: int = RESULT_FORMAT
@@ -166,6 +187,7 @@ class ResultRecord(Record):
     gates: tuple[GateOutcome, ...]
     strongest: int
     notes: tuple[str, ...]
+    convergence: tuple[Convergence, ...] = ()
     setting: Setting
     model_file: FileName | None
     details_file: DetailsName

@@ -9,6 +9,7 @@ from torch import nn
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.goal import Goal
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import track
 from gatecrash.data.named import load
@@ -86,7 +87,7 @@ def _replay_audit(
     min_recall: MinRecall | None,
 ) -> Result:
     setting = result.setting
-    aim = setting.goal.to_goal().on(graph)
+    aim = replace(Goal(setting.goal.targets).on(graph), to=setting.goal.to)
     gates = gates_on(graph, aim, min_accuracy, min_recall)
     judge = Judge(model, graph, setting.threat.to_threat().on(graph, aim.targets), aim, threshold)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]

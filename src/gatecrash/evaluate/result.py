@@ -12,8 +12,8 @@ from gatecrash.core.injection import Injection
 from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.gates import GateOutcome
 from gatecrash.evaluate.judge import Verdict
-from gatecrash.evaluate.record import Finding, Setting
-from gatecrash.evaluate.run import Run, harm_to_goal
+from gatecrash.evaluate.record import Convergence, Finding, Setting
+from gatecrash.evaluate.run import Harm, Run, harm_to_class, harm_to_goal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +32,8 @@ class Result:
     notes: tuple[str, ...] = ()
     victim: nn.Module | None = None
     """A copy of the model, if it is a built-in one. It is saved with the result."""
+    convergence: tuple[Convergence, ...] = ()
+    """One for each figure that the suite attacked, the goal's first. Empty if the attacks were named."""
 
     def __repr__(self) -> str:
         return f"Result(clean_accuracy={self.clean_accuracy:.4f}, robust_accuracy={self.robust_accuracy:.4f})"
@@ -49,6 +51,29 @@ class Result:
     def worst_for_rare_class(self) -> Run | None:
         """The run that left the rare class with the lowest recall."""
         return None if self.rare_class is None else self.runs[self.findings[-1].run]
+
+    @property
+    def strongest_copies(self) -> Run | None:
+        """The strongest run whose fake rows are all real rows, if the audit tried that narrower threat."""
+        return self._worst_copies(harm_to_goal(self.setting.goal.to))
+
+    @property
+    def worst_copies_for_rare_class(self) -> Run | None:
+        return None if self.rare_class is None else self._worst_copies(harm_to_class(self.rare_class))
+
+    def _worst_copies(self, harm: Harm) -> Run | None:
+        copies = (run for run in self.runs if run.features == "copies")
+        return max(copies, key=lambda run: harm(run.verdict), default=None)
+
+    @property
+    def disagreement(self) -> float | None:
+        """The most that the best restarts against one figure differed by, as a share of its targets."""
+        return max((search.disagreement for search in self.convergence), default=None)
+
+    @property
+    def settled(self) -> bool | None:
+        """Whether they agreed closely for every figure. None if the attacks were named, and so not restarted."""
+        return all(search.settled for search in self.convergence) if self.convergence else None
 
     @property
     def passed(self) -> bool:

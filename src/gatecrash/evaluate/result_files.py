@@ -55,6 +55,7 @@ def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
         gates=result.gates,
         strongest=result.runs.index(result.strongest),
         notes=result.notes,
+        convergence=result.convergence,
         setting=result.setting,
         model_file=None if result.victim is None else file_for("model", pack_model(result.victim)),
         details_file=file_for("details", result.details.model_dump_json().encode(), "json"),
@@ -96,7 +97,8 @@ def load_result(folder: str | PathLike[str]) -> Result:
     )
     victim = load_model(folder / record.model_file) if record.model_file else None
     details = _read_details(folder / record.details_file)
-    return Result(record.setting, record.clean, runs, record.findings, details, record.gates, record.notes, victim)
+    found = record.findings, details, record.gates, record.notes
+    return Result(record.setting, record.clean, runs, *found, victim, record.convergence)
 
 
 def with_short_lists(indented: bytes) -> bytes:

@@ -21,8 +21,9 @@ class Run:
     """One attack under one access.
 
     `engine` is the way that its outputs and gradients were computed, and `queries` how often it asked the model,
-    where that is counted. `at_rare_class` says that it aimed at the rare class alone. Whatever it aimed at, its
-    verdict is over all the targets.
+    where that is counted. `at_rare_class` says that it aimed at the rare class alone, and `aimed_at` names that or
+    a gate's figure. Whatever it aimed at, its verdict is over all the targets. Under a narrower threat than the audited
+    one, `features` is that threat's domain.
     """
 
     attack: str
@@ -34,6 +35,8 @@ class Run:
     injection: Injection = field(repr=False)
     queries: int | None = None
     at_rare_class: bool = False
+    aimed_at: str | None = None
+    features: str | None = None
 
     @property
     def accuracy(self) -> float:
@@ -42,7 +45,8 @@ class Run:
 
     @property
     def title(self) -> str:
-        return f"{self.attack}, {self.access}" + (", aimed at the rare class" if self.at_rare_class else "")
+        aim = "the rare class" if self.at_rare_class else self.aimed_at
+        return f"{self.attack}, {self.access}" + (f", aimed at {aim}" if aim else "")
 
 
 def harm_to_goal(to: int | None) -> Harm:

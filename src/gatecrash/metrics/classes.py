@@ -19,6 +19,7 @@ class Imbalance:
 def imbalance(graph: Graph) -> Imbalance | None:
     """Classes are unbalanced if one holds most of the labelled nodes, and at least twice as many as the rarest."""
     sizes = np.bincount(graph.y[graph.y != UNLABELLED].numpy(), minlength=1)
+    sizes[list(graph.unused_classes)] = 0
     rare, common = int(np.where(sizes > 0, sizes, np.inf).argmin()), int(sizes.argmax())
     if 2 * sizes[common] > sizes.sum() and sizes[common] >= LEAST_IMBALANCE * sizes[rare]:
         return Imbalance(rare, common)
@@ -29,7 +30,8 @@ def positive_class(graph: Graph) -> int | None:
     """The class that ROC-AUC and PR-AUC are about: the rare one, or else the second of two."""
     if unbalanced := imbalance(graph):
         return unbalanced.rare
-    return 1 if graph.num_classes == 2 else None
+    used = graph.used_classes
+    return used[1] if len(used) == 2 else None
 
 
 def recalls(predictions: Tensor, labels: Tensor, classes: int) -> tuple[float | None, ...]:

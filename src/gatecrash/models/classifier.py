@@ -31,9 +31,16 @@ class Classifier(nn.Module):
     """
 
     def __init__(
-        self, model: nn.Module, findings: Findings, notes: tuple[str, ...], fake_edge: FakeEdge, threshold: float | None
+        self,
+        model: nn.Module,
+        findings: Findings,
+        notes: tuple[str, ...],
+        fake_edge: FakeEdge,
+        threshold: float | None,
+        graph: Graph,
     ) -> None:
         super().__init__()
+        self._used, self._unused = graph.used_classes, graph.unused_classes
         self.model = model
         self.runner, self.readout = findings.runner, findings.readout
         self.has_gradient = findings.has_gradient
@@ -48,12 +55,18 @@ class Classifier(nn.Module):
     def logits(self, output: Tensor) -> Tensor:
         """From what the model itself returns."""
         scores = self.readout(output if output.dtype == torch.float64 else output.float())
-        if self.threshold is None:
+        if self.threshold is not None:
+            if scores.shape[1] != 2:
+                raise InputError(f"A threshold needs two classes, but the model has {scores.shape[1]}.")
+            is_second = torch.arange(2, dtype=scores.dtype, device=scores.device)
+            scores = scores - is_second * math.log(self.threshold / (1 - self.threshold))
+        if not self._unused or scores.shape[1] != len(self._used):
             return scores
-        if scores.shape[1] != 2:
-            raise InputError(f"A threshold needs two classes, but the model has {scores.shape[1]}.")
-        is_second = torch.arange(2, dtype=scores.dtype, device=scores.device)
-        return scores - is_second * math.log(self.threshold / (1 - self.threshold))
+        # A class that the model has no output for stays below all the others.
+        columns, lowest = list(scores.unbind(1)), 2 * scores.amin(1) - scores.amax(1) - 1
+        for number in self._unused:
+            columns.insert(number, lowest)
+        return torch.stack(columns, dim=1)
 
     def copy_on(self, device: torch.device) -> "Classifier":
         """A private copy with its weights and edge values on the device."""
@@ -62,6 +75,11 @@ class Classifier(nn.Module):
             values = {name: value.to(device) for name, value in call.edge_values.items()}
             copy.to(device).runner = replace(self.runner, call=replace(call, edge_values=values))
         return copy
+
+    @property
+    def second_class(self) -> int:
+        """The class that `threshold` is about."""
+        return self._used[1] if self._unused else 1
 
     @property
     def reads_edge_values(self) -> bool:
@@ -121,7 +139,7 @@ def as_classifier(
         findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:
         findings = probe(model, graph, dtype, fake_edge)
-    return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold).eval()
+    return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold, graph).eval()
 
 
 def with_model_classes(graph: Graph, model: nn.Module) -> Graph:
@@ -139,7 +157,7 @@ def check_threshold(threshold: float | None, graph: Graph) -> None:
         return
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
         raise InputError(f"threshold must be a probability above 0 and under 1, not {threshold!r}.")
-    if graph.num_classes > 2:
+    if len(graph.used_classes) > 2:
         raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")
 
 

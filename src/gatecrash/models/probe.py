@@ -55,7 +55,7 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
 def check_width(width: int, graph: Graph) -> None:
     # A class that no labelled node has may still be among the unlabelled ones.
     may_hide_classes = width > graph.num_classes and bool((graph.y < 0).any())
-    if max(width, 2) != max(graph.num_classes, 2) and not may_hide_classes:
+    if max(width, 2) not in (max(graph.num_classes, 2), len(graph.used_classes)) and not may_hide_classes:
         raise InputError(f"The model gives {width:,} scores for a node, but the graph has {graph.num_classes} classes.")
 
 
@@ -111,7 +111,7 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
 
 def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Readout, list[str]]:
     is_single = output[0].numel() == 1
-    second = graph.with_classes(2).class_names[1]
+    second = (two := graph.with_classes(2)).class_names[two.used_classes[1]]
     as_logits = runner, from_logits, [f"The model's one output was read as the logit of class {second}."] * is_single
     if not (is_single or output.min() >= 0 or _may_be_log_of_softmax(output)):
         return as_logits

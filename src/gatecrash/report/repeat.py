@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.core.graph import Origin
-from gatecrash.evaluate.campaign import settings_of
+from gatecrash.evaluate.audit.runner import settings_of
 from gatecrash.evaluate.external import UNKNOWN_ACCESS
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.run import NO_ATTACK, PART, Run
@@ -22,6 +22,7 @@ def python(result: Result) -> str:
         return _replay(result)
     setting = result.setting
     attacked = [run for run in result.runs if run.attack != NO_ATTACK and not run.attack.endswith(PART)]
+    attacked = [run for run in attacked if run.features is None]
     are_stock = all(_has_stock_settings(run) for run in attacked)
     arguments = {
         "goal": "saved.setting.goal.to_goal()",
@@ -31,6 +32,13 @@ def python(result: Result) -> str:
     }
     if setting.adaptive:
         del arguments["attacks"]
+    if setting.effort not in (None, "standard"):
+        arguments["effort"] = repr(setting.effort)
+    # Gates get attacks of their own, so they are part of the result.
+    if recalls := {gate.of_class: gate.least for gate in result.gates if gate.of_class is not None}:
+        arguments["min_recall"] = repr(recalls)
+    if accuracies := [gate.least for gate in result.gates if gate.of_class is None]:
+        arguments["min_accuracy"] = repr(accuracies[0])
     if setting.model.threshold is not None:
         arguments["threshold"] = repr(setting.model.threshold)
     if result.rare_class is not None and not any(run.at_rare_class for run in result.runs):

@@ -28,8 +28,8 @@ def runs(result: Result, brief: bool = False) -> Sheet:
     """`brief` is for a terminal, which shows the engine too where 80 columns have room for it."""
     rare = result.rare_class
     columns: dict[str, Callable[[Run], str]] = {"Attack": lambda run: run.attack, "Access": lambda run: run.access}
-    if any(run.at_rare_class for run in result.runs):
-        columns["Aim"] = lambda run: "rare" if run.at_rare_class else "all"
+    if any(run.at_rare_class or run.aimed_at for run in result.runs):
+        columns["Aim"] = lambda run: "rare" if run.at_rare_class else run.aimed_at or "all"
     elif brief:
         columns["Engine"] = lambda run: run.engine or ""
     left = len(columns)

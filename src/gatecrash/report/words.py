@@ -5,16 +5,22 @@ import re
 from gatecrash.core.graph import UNLABELLED
 from gatecrash.evaluate.flip_result import FlipSetting
 from gatecrash.evaluate.gates import GateOutcome
-from gatecrash.evaluate.record import GraphRecord, Setting, ThreatRecord
+from gatecrash.evaluate.record import Convergence, GraphRecord, Setting, ThreatRecord
 from gatecrash.evaluate.result import Result
 from gatecrash.metrics.outliers import FALSE_ALARMS
 
 NOT_MEASURED = "–"
 STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 FEATURES_IN_WORDS = {
+    "copies": "features copied from real nodes",
     "realistic": "features that a real node could have",
     "box": "any features between the graph's smallest and largest value",
     "zero": "all-zero features",
+}
+DIRECTIONS_IN_WORDS = {
+    False: "links go both ways",
+    True: "links are one-way, out of the fake node",
+    None: "links go both ways or are all one-way, whichever does more harm",
 }
 
 
@@ -48,13 +54,14 @@ def printable(text: str) -> str:
 
 
 def threat_in_words(threat: ThreatRecord) -> str:
-    edges = count(threat.edges, "one-way edge" if threat.directed else "edge") + " in all"
+    edges = f"{count(threat.edges, 'edge')} in all"
     if threat.max_degree:
         edges += f" (at most {threat.max_degree:,} each)"
     partners = "any node" if threat.linkable is None else count(len(threat.linkable), "permitted node")
     clauses = [
         f"up to {count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, "
-        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"
+        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}",
+        DIRECTIONS_IN_WORDS[threat.directed],
     ]
     clauses += [f"{_column(name)} is fixed at {_value(value)}" for name, value in threat.fixed]
     clauses += [f"{_column(name)} is {_range(*ends)}" for name, ends in threat.bounds]
@@ -71,7 +78,8 @@ def model_in_words(setting: Setting | FlipSetting) -> str:
     model = setting.model
     if model.threshold is None:
         return model.name
-    return f"{model.name}, which predicts {class_in_words(setting, 1)} above a probability of {model.threshold:g}"
+    second = class_in_words(setting, model.second_class)
+    return f"{model.name}, which predicts {second} above a probability of {model.threshold:g}"
 
 
 def class_in_words(setting: Setting | FlipSetting, number: int) -> str:
@@ -119,7 +127,51 @@ def findings(result: Result) -> list[str]:
             f"The prediction changed for {sum(changes):,} of {count(len(changes), 'unlabelled target')} "
             f"({sum(changes) / len(changes):.1%})."
         )
-    return sentences
+    return [*sentences, *_copies(result), *_unsettled(result)]
+
+
+def _copies(result: Result) -> list[str]:
+    """The leading figure again, for an attacker who designs no features."""
+    run, rare = result.strongest_copies, result.worst_copies_for_rare_class
+    if run is None:
+        return []
+    if result.setting.goal.to is not None or result.clean.accuracy is None:
+        figure = f"the goal is met for at least {run.verdict.success:.1%}"
+    elif rare is not None and result.rare_class is not None:
+        figure = f"the rare class's recall is at most {percent(rare.verdict.recall[result.rare_class])}"
+    else:
+        figure = f"accuracy is at most {percent(run.verdict.accuracy)}"
+    return [f"With fake nodes that only copy real ones, {figure}."]
+
+
+def _unsettled(result: Result) -> list[str]:
+    if result.settled is not False:
+        return []
+    worst = max((search for search in result.convergence if not search.settled), key=lambda s: s.disagreement)
+    advice = "" if result.setting.effort == "thorough" else " More effort may find it."
+    return [f"The search has not settled: {_disagreement(worst)}, so a stronger attack is likely.{advice}"]
+
+
+def search_in_words(result: Result) -> list[str]:
+    """How the figures were searched for, if the suite ran."""
+    setting, restarted = result.setting, [search for search in result.convergence if len(search.restarts) > 1]
+    if setting.suite is None:
+        return []
+    how_far = "".join(f"; {_disagreement(search)}" for search in restarted)
+    return [f"Suite {setting.suite} ran with {setting.effort} effort{how_far}."]
+
+
+def _disagreement(search: Convergence) -> str:
+    restarts = len(search.restarts)
+    which = (
+        f"{restarts} restarts"
+        if restarts <= Convergence.COMPARED
+        else f"the best {Convergence.COMPARED} of {restarts} restarts"
+    )
+    aim = f" against {search.aimed_at}" if search.aimed_at else ""
+    return f"{which}{aim} " + (
+        f"differed by {100 * search.disagreement:.1f} points" if search.disagreement else "agreed"
+    )
 
 
 def details(result: Result) -> list[str]:
@@ -134,7 +186,7 @@ def details(result: Result) -> list[str]:
             f"{count(len(result.exposed), 'target')} ({len(result.exposed) / targets:.1%}) fell to at least one "
             "injection, though no single one flipped them all."
         )
-    return [*lines, *result.notes]
+    return [*lines, *search_in_words(result), *result.notes]
 
 
 def outliers_in_words(result: Result) -> list[str]:

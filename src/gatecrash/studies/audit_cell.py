@@ -92,7 +92,7 @@ def _problem(cell: Cell, plan: AuditPlan, workshop: Workshop) -> Problem:
     victim = Judge(workshop.model(cell.model, cell.seed), graph, budget, aim).model
     if cell.access == WhiteBox.access:
         return WhiteBox(victim, graph, budget, aim, cell.seed)
-    return Query(victim, graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, cell.seed, [])
+    return Query(victim, graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, cell.seed)
 
 
 def _judged(cell: Cell, injection: Injection, plan: AuditPlan, workshop: Workshop) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream
 from gatecrash.engine import Batch, build_engine
-from gatecrash.evaluate.campaign import settings_of
+from gatecrash.evaluate.audit.runner import settings_of
 from gatecrash.evaluate.flip import FlipPlan, flip, train_policy
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.poison import poison
@@ -125,7 +125,7 @@ def _commonest_partners(model: nn.Module, graph: Graph, flips: Flips) -> list[di
             others = [one for one in group if one.node != partner]
             targets, features = np.array([one.node for one in others]), [one.injection.features[0] for one in others]
             links, rows = np.column_stack([targets, np.full_like(targets, partner)]), np.arange(len(others))[:, None]
-            linked = Batch(targets, torch.stack(features), rows, 0 * links, links, flips.setting.threat.directed)
+            linked = Batch(targets, torch.stack(features), rows, 0 * links, links, bool(flips.setting.threat.directed))
             alone = replace(linked, fakes=linked.fakes[:, :1], partners=links[:, :1])
             after, before = (engine.scores_apart(batch).softmax(1)[:, to].mean() for batch in (linked, alone))
             chance = float(engine.clean[partner].softmax(0)[to])

@@ -6,12 +6,12 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
-from gatecrash.attacks.coverage.focus import affords_link_gradient, focus
+from gatecrash.attacks.coverage.focus import affords_link_gradient, focused
 from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.coverage.planner import Planner
-from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.surrogates import SURROGATES
 from gatecrash.core.errors import InputError, require_choice, require_count
@@ -23,6 +23,7 @@ SHARE_MOVED = 0.1
 SHRINK_AFTER_FAILURE = 0.6
 STEP_SIZE = 0.2
 AIMING_STEPS = 6
+REFINING_PACES = (1.0, 0.25, 0.06)
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,26 @@ class Coverage:
         if not isinstance(self.manner, Manner):
             raise InputError(f"manner must be a gatecrash.attacks.Manner, not {self.manner!r}.")
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        """A start is tuned with ever smaller steps, and relinked. With no `rounds`, it only gets new features."""
+        if start is None:
+            return self._afresh(problem, rng)
+        start = completed(problem, start, lambda rest: self._afresh(rest, rng))
+        ensemble, reach = focused(problem, self.surrogates, self.manner)
+        if not self.rounds:
+            return self.first_features(ensemble, start, 2 * self.steps).injection
+        for pace in REFINING_PACES:
+            paced = replace(ensemble, manner=replace(self.manner, pace=pace))
+            best = self._tune(paced, start, 2 * ensemble.last_temperature, 3 * self.steps)
+            start = best.injection
+        fakes, partners = start.edges
+        if not (fakes.min() >= problem.graph.num_nodes > partners.max() and affords_link_gradient(ensemble)):
+            return start
+        return self._polish(ensemble, Relinker(ensemble, reach.nodes, rng), best).injection
+
+    def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
-        ensemble, reach = self.focused(problem, rng)
+        ensemble, reach = focused(problem, self.surrogates, self.manner)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
         can_forecast = len(reach.nodes) and not budget.domain.is_fixed
         if can_forecast and not affords_link_gradient(ensemble):
@@ -69,11 +87,6 @@ class Coverage:
             found.append(self._cover(ensemble, Planner(ensemble, reach, rng), start))
         best = min(found, key=lambda tuned: ensemble.total(tuned, ensemble.last_temperature))
         return self._polish(ensemble, relinker, best).injection
-
-    def focused(self, problem: Problem, rng: np.random.Generator) -> tuple[Ensemble, Reach]:
-        """The attacked models against the targets to plan for, and the anchors that reach them."""
-        ensemble = Ensemble.of(problem, problem.engines(self.surrogates, hedged=True))
-        return focus(replace(ensemble, manner=self.manner), rng)
 
     def first_features(self, ensemble: Ensemble, injection: Injection, steps: int) -> Tuned:
         """Features for a new wiring."""

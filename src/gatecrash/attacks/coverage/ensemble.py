@@ -80,7 +80,7 @@ class Ensemble:
 
     @cached_property
     def chances(self) -> Tensor:
-        return failure_chances(self.beliefs, self.problem.aim.to)
+        return failure_chances(self.beliefs, self.problem.aim)
 
     def loss(self, temperature: float) -> RowLoss:
         """A smooth count of the targets for which the attack is expected to fail."""

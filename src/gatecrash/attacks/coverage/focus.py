@@ -4,15 +4,21 @@ A budget can flip only a few of a large graph's targets. One pass over the targe
 promise most, and all later work costs what that pool costs.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit
 
 from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.coverage.pushes import measure_pushes
 from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods, push_shapes
 from gatecrash.attacks.losses import margin
+from gatecrash.attacks.problem import Problem
 from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
 from gatecrash.core.inflow import pieces
+from gatecrash.core.seeds import stream
 
 MOST_FORECAST_VALUES = 2**23
 """Pairs of an anchor and a target, times classes."""
@@ -21,6 +27,15 @@ ANCHORS_PER_EDGE = 3
 LEAST_ANCHORS = 2000
 PAIRS_MEASURED = 50_000
 PAIRS_PER_PIECE = 2**18
+
+
+def focused(problem: Problem, surrogates: Sequence[str], manner: Manner) -> tuple[Ensemble, Reach]:
+    """`focus` on the attacked models, done once for a problem."""
+    engines = problem.engines(surrogates, hedged=True)
+    if (key := (manner, *engines)) not in problem.focused:
+        ensemble = replace(Ensemble.of(problem, engines), manner=manner)
+        problem.focused[key] = focus(ensemble, stream(problem.seed, "focus"))
+    return problem.focused[key]
 
 
 def focus(ensemble: Ensemble, rng: np.random.Generator) -> tuple[Ensemble, Reach]:

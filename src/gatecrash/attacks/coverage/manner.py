@@ -1,9 +1,9 @@
 """How fake rows are made: the part of `coverage` that adapts to a defence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
-from gatecrash.attacks.likeness import Alike, partner_copies, real_links
+from gatecrash.attacks.likeness import Alike, homophily_levels, partner_copies, real_links
 from gatecrash.attacks.problem import Problem
 from gatecrash.core.domains import Domain
 from gatecrash.core.errors import InputError
@@ -41,6 +41,9 @@ class Manner:
         }
         return ", ".join(name for name, is_set in changes.items() if is_set)
 
+    def paced(self, factor: float) -> "Manner":
+        return replace(self, pace=self.pace * factor)
+
     def start(self, problem: Problem, injection: Injection) -> Injection:
         return partner_copies(problem.graph, problem.budget.domain, injection) if self.copies else injection
 
@@ -52,3 +55,12 @@ class Manner:
 
 
 PLAIN = Manner()
+
+
+def blind_manners(problem: Problem) -> list[Manner]:
+    """Those worth a try when the model that is tuned against may lack the victim's defence."""
+    if problem.budget.domain.is_fixed:
+        return []
+    levels = homophily_levels(problem.graph)
+    realistic = [Manner(levels[len(levels) // 2], realistic=True)] * (problem.realistic_rows is not None)
+    return [*map(Manner, levels), *realistic]

@@ -41,7 +41,7 @@ class GradAtt:
         require_count("feature_steps", self.feature_steps)
 
     def __call__(self, problem: FlipProblem, rng: np.random.Generator) -> list[Batch]:
-        if self.shared_budget and not _is_valid(problem, problem.graph.x.new_zeros(1, problem.graph.num_features)):
+        if self.shared_budget and not problem.budget.domain.allows(torch.zeros_like(problem.graph.x[:1])):
             raise InputError("A shared budget starts from rows of zeros, which this feature domain does not allow.")
         return [self._attack(problem, pairs, rng) for pairs in track(list(problem.groups()), "Flipping")]
 
@@ -89,11 +89,7 @@ def _set_steeper_features(problem: FlipProblem, batch: Batch, index: Ints, pairs
     changes, entries = (gradient * bounds * (part.features == 0)).view(len(index), -1).min(1, keepdim=True)
     rows = part.features.view(len(index), -1).scatter(1, entries, bounds.view(len(index), -1).gather(1, entries))
     rows = rows.view(len(index), part.num_fakes, -1)
-    valid = _is_valid(problem, rows.flatten(0, 1)).view(len(index), -1).all(1)
+    valid = domain.allows(rows.flatten(0, 1)).view(len(index), -1).all(1)
     better = (valid & (changes[:, 0] < slopes.clamp(max=0))).numpy()
     batch.features[batch.feature_rows[index[better]].ravel()] = rows[better].flatten(0, 1)
     return better
-
-
-def _is_valid(problem: FlipProblem, rows: Tensor) -> Tensor:
-    return ~torch.stack([broken for broken, _ in problem.budget.domain.violations(rows)]).any(0)

@@ -131,11 +131,12 @@ class FlipProblem:
             yield self.pairs[start : start + size]
 
     def unlinked(self, pairs: Pairs, features: Tensor | None = None) -> Batch:
-        """An injection for each pair, with no edges yet. Without `features`, all share the domain's lowest row."""
+        """An injection for each pair, with no edges yet. Without `features`, all share one valid row."""
         fakes, count = self.budget.nodes, len(pairs)
         rows = np.arange(count * fakes).reshape(count, fakes)
         if features is None or self.budget.domain.is_fixed:
-            features, rows = self.budget.domain.lower[None].clone(), np.zeros_like(rows)
+            domain = self.budget.domain
+            features, rows = domain.project(domain.lower[None].clone()), np.zeros_like(rows)
         places = min(self.budget.edges, fakes * self.budget.links_per_fake)
         in_turn = np.tile(np.arange(places) % fakes, (count, 1))
         return Batch(pairs.nodes, features, rows, in_turn, np.full_like(in_turn, NO_PARTNER), self.budget.directed)

@@ -15,6 +15,7 @@ from gatecrash.attacks.links import link_slopes
 from gatecrash.attacks.losses import margin
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import nearest_partners
 from gatecrash.core.arrays import Ints
 from gatecrash.core.injection import Injection
@@ -57,7 +58,10 @@ class GNia:
     def __post_init__(self) -> None:
         check_settings(self, counts=["steps"], sizes=["rate"])
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        return completed(problem, start, lambda rest: self._afresh(rest, rng))
+
+    def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         budget, labels, spares = problem.budget, problem.labels(engine), nearest_partners(problem)
         contest = Contest.of(engine.clean, labels, problem.aim.to)

@@ -13,6 +13,7 @@ from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.meta.retraining import Retraining, SoftGraph
 from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.settings import check_settings
+from gatecrash.attacks.starts import completed
 from gatecrash.attacks.wiring import in_batches, nearest_partners
 from gatecrash.core.arrays import Ints, distinct, rank_in_group, stable_order
 from gatecrash.core.domains import Domain
@@ -48,7 +49,10 @@ class MetaAttack:
     def __post_init__(self) -> None:
         check_settings(self, counts=["batches", "rounds", "epochs"])
 
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
+    def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
+        return completed(problem, start, lambda rest: self._afresh(rest, rng))
+
+    def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget, domain = problem.budget, problem.budget.domain
         pool = at_most(max(LEAST_POOL, 2 * budget.edges), nearest_partners(problem), rng)
         meta = MetaGradient(problem, self.surrogate, pool, self.epochs, rng)

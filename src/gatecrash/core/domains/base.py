@@ -60,10 +60,22 @@ class Domain(ABC):
         """Valid rows at about the least distance from the points, which may lie anywhere."""
         return self.project(self.clamp_(points.clone()), points)
 
+    def changed(self, rows: Tensor, wanted: Tensor, rng: np.random.Generator) -> Tensor:
+        """Valid rows that go from `rows` towards `wanted`. Where entries compete, the changed ones win."""
+        wanted = self.clamp_(wanted.clone())
+        if not self.has_choices:
+            return self.project(wanted)
+        lots = torch.from_numpy(rng.random(rows.shape, dtype=np.float32)).to(rows)
+        return self.project(wanted, wanted.sign() * (1 + lots + 2 * (wanted != rows)))
+
     def sample(self, count: int, rng: np.random.Generator) -> Tensor:
         """Random valid rows."""
         position, gain = torch.from_numpy(rng.random((2, count, len(self.lower)))).to(self.lower.dtype)
         return self.project(self.clamp_(self.lower + position * self.width), gain)
+
+    def allows(self, rows: Tensor) -> Tensor:
+        """Which rows are valid."""
+        return ~torch.stack([broken for broken, _ in self.violations(rows)]).any(0)
 
     def violations(self, rows: Tensor) -> Violations:
         """For each rule: which rows break it, and the rule in words."""

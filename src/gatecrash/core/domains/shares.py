@@ -60,6 +60,9 @@ class Shares(Domain):
             valid[short] = self.project(points[short])
         return valid
 
+    def changed(self, rows: Tensor, wanted: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.nearest(wanted)
+
     def _fill(self, order: Tensor) -> Tensor:
         """Pour the sum into the columns, best first, each up to its bound."""
         support = _best_columns(self, order, self.densest)

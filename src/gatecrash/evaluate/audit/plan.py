@@ -1,7 +1,7 @@
-"""One injection against all the targets, from each of several attacks."""
+"""An audit's arguments, checked, and the order in which it runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress, product
 
 import torch
@@ -15,10 +15,13 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.progress import track
 from gatecrash.core.threat import Budget, Threat
-from gatecrash.evaluate.adapting import Adapting
-from gatecrash.evaluate.campaign import AnyAttack, Campaign, TransferWork
+from gatecrash.evaluate.audit import schedule, suite
+from gatecrash.evaluate.audit.effort import EFFORTS
+from gatecrash.evaluate.audit.runner import AnyAttack, AttackRunner, TransferWork
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge
@@ -40,6 +43,7 @@ def audit(
     goal: Goal | None = None,
     access: str | Sequence[str] | None = None,
     attacks: Attacks | None = None,
+    effort: str = "standard",
     seed: int = 0,
     threshold: float | None = None,
     rare_class: bool = True,
@@ -56,8 +60,9 @@ def audit(
         goal: The targets, and the class that they should be taken for. By default the test nodes, and any.
         access: Any of `white-box`, `transfer` and `query`. By default the first two and, for a model that gives no
             gradient, the third.
-        attacks: Names, attack objects, or a mapping from names to objects. By default a strong set that adapts
+        attacks: Names, attack objects, or a mapping from names to objects. By default the suite, which adapts
             to the model.
+        effort: How hard the suite searches: `quick`, `standard` or `thorough`.
         seed: The same seed gives the same result on the CPU.
         threshold: With two classes, the probability of class 1 above which a node is taken for it.
         rare_class: On unbalanced classes, also attack to pass the rare class off as the common one.
@@ -73,6 +78,7 @@ def audit(
             access,
             attacks,
             seed,
+            effort=effort,
             threshold=threshold,
             rare_class=rare_class,
             min_accuracy=min_accuracy,
@@ -97,6 +103,7 @@ class AuditPlan:
     threshold: float | None
     rare_aim: Aim | None
     gates: tuple[Gate, ...]
+    effort: str
     _transfer: dict[int, TransferWork] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -109,12 +116,16 @@ class AuditPlan:
         attacks: Attacks | None,
         seed: int,
         *,
+        effort: str = "standard",
         threshold: float | None = None,
         rare_class: bool = True,
         min_accuracy: float | None = None,
         min_recall: MinRecall | None = None,
     ) -> "AuditPlan":
         require_count("seed", seed, least=0)
+        require_choice("effort", effort, EFFORTS)
+        if attacks is not None and effort != "standard":
+            raise InputError("effort sets how hard the default attacks search, so it cannot go with named attacks.")
         for name, value, kind in (("threat", threat, Threat), ("goal", goal, Goal)):
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"{name} must be a gatecrash.{kind.__name__}, not {type(value).__name__}.")
@@ -129,7 +140,7 @@ class AuditPlan:
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
 
-        plan = cls(graph, budget, aim, accesses, named, seed, threshold, rare_aim, gates)
+        plan = cls(graph, budget, aim, accesses, named, seed, threshold, rare_aim, gates, effort)
         if accesses is not None and Transfer.access in accesses and not plan._can_transfer:
             raise InputError(f"Transfer access cannot run: {TRANSFER_NEEDS}.")
         if accesses is not None and Query.access not in accesses and plan._names_query_attack:
@@ -139,15 +150,23 @@ class AuditPlan:
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
         judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
         accesses, notes = (self.accesses, []) if self.accesses else self._default_accesses(judge)
-        campaign, aims = Campaign(judge, self.seed, self._transfer), list(filter(None, (self.aim, self.rare_aim)))
+        runner = AttackRunner(judge, self.seed, self._transfer)
+        scope, searches = Scope(judge.graph, judge.budget), []
+        subjects = subjects_of(judge.graph, self.aim, self.rare_aim, self.gates)
         if self.attacks is None:
-            notes += [note for aim in aims for note in Adapting(campaign, aim).attack(accesses)]
+            for subject in subjects:
+                convergence, said = schedule.attack(Situation(runner, subject, scope, accesses, EFFORTS[self.effort]))
+                searches.append(convergence)
+                notes += said
         else:
-            for access, aim in product(sorted(accesses, key=ACCESSES.index), aims):
-                self._attack_as_told(campaign, access, aim)
-        setting = Setting.of(judge, self.seed, command, adaptive=self.attacks is None)
+            scopes = [scope, *filter(None, [scope.one_way()])]
+            for access, subject, each in product(sorted(accesses, key=ACCESSES.index), subjects, scopes):
+                self._attack_as_told(runner, access, subject, each)
+        suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
+        setting = Setting.of(judge, self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
         notes = list(dict.fromkeys([*judge.model.notes, *notes]))
-        return conclude(judge, setting, campaign.runs, self.gates, notes, campaign.parts)
+        result = conclude(judge, setting, runner.pool.runs, self.gates, notes, runner.pool.judged)
+        return replace(result, convergence=tuple(searches))
 
     @property
     def _can_transfer(self) -> bool:
@@ -158,12 +177,14 @@ class AuditPlan:
         return any(isinstance(attack, QueryAttack) for attack in (self.attacks or {}).values())
 
     def _default_accesses(self, judge: Judge) -> tuple[tuple[str, ...], list[str]]:
+        if not EFFORTS[self.effort].adapts:
+            return (WhiteBox.access,), []
         has_gradient = judge.model.has_gradient
         runs = has_gradient or self.attacks is None, self._can_transfer, self._names_query_attack or not has_gradient
         notes = [] if self._can_transfer else [f"Transfer access was not run: {TRANSFER_NEEDS}."]
         return tuple(compress(ACCESSES, runs)), notes
 
-    def _attack_as_told(self, campaign: Campaign, access: str, aim: Aim) -> None:
+    def _attack_as_told(self, runner: AttackRunner, access: str, subject: Subject, scope: Scope) -> None:
         given = self.attacks or {}
         by_queries: dict[str, AnyAttack] = {
             name: attack for name, attack in given.items() if isinstance(attack, QueryAttack)
@@ -172,10 +193,13 @@ class AuditPlan:
             attacks = given if self.accesses == (Query.access,) else by_queries or given
         else:
             attacks = {name: attack for name, attack in given.items() if name not in by_queries}
-        if attacks:
-            problem = campaign.problem(access, aim)
-            for name, attack in track(list(attacks.items()), f"{access} attacks"):
-                campaign.run(name, attack, problem)
+        transferred = [
+            entry.run.injection
+            for entry in runner.pool.entries
+            if (entry.run.access, entry.subject, entry.scope) == (Transfer.access, subject, scope)
+        ]
+        for name, attack in attacks.items():
+            runner.run(name, attack, access, subject, scope, transferred if name in by_queries else None)
 
 
 def name_attacks(attacks: Attacks, known: Mapping[str, AnyAttack]) -> dict[str, AnyAttack]:

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from gatecrash.attacks.oracle import Oracle
 from gatecrash.attacks.problem import Problem, WhiteBox, public_labels
 from gatecrash.attacks.surrogates import SURROGATES, Surrogates
+from gatecrash.core.arrays import Ints
 from gatecrash.core.goal import Aim
 from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
@@ -32,7 +34,6 @@ class Query(Problem):
     trained on what it says of the clean graph.
 
     Args:
-        starts: Transferred injections that were made already.
         surrogates: Those of the transfer problem with the same targets, which saves training them again.
         imitations: Where those of this victim are kept, for the same reason.
     """
@@ -46,18 +47,15 @@ class Query(Problem):
         budget: Budget,
         aim: Aim,
         seed: int,
-        starts: Sequence[Injection] = (),
         surrogates: Surrogates | None = None,
         imitations: dict[str, BuiltinModel] | None = None,
     ) -> None:
         super().__init__(self._known(graph, aim), budget, aim, seed)
-        self.starts = tuple(starts)
         if surrogates is not None:
             self.surrogates = surrogates
         self._imitations = {} if imitations is None else imitations
         # The engine only answers sooner what the forward pass would.
-        engine = build_engine(victim, graph, aim.targets)
-        self._answer, self._way = engine.scores, engine.way
+        self._victim = build_engine(victim, graph, aim.targets)
         with torch.no_grad():
             scores = real_scores(victim, graph, Injection.empty(graph))
         self.queries = 1
@@ -70,9 +68,15 @@ class Query(Problem):
 
     def ask(self, injection: Injection) -> Tensor:
         """The targets' logits under an injection that keeps to the threat. This is one query."""
+        self._count(injection)
+        return self._rescaled(self._victim.scores(injection))
+
+    def oracle(self, targets: Ints) -> Oracle:
+        return Oracle(self._victim.narrowed(targets), self._count)
+
+    def _count(self, injection: Injection) -> None:
         validate(injection, self.graph, self.budget)
         self.queries += 1
-        return self._rescaled(self._answer(injection))
 
     @property
     def clean(self) -> Tensor:
@@ -91,7 +95,7 @@ class Query(Problem):
 
     @property
     def way(self) -> str:
-        return self._way
+        return self._victim.way
 
     @cached_property
     def _beliefs(self) -> Tensor:
@@ -103,7 +107,7 @@ class Query(Problem):
 
     def _surrogate(self, kind: str) -> BuiltinModel:
         if kind not in self._imitations:
-            self._imitations[kind] = imitate(kind, self.graph, self._clean, stream(self._seed, "imitation", kind))
+            self._imitations[kind] = imitate(kind, self.graph, self._clean, stream(self.seed, "imitation", kind))
         return self._imitations[kind]
 
     def _rescaled(self, scores: Tensor) -> Tensor:

@@ -1,0 +1,91 @@
+"""How far each target is from the attacker's goal."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from gatecrash.core.arrays import Bools, Floats, Ints
+from gatecrash.core.goal import Aim
+
+FAR = 1e9
+ROUNDING = 1e-4
+"""A target that leads by less than this, either way, may fall otherwise in the judge's pass."""
+
+
+class Lifts(NamedTuple):
+    """What it takes to say how a margin answers to a lift of one class's logit. Each is (target, class)."""
+
+    scores: Floats
+    wins: Bools
+    other_failing: Floats
+    other_winning: Floats
+
+    def margins(self, targets: Ints, classes: Ints | int, lifts: Floats | float) -> Floats:
+        lifted, failing, winning = (
+            table[targets, classes] for table in (self.scores, self.other_failing, self.other_winning)
+        )
+        lifted = lifted + lifts
+        return np.where(
+            self.wins[targets, classes], failing - np.maximum(winning, lifted), np.maximum(failing, lifted) - winning
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """`wins` says which answers meet the goal for each target, and `stakes` what the attacker expects from that."""
+
+    wins: Bools
+    stakes: Floats
+
+    @classmethod
+    def of(cls, beliefs: Floats, aim: Aim) -> "Margins":
+        rows, labels = np.arange(len(beliefs)), beliefs.argmax(1)
+        wins = np.full(beliefs.shape, aim.to is None)
+        if aim.to is not None:
+            wins[:, aim.to] = beliefs[:, aim.to] < 1
+            return cls(wins, 1 - beliefs[:, aim.to])
+        wins[rows, labels] = wins[:, list(aim.barred)] = False
+        return cls(wins, (beliefs[rows, labels] - (beliefs * wins).max(1)) * wins.any(1))
+
+    def __call__(self, scores: Floats) -> Floats:
+        """The best failing logit less the best winning one: below zero, the goal is met."""
+        return np.where(self.wins, -FAR, scores).max(1) - np.where(self.wins, scores, -FAR).max(1)
+
+    def leads(self, scores: Floats) -> Floats:
+        """As (target, class): how far each class is behind the best failing one."""
+        return np.where(self.wins, -FAR, scores).max(1, keepdims=True) - scores
+
+    def standing(self, scores: Floats) -> Bools:
+        return (self(scores) > -ROUNDING) & (self.stakes > 0)
+
+    def failures(self, scores: Floats) -> float:
+        """For how many targets the attacker expects to have failed."""
+        return float(self.stakes[self.standing(scores)].sum())
+
+    def losses(self, scores: Floats, temperature: float) -> Floats:
+        return self.stakes * soft_step(self(scores), temperature)
+
+    def lifts(self, scores: Floats) -> Lifts:
+        sides = np.where(self.wins, -FAR, scores), np.where(self.wins, scores, -FAR)
+        return Lifts(scores, self.wins, *map(_best_other, sides))
+
+    def opposed(self, scores: Floats, targets: Ints, classes: Ints) -> Ints:
+        """For each pair of a target and a class, the leading class on the other side of the goal."""
+        failing, winning = np.where(self.wins, -FAR, scores).argmax(1), np.where(self.wins, scores, -FAR).argmax(1)
+        return np.where(self.wins[targets, classes], failing[targets], winning[targets])
+
+
+def soft_step(margins: Floats, temperature: float) -> Floats:
+    """A smooth count of one standing target. Its wide part keeps far targets in sight when the temperature is low."""
+    return 0.9 * expit(margins / temperature) + 0.1 * expit(margins / max(temperature, 0.5))
+
+
+def _best_other(scores: Floats) -> Floats:
+    rows, best = np.arange(len(scores)), scores.argmax(1)
+    others = scores.copy()
+    others[rows, best] = -FAR
+    table = np.repeat(scores[rows, best][:, None], scores.shape[1], axis=1)
+    table[rows, best] = others.max(1)
+    return table

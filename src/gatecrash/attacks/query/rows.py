@@ -1,0 +1,47 @@
+"""Fake rows that are made without a gradient."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.attacks.problem import Problem
+
+SOURCES = {"end": 0.4, "real": 0.3, "nearby": 0.3}
+
+
+def real_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tensor:
+    """Those of random real nodes, as far as the domain allows."""
+    return problem.budget.domain.nearest(problem.graph.rows(rng.integers(problem.graph.num_nodes, size=count)))
+
+
+def extreme_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tensor:
+    """Valid rows that go as far as they can in random directions."""
+    domain = problem.budget.domain
+    gain = torch.from_numpy(rng.standard_normal((count, len(domain.lower)))).to(domain.lower.dtype)
+    return domain.project(torch.where(gain > 0, domain.upper, domain.lower), gain / domain.width.clamp(min=1e-12))
+
+
+def with_other_columns(problem: Problem, rows: Tensor, rng: np.random.Generator, alike: bool = False) -> Tensor:
+    """Each row with a new value in one column or a few: an end of its range, a real node's, or one nearby.
+
+    If `alike`, all rows change the same columns to the same values.
+    """
+    domain, x = problem.budget.domain, problem.graph.x.numpy()
+    lower, upper, wanted = domain.lower.numpy(), domain.upper.numpy(), rows.numpy().copy()
+    free, count = np.flatnonzero(lower < upper), 1 if alike else len(rows)
+    for _ in range(min(int(rng.geometric(0.6)), len(free))):
+        columns = rng.choice(free, count)
+        present, low, high = wanted[np.arange(count), columns], lower[columns], upper[columns]
+        real = x[rng.integers(len(x), size=count), columns]
+        goes_up = np.where((present == low) | (present == high), present == low, rng.random(count) < 0.5)
+        end = np.where(goes_up, high, low)
+        nearby = present + (np.where(rng.random(count) < 0.5, end, real) - present) * rng.random(count) ** 2
+        values = np.choose(rng.choice(len(SOURCES), count, p=list(SOURCES.values())), [end, real, nearby])
+        wanted[np.arange(len(rows)), columns] = np.where(values == present, end, values)
+    return domain.changed(rows, torch.from_numpy(wanted), rng)
+
+
+def crossed(problem: Problem, rows: Tensor, donors: Tensor, rng: np.random.Generator) -> Tensor:
+    """Each row with some of a donor's columns."""
+    taken = torch.from_numpy(rng.random(rows.shape) < rng.choice([0.15, 0.5]))
+    return problem.budget.domain.changed(rows, torch.where(taken, donors, rows), rng)

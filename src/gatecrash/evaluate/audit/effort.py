@@ -1,0 +1,53 @@
+"""How hard a default audit searches."""
+
+import math
+from dataclasses import dataclass, replace
+
+from gatecrash.core.goal import Aim
+from gatecrash.core.graph import Graph
+from gatecrash.core.threat import Budget
+
+LEAST_QUERIES = 12
+FULL_EFFORT_UP_TO = 2.0
+CONSTANT_WORK_FROM = 6.0
+EDGES_PER_UNIT = 45_000
+VALUES_PER_UNIT = 100_000
+MOST_SCORES = 2**20
+PLAIN_PASS_FACTOR = 4
+STEALTH_FACTOR = 20
+FEW_RESTARTS_BELOW = 0.25
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`queries` are for each restart. There are `restarts`, and up to `most_restarts` while they disagree.
+
+    A gate that passes by less than they disagree gets as many again. `baseline_share` is the part of their steps that
+    `pgd` and `r-nia` take. Without `adapts`, only the strongest access runs by default, and no manners are tried.
+    """
+
+    queries: int
+    restarts: int
+    most_restarts: int
+    baseline_share: float
+    adapts: bool = True
+
+    def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_incremental: bool) -> "Effort":
+        """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
+        degree = float(graph.incoming.degree(aim.targets).mean()) + 1
+        field = min(budget.edges * degree * (degree + 1), graph.edge_index.shape[1])
+        values = budget.nodes * graph.num_features + min(len(aim.targets) * graph.num_classes, MOST_SCORES)
+        cost = 1 + field * (1 if is_incremental else PLAIN_PASS_FACTOR) / EDGES_PER_UNIT + values / VALUES_PER_UNIT
+        cost *= 1 if budget.stealth is None else STEALTH_FACTOR
+        share = min(1, math.sqrt(FULL_EFFORT_UP_TO / cost), math.sqrt(FULL_EFFORT_UP_TO * CONSTANT_WORK_FROM) / cost)
+        fewer = replace(self, queries=max(round(share * self.queries), min(LEAST_QUERIES, self.queries)))
+        if share >= FEW_RESTARTS_BELOW:
+            return fewer
+        return replace(fewer, restarts=max(self.restarts // 2, 2), most_restarts=max(self.most_restarts // 2, 2))
+
+
+EFFORTS = {
+    "quick": Effort(queries=100, restarts=2, most_restarts=2, baseline_share=0, adapts=False),
+    "standard": Effort(queries=800, restarts=3, most_restarts=6, baseline_share=0.1),
+    "thorough": Effort(queries=3000, restarts=5, most_restarts=12, baseline_share=1),
+}

@@ -1,0 +1,42 @@
+"""Every injection that an audit has judged."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gatecrash.core.injection import Injection
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.curve import Judged
+from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.run import Run
+
+
+class Entry(NamedTuple):
+    """`stage` is the run's name without its scope."""
+
+    run: Run
+    stage: str
+    subject: Subject
+    scope: Scope
+
+
+@dataclass(eq=False)
+class Pool:
+    """`judged` also takes the parts of injections that the curves are drawn from, so that nothing is judged twice."""
+
+    judge: Judge
+    entries: list[Entry] = field(default_factory=list)
+    judged: Judged = field(default_factory=dict)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [entry.run for entry in self.entries]
+
+    def verdict(self, injection: Injection) -> tuple[Injection, Verdict]:
+        if (key := injection.pack()) not in self.judged:
+            self.judged[key] = injection, self.judge(injection)
+        return self.judged[key]
+
+    def within(self, scope: Scope) -> list[Entry]:
+        """Those that were made under this scope or a narrower one, whatever they aimed at."""
+        return [entry for entry in self.entries if scope.holds(entry.scope)]

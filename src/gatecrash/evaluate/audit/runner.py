@@ -1,0 +1,113 @@
+"""The attacks of one audit as they run: each is handed what its access allows, timed, judged and pooled."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+from gatecrash.attacks import Problem, Query
+from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.query.problem import QueryWithLabels
+from gatecrash.attacks.query.search import Starts
+from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.goal import Aim
+from gatecrash.core.injection import Injection
+from gatecrash.core.progress import announce
+from gatecrash.core.scratch import release_pages
+from gatecrash.core.seeds import stream
+from gatecrash.core.validation import validate
+from gatecrash.evaluate.audit.pool import Entry, Pool
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.run import Run
+
+AnyAttack = Callable[..., Any]
+
+WHITE_BOX_QUERIES = "white-box queries"
+"""Not an access of its own: a white-box attacker who goes by the model's answers, and the gradients of imitations."""
+
+
+class Made(NamedTuple):
+    injection: Injection
+    engine: str | None
+    seconds: float
+
+
+@dataclass(eq=False)
+class TransferWork:
+    """What was made without any victim, and so serves for every model that is audited under one plan."""
+
+    surrogates: Surrogates
+    injections: dict[Hashable, Made] = field(default_factory=dict)
+
+
+class AttackRunner:
+    """`transfer` has a part for each number of classes that a model has given."""
+
+    def __init__(self, judge: Judge, seed: int, transfer: dict[int, TransferWork]) -> None:
+        self.judge, self.seed, self.pool = judge, seed, Pool(judge)
+        graph = judge.graph
+        # Every target's label stays hidden, even when only some of them are aimed at.
+        self._public = graph.with_labels_of(public_labels(graph, judge.aim.targets))
+        self._work = transfer.setdefault(graph.num_classes, TransferWork(Surrogates(self._public, seed)))
+        self._informed_surrogates = Surrogates(judge.white_box_graph, seed)
+        self._imitations: dict[str, Any] = {}
+        self._problems: dict[tuple[str, Subject], dict[Scope | None, Problem]] = {}
+
+    def problem(self, access: str, subject: Subject, scope: Scope) -> Problem:
+        """Engines hold caches the size of the graph, so only those of one subject are kept."""
+        if (access, subject) not in self._problems:
+            self._problems = {key: kept for key, kept in self._problems.items() if key[1] is subject}
+            self._problems[access, subject] = {None: self._new_problem(access, subject.aim)}
+        kept = self._problems[access, subject]
+        if scope not in kept:
+            kept[scope] = kept[None].under(scope.budget)
+        return kept[scope]
+
+    def run(
+        self, stage: str, attack: AnyAttack, access: str, subject: Subject, scope: Scope, start: Starts = None
+    ) -> Run:
+        """A scope draws the same numbers as an audit of that threat alone would."""
+        name, told = scope.name(stage), access.removesuffix(" queries")
+        kept, queries = self._work.injections if access == Transfer.access else {}, None
+        if (key := (name, subject.name)) not in kept:
+            announce(f"Attacking with {name} ({', '.join(filter(None, (told, subject.name)))})")
+            problem = self.problem(access, subject, scope)
+            if isinstance(problem, Query):
+                problem.queries = 1
+            rng = stream(self.seed, "attack", stage, told, *["rare class"] * subject.is_rare_class)
+            started = time.perf_counter()
+            injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
+            kept[key] = Made(injection, problem.way, round(time.perf_counter() - started, 3))
+            queries = problem.queries if isinstance(problem, Query) else None
+            release_pages()
+        injection, way, seconds = kept[key]
+        if scope.changes:
+            validate(injection, self.judge.graph, scope.budget)
+        injection, verdict = self.pool.verdict(injection)
+        labels = subject.is_rare_class, subject.name, scope.budget.threat.features if scope.changes else None
+        run = Run(name, told, settings_of(attack), way, seconds, verdict, injection, queries, *labels)
+        self.pool.entries.append(Entry(run, stage, subject, scope))
+        return run
+
+    def _new_problem(self, access: str, aim: Aim) -> Problem:
+        model, graph, budget = self.judge.model, self.judge.white_box_graph, self.judge.budget
+        if access == WHITE_BOX_QUERIES:
+            return QueryWithLabels(model, graph, budget, aim, self.seed, imitations=self._imitations)
+        if access == Query.access:
+            return Query(model, self._public, budget, aim, self.seed, self._work.surrogates, self._imitations)
+        if access == WhiteBox.access:
+            problem: Problem = WhiteBox(model, graph, budget, aim, self.seed)
+            problem.surrogates = self._informed_surrogates
+        else:
+            problem = Transfer(self._public, budget, aim, self.seed)
+            problem.surrogates = self._work.surrogates
+        return problem
+
+
+def settings_of(attack: object) -> dict[str, Any]:
+    settings = {field.name: getattr(attack, field.name) for field in fields(attack)} if is_dataclass(attack) else {}
+    return to_jsonable_python(settings, fallback=repr)

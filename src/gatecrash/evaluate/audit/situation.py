@@ -1,0 +1,139 @@
+"""What is known about one subject under one scope, for the suite's stages to go by.
+
+Nothing here knows which defence a model has. It reads only what trials and runs achieved.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gatecrash.attacks import ATTACKS, Coverage, Manner, Query
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.attacks.sounding import Gradient, Sounding
+from gatecrash.core.injection import Injection
+from gatecrash.core.seeds import stream
+from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.evaluate.audit.effort import Effort
+from gatecrash.evaluate.audit.pool import Entry
+from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AttackRunner
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.run import Run
+
+CLEAR_LEAD = 1.01
+BEST_STARTS = 3
+KNOWS = {WhiteBox.access: 2, Query.access: 1, Transfer.access: 0}
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What trials on a small wiring showed. `gradients` is None without white-box access."""
+
+    gradients: Gradient | None = None
+    manners: tuple[Manner, ...] = ()
+
+
+@dataclass(eq=False)
+class Situation:
+    """A scope that is only scouted borrows the checks of the `wider` one."""
+
+    runner: AttackRunner
+    subject: Subject
+    scope: Scope
+    accesses: tuple[str, ...]
+    asked: Effort
+    wider: "Situation | None" = None
+
+    @cached_property
+    def checks(self) -> Checks:
+        if self.wider is not None:
+            return self.wider.checks
+        if WhiteBox.access not in self.accesses:
+            return Checks()
+        if not self.runner.judge.model.has_gradient:
+            return Checks("zero")
+        if self.scope.budget.domain.is_fixed:
+            return Checks("useful")
+        problem = self.runner.problem(WhiteBox.access, self.subject, self.scope)
+        assert isinstance(problem, WhiteBox)
+        sounding = Sounding(problem, stream(self.runner.seed, "sounding"))
+        gradients = sounding.gradient()
+        tries_manners = self.asked.adapts and gradients in ("useful", "overshot")
+        return Checks(gradients, tuple(sounding.better_manners(self.coverage)) if tries_manners else ())
+
+    @cached_property
+    def effort(self) -> Effort:
+        way = self.runner.problem(self.leading, self.subject, self.scope).way
+        graph, is_incremental = self.runner.judge.graph, way in (None, IncrementalEngine.way)
+        return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_incremental)
+
+    @property
+    def coverage(self) -> Coverage:
+        attack = ATTACKS["coverage"]
+        assert isinstance(attack, Coverage)
+        return attack
+
+    @property
+    def follows_gradients(self) -> bool:
+        return self.checks.gradients in ("useful", "overshot")
+
+    @property
+    def strongest_access(self) -> str:
+        return max(self.accesses, key=KNOWS.__getitem__)
+
+    @property
+    def leading(self) -> str:
+        """The access that restarts run under."""
+        if self.strongest_access == WhiteBox.access and not self.follows_gradients:
+            return WHITE_BOX_QUERIES
+        return self.strongest_access
+
+    def own(self, access: str | None = None) -> list[Entry]:
+        """The runs that were made for this subject under this very scope."""
+        entries = (e for e in self.runner.pool.entries if e.subject is self.subject and e.scope is self.scope)
+        return [entry for entry in entries if access in (None, entry.run.access)]
+
+    def named(self, prefix: str, access: str | None = None) -> list[Run]:
+        return [entry.run for entry in self.own(access or self.strongest_access) if entry.stage.startswith(prefix)]
+
+    def harm(self, *runs: Run) -> float:
+        """For how many more targets the aim is met under the best of the runs than without an attack."""
+        clean, subject = self.runner.judge.clean, self.subject
+        left = min((subject.left(run.verdict) for run in runs), default=subject.left(clean))
+        return round((subject.left(clean) - left) * len(subject.aim.targets), 6)
+
+    def beats(self, runs: list[Run], others: list[Run]) -> bool:
+        # One target more is chance.
+        return self.harm(*runs) > CLEAR_LEAD * self.harm(*others) + 1.5
+
+    @property
+    def pooled(self) -> list[Run]:
+        return [entry.run for entry in self.runner.pool.within(self.scope)]
+
+    @property
+    def is_won(self) -> bool:
+        return any(self.subject.left(run.verdict) == 0 for run in self.pooled)
+
+    def starts(self, access: str, runs: list[Run] | None = None) -> list[Injection]:
+        """The injections that this access may build on. Only a white-box attacker has the labels to rank them."""
+        runs = [
+            run
+            for run in (self.pooled if runs is None else runs)
+            if KNOWS[run.access] <= KNOWS[access] and run.injection.directed == self.scope.budget.directed
+        ]
+        if access == WhiteBox.access:
+            runs = sorted(runs, key=lambda run: -self.harm(run))[:BEST_STARTS]
+        return list(dict.fromkeys(run.injection for run in runs))
+
+    @property
+    def resists(self) -> bool:
+        """Whether fake nodes that resemble real ones did clearly more than the plain attacks."""
+        adapted = self.named("coverage (", WhiteBox.access)
+        plain = [e.run for e in self.own(WhiteBox.access) if e.stage in ("coverage", "r-nia", "pgd")]
+        return self.beats(adapted, plain)
+
+    @property
+    def lost_to_transfer(self) -> bool:
+        """Whether an attacker without the gradients did clearly more than one who followed them."""
+        followed = [e.run for e in self.own(WhiteBox.access) if not e.stage.startswith(("query", "search", "climb"))]
+        blind = [entry.run for entry in self.own() if entry.run.access != WhiteBox.access]
+        return self.follows_gradients and self.beats(blind, followed)

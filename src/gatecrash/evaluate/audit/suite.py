@@ -1,0 +1,160 @@
+"""The default attacks: what runs, under which access, when, and from which start.
+
+Any change here or to the efforts that can move a figure raises `VERSION`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GradientAttack, Manner, Query, Search
+from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.attacks.query.search import Starts
+from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
+from gatecrash.evaluate.audit.situation import Situation
+
+VERSION = 1
+LEADING = "leading"
+"""Stands for the strongest access that the audit has."""
+CONTENDING = 0.85
+"""The share of the best harm at which a short run earns a long one."""
+SCOUT_SHARE = 0.4
+SHORT_ROUNDS, SHORT_STEPS = 4, 8
+
+Attacks = dict[str, AnyAttack]
+
+
+@dataclass(frozen=True)
+class Stage:
+    access: str
+    attacks: Callable[[Situation], Attacks]
+    when: Callable[[Situation], object] = lambda s: True
+    start: Callable[[Situation], Starts] = lambda s: None
+
+
+def _coverage(s: Situation) -> Attacks:
+    return {"coverage": s.coverage if s.asked.adapts else _short_coverage(s)}
+
+
+def _baselines(s: Situation) -> Attacks:
+    """With fewer steps, each is longer. They seldom lead, so only the whole threat gets them."""
+    attacks, share = {}, s.asked.baseline_share
+    for name in ("r-nia", "pgd") if share and not s.scope.changes else ():
+        attack = ATTACKS[name]
+        assert isinstance(attack, GradientAttack)
+        attacks[name] = replace(
+            attack, steps=max(round(share * attack.steps), 1), step_size=attack.step_size / share**0.7
+        )
+    return dict(attacks)
+
+
+def _better_manners(s: Situation) -> Attacks:
+    return {f"coverage ({manner})": replace(s.coverage, manner=manner) for manner in s.checks.manners}
+
+
+def _blind_manners(s: Situation) -> Attacks:
+    """A transfer attacker cannot know the manner that the trials found, so it tries several."""
+    manners = blind_manners(s.runner.problem(Transfer.access, s.subject, s.scope))
+    return {f"coverage ({manner})": replace(s.coverage, manner=manner, rounds=0) for manner in manners}
+
+
+def _refining(name: str) -> Callable[[Situation], Attacks]:
+    return lambda s: {f"{name} (refined)": replace(s.coverage, manner=Manner(_manner(s).homophily), rounds=1)}
+
+
+def _stock(name: str) -> Callable[[Situation], Attacks]:
+    return lambda s: {name: {**ATTACKS, **QUERY_ATTACKS}[name]}
+
+
+def _has_an_edge_for_every_target(s: Situation) -> bool:
+    """Linking those that stand in turn can then beat a plan for sharing edges."""
+    return (
+        s.asked.adapts and s.follows_gradients and s.scope.budget.edges >= len(s.subject.aim.targets) and not s.is_won
+    )
+
+
+def _doubts_gradients(s: Situation) -> bool:
+    return s.asked.adapts and (s.checks.gradients != "useful" or s.lost_to_transfer) and not s.is_won
+
+
+def _manner(s: Situation) -> Manner:
+    """That of the best `coverage` so far."""
+    s = s.wider or s
+    runs = {manner: s.named(f"coverage ({manner})") for manner in s.checks.manners}
+    return max([*runs, PLAIN], key=lambda manner: s.harm(*runs.get(manner, s.named("coverage")[:1])))
+
+
+def _short_coverage(s: Situation) -> Coverage:
+    attack = s.coverage
+    surrogates = attack.surrogates if s.leading == Transfer.access else Search.surrogates
+    return Coverage(surrogates, min(attack.rounds, SHORT_ROUNDS), min(attack.steps, SHORT_STEPS), _manner(s))
+
+
+def _search(s: Situation, share: float = 1, *, opens: bool = False, screens: bool = True) -> AnyAttack:
+    if s.leading == Transfer.access:
+        return s.coverage if share == 1 else _short_coverage(s)
+    opening = _short_coverage(s) if opens else None
+    return Search(round(share * s.effort.queries), manner=_manner(s), screens=screens, opening=opening)
+
+
+def _coverage_contends(s: Situation) -> bool:
+    s = s.wider or s
+    return s.harm(*s.named("coverage"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
+
+
+def _restart(s: Situation) -> Attacks:
+    """The first goes on from the openings. Each later one makes its own, if they were of any use."""
+    done = len(s.named("search"))
+    return {f"search {done + 1}": _search(s, opens=bool(done) and _coverage_contends(s))}
+
+
+def _openings(s: Situation) -> Starts:
+    if s.named("search") or s.leading == Transfer.access:
+        return None
+    return s.starts(s.strongest_access, [entry.run for entry in s.own()])
+
+
+def _scout(s: Situation) -> Attacks:
+    """The figure for copies is reported, so it gets a whole search."""
+    share = 1 if s.scope.changes[-1] == "copies" else SCOUT_SHARE
+    return {"scout": _search(s, share, opens=_coverage_contends(s))}
+
+
+OPENINGS = (
+    Stage(WhiteBox.access, _coverage, lambda s: s.follows_gradients),
+    Stage(WhiteBox.access, _baselines, lambda s: s.follows_gradients),
+    Stage(WhiteBox.access, _better_manners),
+    Stage(
+        WhiteBox.access,
+        _refining("coverage"),
+        lambda s: s.checks.manners,
+        lambda s: s.starts(WhiteBox.access, s.named(""))[0],
+    ),
+    Stage(WhiteBox.access, _stock("afgsm"), _has_an_edge_for_every_target),
+    Stage(WhiteBox.access, _refining("afgsm"), lambda s: s.named("afgsm"), lambda s: s.named("afgsm")[0].injection),
+    Stage(Transfer.access, _coverage),
+    Stage(Transfer.access, _baselines),
+    Stage(
+        Transfer.access,
+        _blind_manners,
+        lambda s: s.asked.adapts and (s.resists or not s.follows_gradients),
+        lambda s: s.named("coverage", Transfer.access)[0].injection,
+    ),
+    Stage(Query.access, _stock("query"), start=lambda s: s.starts(Query.access)),
+    Stage(WHITE_BOX_QUERIES, _stock("query"), _doubts_gradients, lambda s: s.starts(WhiteBox.access)),
+)
+"""Run in order, for each subject."""
+
+RESTART = Stage(LEADING, _restart, start=_openings)
+"""Run as often as the effort says. No restart knows of another."""
+
+SCOUT = Stage(LEADING, _scout)
+"""Run under each narrower threat. One that contends then gets the whole suite."""
+
+CLIMB = Stage(
+    LEADING,
+    lambda s: {f"climb {len(s.named('climb')) + 1}": _search(s, screens=False)},
+    lambda s: s.leading != Transfer.access and not s.is_won,
+    lambda s: s.starts(s.strongest_access),
+)
+"""Run last, from the best of the pool."""
