@@ -1,5 +1,6 @@
 """The entry point. Exit status: 0 done, 1 a gate failed, 2 bad input or too little memory."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -42,7 +43,10 @@ def _gatecrash(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # PyTorch's modules live as long as the command. Sweeping them again and again costs a short run a second.
+        gc.freeze()
     try:
         with explaining_memory():
             sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)

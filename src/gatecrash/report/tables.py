@@ -30,7 +30,7 @@ def runs(result: Result, brief: bool = False) -> Sheet:
     columns: dict[str, Callable[[Run], str]] = {"Attack": lambda run: run.attack, "Access": lambda run: run.access}
     if any(run.at_rare_class or run.aimed_at for run in result.runs):
         columns["Aim"] = lambda run: "rare" if run.at_rare_class else run.aimed_at or "all"
-    elif brief:
+    elif brief and result.setting.suite is None:
         columns["Engine"] = lambda run: run.engine or ""
     left = len(columns)
     if result.clean.accuracy is not None:

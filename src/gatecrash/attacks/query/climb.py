@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from gatecrash.attacks.query.forecast import directions_of
 from gatecrash.attacks.query.scoring import Answer, Scoring
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.injection import Injection
 
 RANKING_TEMPERATURE = 0.05
+ALIKE = 0.9
+"""The cosine from which two directions count as one."""
 
 
 class Found(NamedTuple):
@@ -21,13 +24,14 @@ class Found(NamedTuple):
 
 
 class Climb:
-    """`classes` has the class that each fake node lifts. `best` is the best injection that was ever asked about."""
+    """`directions` has the way that each fake node pushes logits. `best` is the best injection that was ever asked about."""
 
     def __init__(self, scoring: Scoring, injection: Injection, scores: Floats) -> None:
         self.scoring = scoring
         self.injection, self.scores = injection, scores
         self.best = self._found(injection, scores)
-        self.classes = self._lifted_classes()
+        self.directions = np.zeros((injection.num_nodes, scores.shape[1]))
+        self.measure_directions()
 
     @classmethod
     def at(cls, scoring: Scoring, start: Injection) -> "Climb | None":
@@ -42,13 +46,23 @@ class Climb:
         if answer is None:
             return None
         climb = cls(scoring, *answer)
-        climb.classes = np.resize(climb.classes[: len(used)], count)
+        climb.directions = climb.directions[np.arange(count) % len(used)]
         return climb
 
     @property
     def links(self) -> tuple[Ints, Ints]:
         fakes, partners = self.injection.edges.numpy()
         return fakes - self.scoring.problem.graph.num_nodes, partners
+
+    def measure_directions(self) -> None:
+        """A fake node that moves no target keeps the direction that it had."""
+        near = self.scoring.nearness(*self.links, self.injection.num_nodes)
+        found = directions_of(near, self.scores - self.scoring.clean)
+        self.directions = np.where(found.any(1, keepdims=True), found, self.directions)
+
+    def alike(self, fake: int) -> Bools:
+        """Which fake nodes push as this one does."""
+        return (self.directions @ self.directions[fake] > ALIKE) | (np.arange(len(self.directions)) == fake)
 
     def loss(self, temperature: float, scores: Floats | None = None) -> float:
         return float(self.scoring.margins.losses(self.scores if scores is None else scores, temperature).sum())
@@ -75,23 +89,22 @@ class Climb:
         """
         if (answer := self.ask(proposal)) is None:
             return
-        margins, proposal = self.scoring.margins, answer[0]
+        proposal = answer[0]
         parts = np.arange(proposal.num_nodes) if parts is None else parts
-        credit = self._credit(
-            proposal, parts, margins.losses(self.scores, temperature) - margins.losses(answer[1], temperature)
-        )
+        credit = self.credit(answer, parts, temperature)
         answers = [answer]
         if (credit > 0).any() and (credit < 0).any():
             answers += filter(None, [self.ask(self._taking(proposal, (credit > 0)[parts]))])
         self.take(min(answers, key=lambda answer: self.loss(temperature, answer[1])), temperature)
 
-    def _credit(self, proposal: Injection, parts: Ints, saved: Floats) -> Floats:
+    def credit(self, answer: Answer, parts: Ints, temperature: float) -> Floats:
+        """Each target's saved loss, shared among the changed parts by how near they are to it."""
+        (proposal, scores), margins = answer, self.scoring.margins
+        saved = margins.losses(self.scores, temperature) - margins.losses(scores, temperature)
         (fakes, old), new = self.links, proposal.edges[1].numpy()
         moved = old != new
         changed = (proposal.features != self.injection.features).any(1).numpy()[fakes] | moved
         owners = parts[np.concatenate([fakes[changed], fakes[moved]])]
-        if len(owners) == 0 or (owners == owners[0]).all():
-            return np.zeros(len(parts))
         near = self.scoring.nearness(owners, np.concatenate([old[changed], new[moved]]), len(parts))
         total = near.sum(0)
         return near @ np.divide(saved, total, out=np.zeros_like(total), where=total > 0)
@@ -105,11 +118,6 @@ class Climb:
 
     def _found(self, injection: Injection, scores: Floats) -> Found:
         return Found(self.scoring.margins.failures(scores), self.loss(RANKING_TEMPERATURE, scores), injection)
-
-    def _lifted_classes(self) -> Ints:
-        scoring = self.scoring
-        lifts = scoring.nearness(*self.links, self.injection.num_nodes) @ (self.scores - scoring.clean)
-        return np.where(scoring.margins.wins.any(0), lifts, -np.inf).argmax(1)
 
 
 def rank(found: Found) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """How far each target is from the attacker's goal."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -12,24 +11,6 @@ from gatecrash.core.goal import Aim
 FAR = 1e9
 ROUNDING = 1e-4
 """A target that leads by less than this, either way, may fall otherwise in the judge's pass."""
-
-
-class Lifts(NamedTuple):
-    """What it takes to say how a margin answers to a lift of one class's logit. Each is (target, class)."""
-
-    scores: Floats
-    wins: Bools
-    other_failing: Floats
-    other_winning: Floats
-
-    def margins(self, targets: Ints, classes: Ints | int, lifts: Floats | float) -> Floats:
-        lifted, failing, winning = (
-            table[targets, classes] for table in (self.scores, self.other_failing, self.other_winning)
-        )
-        lifted = lifted + lifts
-        return np.where(
-            self.wins[targets, classes], failing - np.maximum(winning, lifted), np.maximum(failing, lifted) - winning
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +30,11 @@ class Margins:
         wins[rows, labels] = wins[:, list(aim.barred)] = False
         return cls(wins, (beliefs[rows, labels] - (beliefs * wins).max(1)) * wins.any(1))
 
-    def __call__(self, scores: Floats) -> Floats:
-        """The best failing logit less the best winning one: below zero, the goal is met."""
-        return np.where(self.wins, -FAR, scores).max(1) - np.where(self.wins, scores, -FAR).max(1)
+    def __call__(self, scores: Floats, targets: Ints | slice = slice(None)) -> Floats:
+        """For those targets' scores, the best failing logit less the best winning one: below zero, the goal is met."""
+        # With few classes, a maximum down the columns is far faster than one along the rows.
+        scores, wins = np.ascontiguousarray(scores.T), np.ascontiguousarray(self.wins[targets].T)
+        return np.where(wins, -FAR, scores).max(0) - np.where(wins, scores, -FAR).max(0)
 
     def leads(self, scores: Floats) -> Floats:
         """As (target, class): how far each class is behind the best failing one."""
@@ -67,10 +50,6 @@ class Margins:
     def losses(self, scores: Floats, temperature: float) -> Floats:
         return self.stakes * soft_step(self(scores), temperature)
 
-    def lifts(self, scores: Floats) -> Lifts:
-        sides = np.where(self.wins, -FAR, scores), np.where(self.wins, scores, -FAR)
-        return Lifts(scores, self.wins, *map(_best_other, sides))
-
     def opposed(self, scores: Floats, targets: Ints, classes: Ints) -> Ints:
         """For each pair of a target and a class, the leading class on the other side of the goal."""
         failing, winning = np.where(self.wins, -FAR, scores).argmax(1), np.where(self.wins, scores, -FAR).argmax(1)
@@ -80,12 +59,3 @@ class Margins:
 def soft_step(margins: Floats, temperature: float) -> Floats:
     """A smooth count of one standing target. Its wide part keeps far targets in sight when the temperature is low."""
     return 0.9 * expit(margins / temperature) + 0.1 * expit(margins / max(temperature, 0.5))
-
-
-def _best_other(scores: Floats) -> Floats:
-    rows, best = np.arange(len(scores)), scores.argmax(1)
-    others = scores.copy()
-    others[rows, best] = -FAR
-    table = np.repeat(scores[rows, best][:, None], scores.shape[1], axis=1)
-    table[rows, best] = others.max(1)
-    return table

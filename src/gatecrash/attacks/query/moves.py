@@ -12,7 +12,7 @@ from gatecrash.attacks.coverage.relinking import Relinker
 from gatecrash.attacks.query import rows as made
 from gatecrash.attacks.query.climb import Climb
 from gatecrash.attacks.query.forecast import LinkForecast
-from gatecrash.attacks.query.relinking import Relinking, grouped
+from gatecrash.attacks.query.relinking import Plan, Relinking
 from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.devices import mirrored
 from gatecrash.core.injection import Injection
@@ -21,13 +21,14 @@ from gatecrash.engine.incremental import IncrementalEngine
 Move = Callable[[float], None]
 
 TUNING_STEPS = 8
-LINK_GRADIENT_COST = 6
+COLUMNS_SWEPT = 8
+PLANNING_COST, LINK_GRADIENT_COST = 1, 6
 STEP_SIZES = (0.03, 0.1, 0.3, 1.0)
 LARGEST_SHARE_MOVED = 0.2
 PLANS_COMPARED = 2
 SHARE_EMPTIED = 0.15
 AGEING = 0.01
-SLACK = 0.5
+MOST_SLACK, QUERIES_PER_LINK_AND_SLACK = 6.0, 8
 MEMORY = 0.95
 LEAST_RATE = 0.1
 
@@ -53,19 +54,21 @@ class Moves:
         self.climb = climb
         self._scoring = scoring = climb.scoring
         self._problem, self._rng, self._donors = scoring.problem, scoring.rng, donors
-        fakes, partners = climb.links
-        self._forecast = LinkForecast(scoring, grouped(scoring, partners, climb.classes[fakes], 1), climb.scores)
+        self._forecast = LinkForecast(scoring, climb.links, climb.directions, climb.scores)
+        self._measured, self._slack = climb.scores, 0.0
+        self._columns, self._swept = self._rng.permutation(np.flatnonzero(scoring.budget.domain.width > 0)), 0
 
         has_rows, has_anchors = not scoring.budget.domain.is_fixed, len(scoring.reach.nodes) > 0
         has_slopes = all(isinstance(engine, IncrementalEngine) for engine in scoring.guides.engines)
         kinds: dict[Move, tuple[float, bool]] = {
             self.relink: (4, has_anchors),
-            self.relink_and_retune: (1, has_anchors and has_rows),
+            self.relink_and_retune: (2, has_anchors and has_rows),
             self.follow_slopes: (0.5, has_slopes and affords_link_gradient(scoring.guides)),
             self.exchange: (1, climb.injection.num_nodes > 1),
             self.thin: (0.2, True),
             self.retune: (1, has_rows),
-            self.change_columns: (2, has_rows),
+            self.sweep_columns: (2, has_rows),
+            self.change_columns: (1, has_rows),
             self.change_shared_columns: (1, has_rows),
             self.adopt_rows: (1, has_rows),
         }
@@ -77,6 +80,8 @@ class Moves:
     def run(self, queries: int, first: float, last: float) -> None:
         """Spend about so many queries, with the temperature falling from `first` to `last`."""
         climb, scoring, start = self.climb, self._scoring, self._scoring.left
+        # A worse wiring is sometimes kept, as in annealing, as far as there are queries to recover with.
+        self._slack = min(queries / (QUERIES_PER_LINK_AND_SLACK * climb.injection.num_edges), MOST_SLACK)
         while (spent := start - scoring.left) < min(queries, start) and climb.best.failures:
             temperature = first * (last / first) ** (spent / queries)
             rates = self._saved / self._costs
@@ -93,30 +98,33 @@ class Moves:
 
     def relink(self, temperature: float, retune: bool = False) -> None:
         """Move links as the forecast advises, and let it learn from the answer."""
-        climb, rng = self.climb, self._rng
-        (fakes, _), rows, classes = climb.links, climb.injection.features, climb.classes.copy()
-        model = int(rng.integers(len(rows)))
-        others = np.flatnonzero(classes != classes[model])
-        emptied = int(rng.choice(others)) if len(others) and rng.random() < SHARE_EMPTIED else None
-        relinking = Relinking(self._scoring, self._forecast, climb.links, climb.classes, temperature)
-        spare = self._scoring.budget.edges - len(fakes)
-        most = max(LARGEST_SHARE_MOVED * len(fakes), min(len(rows), len(fakes), 10), spare)
-        plans = [relinking.plan(climb.scores, classes[model], self._some(most), emptied) for _ in range(PLANS_COMPARED)]
-        plan = min(plans, key=lambda plan: plan.loss)
-        if emptied is not None:
-            rows, classes[emptied] = rows.clone(), classes[model]
-            rows[emptied] = rows[model]
-        if not len(plan.changes.anchors) or not len(plan.fakes):
+        climb, rows = self.climb, self._rows
+        if climb.scores is not self._measured:
+            climb.measure_directions()
+            self._measured = climb.scores
+        self._scoring.left -= PLANNING_COST
+        relinking = Relinking(climb, self._forecast, temperature)
+        plans = [plan for _ in range(PLANS_COMPARED) if len((plan := self._plan(relinking)).changes.anchors)]
+        if not plans or not len((plan := min(plans, key=lambda plan: plan.loss)).fakes):
             return
+        if plan.emptied is not None:
+            rows = rows.index_copy(0, torch.tensor([plan.emptied]), rows[plan.model][None])
         proposal, before = self._problem.injection(rows, plan.fakes, plan.partners), climb.scores
         if (answer := climb.ask(self._tuned(Corrected(climb), proposal, temperature) if retune else proposal)) is None:
             return
         if not retune:
             self._forecast.learn(plan.changes, before, answer[1])
-        if climb.take(answer, temperature, SLACK * temperature * rng.exponential()):
-            climb.classes = classes
+        if climb.take(answer, temperature, self._slack * temperature * self._rng.exponential()):
             self._forecast.keep(plan.changes)
         self._forecast.age(AGEING)
+
+    def _plan(self, relinking: Relinking) -> Plan:
+        injection, rng = self.climb.injection, self._rng
+        model, links = int(rng.integers(injection.num_nodes)), injection.num_edges
+        others = np.flatnonzero(~self.climb.alike(model))
+        emptied = int(rng.choice(others)) if len(others) and rng.random() < SHARE_EMPTIED else None
+        most = max(LARGEST_SHARE_MOVED * links, min(injection.num_nodes, links, 10), self._scoring.budget.edges - links)
+        return relinking.plan(model, self._some(most), emptied)
 
     def relink_and_retune(self, temperature: float) -> None:
         """A row that was tuned to its partners may need tuning again before a new link pays."""
@@ -131,12 +139,12 @@ class Moves:
         climb.offer(moved, temperature)
 
     def exchange(self, temperature: float) -> None:
-        """Pairs of fake nodes of one class swap a partner, since a row may suit one target better than another."""
+        """Pairs of fake nodes that lift one class swap a partner, since a row may suit one target better than another."""
         climb, rng = self.climb, self._rng
         (fakes, partners), size = climb.links, self._problem.graph.num_nodes
         links = rng.permutation(len(fakes))
         links = links[rank_in_group(fakes[links]) == 0]
-        links = links[np.argsort(climb.classes[fakes[links]], kind="stable")]
+        links = links[np.argsort(climb.directions.argmax(1)[fakes[links]], kind="stable")]
         first, second = links[: len(links) // 2 * 2].reshape(-1, 2).T
         held = fakes * size + partners
         is_new = ~np.isin(fakes[first] * size + partners[second], held) & ~np.isin(
@@ -152,8 +160,9 @@ class Moves:
     def thin(self, temperature: float) -> None:
         """Drop the links that hold least. Where a model divides by a sender's degree, the others then push harder."""
         climb, (fakes, partners) = self.climb, self.climb.links
-        relinking = Relinking(self._scoring, self._forecast, climb.links, climb.classes, temperature)
-        dropped = relinking.release(climb.scores, np.arange(len(fakes)), self._some(len(fakes) / 2))
+        dropped = Relinking(climb, self._forecast, temperature).release(
+            np.arange(len(fakes)), self._some(len(fakes) / 2)
+        )
         if 0 < len(dropped) < len(fakes):
             kept = (np.delete(ends, dropped) for ends in (fakes, partners))
             climb.take(climb.ask(self._problem.injection(climb.injection.features, *kept)), temperature)
@@ -167,15 +176,32 @@ class Moves:
         chosen = self._some_fakes()
         self._offer_rows(chosen, made.with_other_columns(self._problem, self._rows[chosen], self._rng), temperature)
 
+    def sweep_columns(self, temperature: float) -> None:
+        """Every fake node tries several columns, one in each query, and then takes all the values that helped."""
+        climb, rows, domain = self.climb, self._rows, self._scoring.budget.domain
+        best, together, most = rows.clone(), rows.clone(), np.zeros(len(rows))
+        for _ in range(min(COLUMNS_SWEPT, len(self._columns))):
+            self._swept += 1
+            columns = self._columns[(self._swept + np.arange(len(rows))) % len(self._columns)]
+            tried = made.with_values_in(self._problem, rows, columns, self._rng)
+            if (answer := climb.ask(climb.injection.with_features(tried))) is None:
+                return
+            credit = climb.credit(answer, np.arange(len(rows)), temperature)
+            together = torch.where(torch.from_numpy(credit > 0)[:, None] & (tried != rows), tried, together)
+            best[credit > most], most = tried[credit > most], np.maximum(credit, most)
+        self._offer_rows(
+            np.arange(len(rows)), torch.where(domain.allows(together)[:, None], together, best), temperature
+        )
+
     def change_shared_columns(self, temperature: float) -> None:
-        """All fake nodes of one class change the same column, which may cross a threshold that none does alone."""
-        chosen = np.flatnonzero(self.climb.classes == self._rng.choice(self.climb.classes))
+        """Fake nodes that push alike change the same column, which may cross a threshold that none does alone."""
+        chosen = np.flatnonzero(self.climb.alike(int(self._rng.integers(len(self._rows)))))
         rows = made.with_other_columns(self._problem, self._rows[chosen], self._rng, alike=True)
         self._offer_rows(chosen, rows, temperature)
 
     def adopt_rows(self, temperature: float) -> None:
         """Some fake nodes take all or part of a row of their class: a screened one, or another fake node's."""
-        chosen, classes, rng = self._some_fakes(), self.climb.classes, self._rng
+        chosen, classes, rng = self._some_fakes(), self.climb.directions.argmax(1), self._rng
         donors = []
         for fake in chosen:
             screened = self._donors.get(classes[fake], ())

@@ -5,8 +5,10 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.problem import Problem
+from gatecrash.core.arrays import Floats, Ints
 
 SOURCES = {"end": 0.4, "real": 0.3, "nearby": 0.3}
+CHANCE_OF_LAST_COLUMN = 0.6
 
 
 def real_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tensor:
@@ -26,22 +28,32 @@ def with_other_columns(problem: Problem, rows: Tensor, rng: np.random.Generator,
 
     If `alike`, all rows change the same columns to the same values.
     """
-    domain, x = problem.budget.domain, problem.graph.x.numpy()
-    lower, upper, wanted = domain.lower.numpy(), domain.upper.numpy(), rows.numpy().copy()
-    free, count = np.flatnonzero(lower < upper), 1 if alike else len(rows)
-    for _ in range(min(int(rng.geometric(0.6)), len(free))):
-        columns = rng.choice(free, count)
-        present, low, high = wanted[np.arange(count), columns], lower[columns], upper[columns]
-        real = x[rng.integers(len(x), size=count), columns]
-        goes_up = np.where((present == low) | (present == high), present == low, rng.random(count) < 0.5)
-        end = np.where(goes_up, high, low)
-        nearby = present + (np.where(rng.random(count) < 0.5, end, real) - present) * rng.random(count) ** 2
-        values = np.choose(rng.choice(len(SOURCES), count, p=list(SOURCES.values())), [end, real, nearby])
-        wanted[np.arange(len(rows)), columns] = np.where(values == present, end, values)
+    domain, wanted = problem.budget.domain, rows.numpy().copy()
+    free = np.flatnonzero(domain.width > 0)
+    for _ in range(min(int(rng.geometric(CHANCE_OF_LAST_COLUMN)), len(free))):
+        _set_values(problem, wanted, rng.choice(free, 1 if alike else len(rows)), rng)
     return domain.changed(rows, torch.from_numpy(wanted), rng)
+
+
+def with_values_in(problem: Problem, rows: Tensor, columns: Ints, rng: np.random.Generator) -> Tensor:
+    """Each row with a new value in its own one of the columns."""
+    wanted = rows.numpy().copy()
+    _set_values(problem, wanted, columns, rng)
+    return problem.budget.domain.changed(rows, torch.from_numpy(wanted), rng)
 
 
 def crossed(problem: Problem, rows: Tensor, donors: Tensor, rng: np.random.Generator) -> Tensor:
     """Each row with some of a donor's columns."""
     taken = torch.from_numpy(rng.random(rows.shape) < rng.choice([0.15, 0.5]))
     return problem.budget.domain.changed(rows, torch.where(taken, donors, rows), rng)
+
+
+def _set_values(problem: Problem, rows: Floats, columns: Ints, rng: np.random.Generator) -> None:
+    domain, x, count = problem.budget.domain, problem.graph.x.numpy(), len(columns)
+    present, low, high = rows[np.arange(count), columns], domain.lower.numpy()[columns], domain.upper.numpy()[columns]
+    real = x[rng.integers(len(x), size=count), columns]
+    goes_up = np.where((present == low) | (present == high), present == low, rng.random(count) < 0.5)
+    end = np.where(goes_up, high, low)
+    nearby = present + (np.where(rng.random(count) < 0.5, end, real) - present) * rng.random(count) ** 2
+    values = np.choose(rng.choice(len(SOURCES), count, p=list(SOURCES.values())), [end, real, nearby])
+    rows[np.arange(len(rows)), columns] = np.where(values == present, end, values)

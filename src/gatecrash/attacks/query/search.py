@@ -24,7 +24,7 @@ SHARE_FOR_SCREENING = 0.3
 SHARE_FOR_PRICING = 0.1
 SHARE_FOR_LAST_CLIMB = 0.6
 MOST_CLIMBS = 4
-LEAST_QUERIES_PER_CLIMB = 150
+LEAST_QUERIES_PER_CLIMB = 300
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 0.15, 0.02
 
 
@@ -38,7 +38,7 @@ class Search:
         queries: The most queries, after one for each start. A step along a gradient counts as one.
         surrogates: The kinds of imitation whose gradients propose changes, under `query` access.
         manner: How those steps make rows.
-        screens: Whether it makes starts of its own. If not, it only climbs.
+        screens: Whether it makes starts of its own. If not, it only climbs from the best that it is given.
         opening: An attack that makes one more start.
     """
 
@@ -65,7 +65,8 @@ class Search:
         climbs = [climb for start in starts if (climb := Climb.at(scoring, start))]
         if not climbs:
             return starts[0]
-        self._halve([Moves(climb, rows) for climb in sorted(climbs, key=_promise)[:count]], scoring.left)
+        racing = sorted(climbs, key=_promise)[: count if self.screens else 1]
+        self._halve([Moves(climb, rows) for climb in racing], scoring.left)
         return min((climb.best for climb in climbs), key=rank).injection
 
     def _halve(self, racing: list[Moves], queries: int) -> None:

@@ -9,9 +9,10 @@ from gatecrash.core.threat import Budget
 
 LEAST_QUERIES = 12
 FULL_EFFORT_UP_TO = 2.0
-CONSTANT_WORK_FROM = 6.0
+CONSTANT_WORK_FROM = 12.0
 EDGES_PER_UNIT = 45_000
-VALUES_PER_UNIT = 100_000
+FEATURES_PER_UNIT = 15_000
+SCORES_PER_UNIT = 100_000
 MOST_SCORES = 2**20
 PLAIN_PASS_FACTOR = 4
 STEALTH_FACTOR = 20
@@ -22,13 +23,15 @@ FEW_RESTARTS_BELOW = 0.25
 class Effort:
     """`queries` are for each restart. There are `restarts`, and up to `most_restarts` while they disagree.
 
-    A gate that passes by less than they disagree gets as many again. `baseline_share` is the part of their steps that
-    `pgd` and `r-nia` take. Without `adapts`, only the strongest access runs by default, and no manners are tried.
+    A gate that passes by less than they disagree gets as many again. Up to `most_climbs` follow, while they gain.
+    `baseline_share` is the part of their steps that `pgd` and `r-nia` take. Without `adapts`, only white-box access
+    runs by default, and neither manners nor narrower threats are tried.
     """
 
     queries: int
     restarts: int
     most_restarts: int
+    most_climbs: int
     baseline_share: float
     adapts: bool = True
 
@@ -36,18 +39,20 @@ class Effort:
         """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
         degree = float(graph.incoming.degree(aim.targets).mean()) + 1
         field = min(budget.edges * degree * (degree + 1), graph.edge_index.shape[1])
-        values = budget.nodes * graph.num_features + min(len(aim.targets) * graph.num_classes, MOST_SCORES)
-        cost = 1 + field * (1 if is_incremental else PLAIN_PASS_FACTOR) / EDGES_PER_UNIT + values / VALUES_PER_UNIT
+        cost = 1 + field * (1 if is_incremental else PLAIN_PASS_FACTOR) / EDGES_PER_UNIT
+        cost += budget.nodes * graph.num_features / FEATURES_PER_UNIT
+        cost += min(len(aim.targets) * graph.num_classes, MOST_SCORES) / SCORES_PER_UNIT
         cost *= 1 if budget.stealth is None else STEALTH_FACTOR
         share = min(1, math.sqrt(FULL_EFFORT_UP_TO / cost), math.sqrt(FULL_EFFORT_UP_TO * CONSTANT_WORK_FROM) / cost)
         fewer = replace(self, queries=max(round(share * self.queries), min(LEAST_QUERIES, self.queries)))
         if share >= FEW_RESTARTS_BELOW:
             return fewer
-        return replace(fewer, restarts=max(self.restarts // 2, 2), most_restarts=max(self.most_restarts // 2, 2))
+        restarts, most_restarts = (max(-(-count // 2), 2) for count in (self.restarts, self.most_restarts))
+        return replace(fewer, restarts=restarts, most_restarts=most_restarts, most_climbs=self.most_climbs // 2)
 
 
 EFFORTS = {
-    "quick": Effort(queries=100, restarts=2, most_restarts=2, baseline_share=0, adapts=False),
-    "standard": Effort(queries=800, restarts=3, most_restarts=6, baseline_share=0.1),
-    "thorough": Effort(queries=3000, restarts=5, most_restarts=12, baseline_share=1),
+    "quick": Effort(queries=160, restarts=2, most_restarts=2, most_climbs=0, baseline_share=0, adapts=False),
+    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_climbs=4, baseline_share=0.1),
+    "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_climbs=8, baseline_share=1),
 }

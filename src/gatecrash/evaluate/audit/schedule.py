@@ -7,64 +7,72 @@ from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.record import Convergence
 
-SETTLED_TARGETS = 2
-SETTLED_SHARE = 0.01
 SIGNS = {"zero": "they are zero", "misleading": "they point the wrong way"}
 
 
 def attack(s: Situation) -> tuple[Convergence, list[str]]:
     """How far the search settled, and notes on what it showed. The runs are in the pool."""
-    searched = [s, *_search(s)]
-    for gate in s.subject.gates:
-        limit = len(_leader(searched).named("search")) + s.effort.most_restarts
-        while 0 <= gate.check(s.pooled).worst - gate.least < _spread(leader := _leader(searched)):
-            if len(leader.named("search")) >= limit:
+    # The figure rests on the restarts of the scope that did most.
+    leader = max(_search(s), key=lambda searched: s.harm(*searched.named("search")))
+    if _has_close_gate(s, leader):
+        for _ in range(leader.effort.most_restarts):
+            _run(suite.RESTART, leader)
+            if not _has_close_gate(s, leader):
                 break
-            _run(suite.RESTART, leader)
-            _run(suite.RESTART, leader)
-            _run(suite.CLIMB, leader)
-    leader = _leader(searched)
+        _climb(leader)
     convergence = Convergence(
         aimed_at=s.subject.name,
         gradients=s.checks.gradients,
         restarts=tuple(s.subject.left(run.verdict) for run in leader.named("search")),
-        disagreement=_spread(leader),
-        settled=_is_settled(leader),
+        disagreement=leader.disagreement,
+        settled=leader.is_settled,
     )
     return convergence, _notes(s)
 
 
 def _search(s: Situation) -> list[Situation]:
-    """Gives the narrower threats that got the whole suite too."""
+    """Gives every scope that got the whole suite: this one, and the narrower ones that contended."""
     for stage in suite.OPENINGS:
         _run(stage, s)
     while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
-        if done >= s.effort.restarts and _is_settled(s):
+        if done >= s.effort.restarts and s.is_settled:
             break
         _run(suite.RESTART, s)
 
-    searched = []
-    for scope in filter(None, (s.scope.one_way(), s.scope.with_features("realistic"), s.scope.with_features("copies"))):
-        is_reported = scope.changes[-1] == "copies" and s.scope.changes in ((), ("one-way",))
-        if s.runner.pool.within(scope) or (s.is_won and not is_reported):
+    searched = [s]
+    narrower = [s.scope.with_features(features) for features in ("realistic", "copies") if s.asked.adapts]
+    for scope in filter(None, (s.scope.one_way(), *narrower)):
+        is_copies = scope.changes[-1] == "copies"
+        if s.runner.pool.within(scope) or (s.is_won and not is_copies):
             continue
-        best, harm = s.harm(*s.pooled), _scouted(s, scope)
-        if 0 < harm >= suite.CONTENDING * best and not s.is_won and (s.asked.adapts or "one-way" in scope.changes[-1:]):
-            narrower = replace(s, scope=scope, accesses=(s.strongest_access,))
-            searched += [narrower, *_search(narrower)]
-    # Past some number, more edges only dilute each other. The ladder goes down while half of them do as well.
-    rung = s.scope.halved() if s.asked.adapts else None
-    while rung is not None and not s.is_won:
-        best = s.harm(*s.pooled)
-        rung = rung.halved() if 0 < _scouted(s, rung) >= suite.CONTENDING * best else None
-    _run(suite.CLIMB, s)
+        if _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
+            searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,)))
+    # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
+    rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
+    while rung is not None and _contends(s, rung, suite.CONTENDING):
+        rung = rung.halved()
+    _climb(s)
     return searched
 
 
-def _scouted(s: Situation, scope: Scope) -> float:
-    scout = replace(s, scope=scope, wider=s)
+def _contends(s: Situation, scope: Scope, share: float) -> bool:
+    """Scouts the scope, and says whether it deserves more."""
+    best, scout = s.harm(*s.pooled), replace(s, scope=scope, wider=s)
     _run(suite.SCOUT, scout)
-    return s.harm(*scout.named("scout"))
+    return 0 < s.harm(*scout.named("scout")) >= share * best and not s.is_won
+
+
+def _climb(s: Situation) -> None:
+    for _ in range(s.effort.most_climbs):
+        before = s.harm(*s.pooled)
+        _run(suite.CLIMB, s)
+        if not s.is_noticeable(s.harm(*s.pooled) - before):
+            break
+
+
+def _has_close_gate(s: Situation, leader: Situation) -> bool:
+    outcomes = (gate.check(s.runner.pool.runs) for gate in s.subject.gates)
+    return any(outcome.passed and outcome.worst - outcome.least < leader.disagreement for outcome in outcomes)
 
 
 def _run(stage: suite.Stage, s: Situation) -> None:
@@ -73,21 +81,6 @@ def _run(stage: suite.Stage, s: Situation) -> None:
         start = stage.start(s)
         for name, made in stage.attacks(s).items():
             s.runner.run(name, made, access, s.subject, s.scope, start)
-
-
-def _leader(searched: list[Situation]) -> Situation:
-    """The one whose own runs did most. Its restarts are those that the figure rests on."""
-    return max(searched, key=lambda s: s.harm(*s.named("search")))
-
-
-def _spread(s: Situation) -> float:
-    """Between the best few restarts. With no target left, there is nothing to disagree about."""
-    best = sorted(s.subject.left(run.verdict) for run in s.named("search"))[: Convergence.COMPARED]
-    return best[-1] - best[0] if best and not s.is_won else 0.0
-
-
-def _is_settled(s: Situation) -> bool:
-    return _spread(s) <= max(SETTLED_TARGETS / len(s.subject.aim.targets), SETTLED_SHARE) + 1e-9
 
 
 def _notes(s: Situation) -> list[str]:

@@ -17,10 +17,13 @@ from gatecrash.evaluate.audit.pool import Entry
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AttackRunner
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.record import Convergence
 from gatecrash.evaluate.run import Run
 
 CLEAR_LEAD = 1.01
 BEST_STARTS = 3
+SETTLED_TARGETS, SETTLED_SHARE = 2, 0.01
+NOTICEABLE_SHARE = 0.004
 KNOWS = {WhiteBox.access: 2, Query.access: 1, Transfer.access: 0}
 
 
@@ -112,6 +115,19 @@ class Situation:
     @property
     def is_won(self) -> bool:
         return any(self.subject.left(run.verdict) == 0 for run in self.pooled)
+
+    @property
+    def disagreement(self) -> float:
+        """Between the best few restarts. With no target left, there is nothing to disagree about."""
+        best = sorted(self.subject.left(run.verdict) for run in self.named("search"))[: Convergence.COMPARED]
+        return best[-1] - best[0] if best and not self.is_won else 0.0
+
+    @property
+    def is_settled(self) -> bool:
+        return self.disagreement <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
+
+    def is_noticeable(self, targets: float) -> bool:
+        return targets > max(NOTICEABLE_SHARE * len(self.subject.aim.targets), 0.5)
 
     def starts(self, access: str, runs: list[Run] | None = None) -> list[Injection]:
         """The injections that this access may build on. Only a white-box attacker has the labels to rank them."""

@@ -18,8 +18,12 @@ LEADING = "leading"
 """Stands for the strongest access that the audit has."""
 CONTENDING = 0.85
 """The share of the best harm at which a short run earns a long one."""
+COPIES_CONTENDING = 0.97
+"""The same for copies, whose scout is as long as a restart."""
 SCOUT_SHARE = 0.4
-SHORT_ROUNDS, SHORT_STEPS = 4, 8
+LONG_CLIMB = 2.5
+SHORT_COVERAGE, QUICK_COVERAGE = (4, 8), (2, 4)
+"""Rounds and steps."""
 
 Attacks = dict[str, AnyAttack]
 
@@ -87,7 +91,8 @@ def _manner(s: Situation) -> Manner:
 def _short_coverage(s: Situation) -> Coverage:
     attack = s.coverage
     surrogates = attack.surrogates if s.leading == Transfer.access else Search.surrogates
-    return Coverage(surrogates, min(attack.rounds, SHORT_ROUNDS), min(attack.steps, SHORT_STEPS), _manner(s))
+    rounds, steps = SHORT_COVERAGE if s.asked.adapts else QUICK_COVERAGE
+    return Coverage(surrogates, min(attack.rounds, rounds), min(attack.steps, steps), _manner(s))
 
 
 def _search(s: Situation, share: float = 1, *, opens: bool = False, screens: bool = True) -> AnyAttack:
@@ -112,6 +117,12 @@ def _openings(s: Situation) -> Starts:
     if s.named("search") or s.leading == Transfer.access:
         return None
     return s.starts(s.strongest_access, [entry.run for entry in s.own()])
+
+
+def _climb(s: Situation) -> Attacks:
+    """Where restarts end in different places, it takes a long climb to get out of them."""
+    share = LONG_CLIMB if s.is_noticeable(s.disagreement * len(s.subject.aim.targets) - 1) else 1
+    return {f"climb {len(s.named('climb')) + 1}": _search(s, share, screens=False)}
 
 
 def _scout(s: Situation) -> Attacks:
@@ -153,8 +164,8 @@ SCOUT = Stage(LEADING, _scout)
 
 CLIMB = Stage(
     LEADING,
-    lambda s: {f"climb {len(s.named('climb')) + 1}": _search(s, screens=False)},
+    _climb,
     lambda s: s.leading != Transfer.access and not s.is_won,
     lambda s: s.starts(s.strongest_access),
 )
-"""Run last, from the best of the pool."""
+"""Run last, from the best of the pool, and again while it gains."""
