@@ -5,17 +5,16 @@ first screened with a twentieth of its steps, five times as long. The strongest 
 over 15 points behind the audit. Rivals are skipped where the audit leaves at most 1%. Finished cells are kept in CACHE,
 and several processes may share it.
 
-    python benchmarks/adaptive.py CACHE [GRAPH[:MODEL,...] ...]
+    python benchmarks/adaptive.py CACHE [--no-rivals] [GRAPH[:MODEL,...] ...]
 """
 
-import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from common import print_table
+from common import kept, print_table
 
 import gatecrash
 from gatecrash.attacks import (
@@ -29,20 +28,22 @@ from gatecrash.attacks import (
     Speit,
     Tdgia,
 )
-from gatecrash.evaluate.adapting import DEFAULT_ATTACKS
 from gatecrash.evaluate.audit import AuditPlan
-from gatecrash.evaluate.campaign import Campaign, TransferWork
+from gatecrash.evaluate.audit.runner import AttackRunner, TransferWork
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.builtin import LAYERS
 
 BUDGETS = {"cora": [(200, 500), (60, 1200)], "citeseer": [(200, 500)]}
 DOMAINS = ("box", "realistic")
 SEED = 0
+WITHOUT_RIVALS = "--no-rivals"
 FINALISTS = 2
 OUT_OF_REACH = 0.15
 NO_ROOM = 0.01
 RIVALS = {
-    **{name: attack for name, attack in ATTACKS.items() if name not in (*DEFAULT_ATTACKS, "hao")},
+    **{name: attack for name, attack in ATTACKS.items() if name not in ("coverage", "r-nia", "pgd", "hao")},
     **{f"hao λ={weight:g}": replace(ATTACKS["hao"], homophily=weight) for weight in (0.25, 1, 4, 16, 64)},
     **{f"tdgia λ={weight:g}": replace(ATTACKS["tdgia"], homophily=weight) for weight in (1, 8, 64)},
 }
@@ -79,23 +80,17 @@ def victim(name: str, kind: str) -> object:
     return gatecrash.train(kind, load(name), SEED)
 
 
-def race(campaign: Campaign, audited: float) -> dict[str, float]:
+def race(runner: AttackRunner, audited: float) -> dict[str, float]:
     """Each rival's accuracy, when screened and, for the finalists, in full."""
-    problem = cache(lambda access: campaign.problem(access, campaign.judge.aim))
+    whole = Subject(runner.judge.aim), Scope(runner.judge.graph, runner.judge.budget)
     screened = {
-        (name, access): campaign.run(f"{name} (screened)", screening(attack), problem(access)).accuracy
+        (name, access): runner.run(f"{name} (screened)", screening(attack), access, *whole).accuracy
         for (name, access), attack in ENTRIES.items()
     }
     for name, access in sorted(screened, key=screened.get)[:FINALISTS]:
         if screened[name, access] < audited + OUT_OF_REACH:
-            campaign.run(name, ENTRIES[name, access], problem(access))
-    return {run.title: run.accuracy for run in campaign.runs}
-
-
-def kept(path: Path, compute: Callable[[], dict[str, float]]) -> dict[str, float]:
-    if not path.exists():
-        path.write_text(json.dumps(compute()))
-    return json.loads(path.read_text())
+            runner.run(name, ENTRIES[name, access], access, *whole)
+    return {run.title: run.accuracy for run in runner.pool.runs}
 
 
 def cell(folder: Path, name: str, kind: str, *threat: object) -> list[str]:
@@ -106,11 +101,15 @@ def cell(folder: Path, name: str, kind: str, *threat: object) -> list[str]:
         return {"clean": result.clean_accuracy} | {run.title: run.accuracy for run in result.runs}
 
     def rivals() -> dict[str, float]:
-        return race(Campaign(Judge(victim(name, kind), plan.graph, plan.budget, plan.aim), SEED, transferred), lowest)
+        return race(
+            AttackRunner(Judge(victim(name, kind), plan.graph, plan.budget, plan.aim), SEED, transferred), lowest
+        )
 
     audited = kept(folder / f"{title}-audit.json", audit)
     clean, lowest = audited.pop("clean"), min(audited.values())
-    others = kept(folder / f"{title}-rivals.json", rivals) if lowest > NO_ROOM else {}
+    others = (
+        kept(folder / f"{title}-rivals.json", rivals) if lowest > NO_ROOM and WITHOUT_RIVALS not in sys.argv else {}
+    )
     return [f"{100 * clean:.1f}", best(audited), best(others)]
 
 
@@ -129,7 +128,7 @@ def rows(folder: Path, name: str, kinds: list[str]) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    work = [word.partition(":")[::2] for word in sys.argv[2:] or BUDGETS]
+    work = [word.partition(":")[::2] for word in [w for w in sys.argv[2:] if w != WITHOUT_RIVALS] or BUDGETS]
     print_table(
         ["Setting", "Model", "Clean", "Default audit", "Best rival"],
         (

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import json
 import os
 import platform
 import statistics
@@ -33,6 +34,13 @@ def run_command(*words: object, cap: int | None = None) -> tuple[float, float]:
     if status:
         sys.exit(f"This failed: {' '.join(command)}")
     return time.perf_counter() - started, usage.ru_maxrss / 2**20
+
+
+def kept(path: Path, compute: Callable[[], dict]) -> dict:
+    """So that a long benchmark resumes, and several processes can share it."""
+    if not path.exists():
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

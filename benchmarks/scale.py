@@ -1,4 +1,4 @@
-"""Wall time and peak memory of `convert`, `train` and the default `audit` on generated graphs, and each attack's harm.
+"""Wall time and peak memory of `convert`, `train` and the default `audit` on generated graphs, and the harm done.
 
 The audit trains its own victim and surrogates. With `:GB`, each command may allocate only that much (Linux).
 
@@ -16,7 +16,6 @@ from common import print_table, run_command
 import gatecrash
 
 BUDGETS = {"flickr": (500, 12_500), "170k": (500, 12_500), "aminer": (1000, 2500), "amazon2m": (500, 12_500)}
-ATTACKS = ("pgd", "r-nia", "coverage")
 ACCESSES = ("white-box", "transfer")
 
 
@@ -31,19 +30,27 @@ def row(cache: Path, name: str, scale: str = "1", cap: str = "") -> list[str]:
     )
     costs = [run_command(*words, cap=int(float(cap) * 2**30) if cap else None) for words in commands]
     result = gatecrash.load_result(folder / "audit")
-    accuracy = {(run.attack, run.access): f"{100 * run.accuracy:.1f}" for run in result.runs}
+    lowest = [min(run.accuracy for run in result.runs if run.access == access) for access in ACCESSES]
     return [
         f"{name} × {scale}" + (f", {cap} GB cap" if cap else ""),
         f"{sum(file.stat().st_size for file in (folder / 'store').iterdir()) / 2**30:.2f}",
         *(f"{seconds:,.0f} s, {memory:.1f} GB" for seconds, memory in costs),
-        f"{100 * result.clean_accuracy:.1f}",
-        *(" / ".join(accuracy[attack, access] for access in ACCESSES) for attack in ATTACKS),
+        *(f"{100 * share:.1f}" for share in (result.clean_accuracy, *lowest, result.strongest_copies.accuracy)),
     ]
 
 
 if __name__ == "__main__":
     sizes = sys.argv[2:] or ["flickr", "aminer:0.1", "aminer", "amazon2m:0.1", "amazon2m"]
     print_table(
-        ["Size", "Store, GB", "`convert`", "`train`", "`audit`", "Clean", *(f"`{name}`" for name in ATTACKS)],
+        [
+            "Size",
+            "Store, GB",
+            "`convert`",
+            "`train`",
+            "`audit`",
+            "Clean",
+            *(f"`{access}`" for access in ACCESSES),
+            "Copies",
+        ],
         (row(Path(sys.argv[1]), *size.split(":")) for size in sizes),
     )

@@ -1,11 +1,23 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import settings
 
 import gatecrash
 from gatecrash.data.generated import generate
+from gatecrash.evaluate.audit.effort import EFFORTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _short_searches():
+    """The standard suite, cut to a size that tests can afford. Tests of its strength set their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_climbs=1)
+        patch.setitem(EFFORTS, "standard", short)
+        yield
 
 
 @pytest.fixture(scope="session")

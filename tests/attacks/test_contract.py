@@ -72,6 +72,22 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
         assert verdict.accuracy < min(judge(run("random", problem, seed)).accuracy for seed in range(3))
 
 
+@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES, "random"])
+def test_an_attack_goes_on_from_a_start(arena, name):
+    problem, judge = arena("white-box", Threat(8, 32, features="box"))
+    half = run("coverage", problem.under(problem.budget.narrowed(nodes=4, edges=16)))
+    whole = quick(name)(problem, np.random.default_rng(0), start=half)
+    kept = set(map(tuple, half.edges.T.tolist())) & set(map(tuple, whole.edges.T.tolist()))
+    assert len(kept) >= (0.6 if name == "coverage" else 1) * half.num_edges
+    assert whole.num_edges > half.num_edges
+    assert judge(whole).accuracy < judge(run("random", problem)).accuracy - 0.05
+
+    spent = run("random", problem)
+    again = quick(name)(problem, np.random.default_rng(0), start=spent)
+    tunes = name in ("coverage", "r-nia", "pgd", "speit")
+    assert judge(again).accuracy < judge(spent).accuracy if tunes else same(again, spent)
+
+
 @pytest.mark.parametrize("name", ATTACKS)
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     assert same(*(run(name, problem) for problem in shuffled_pair))
@@ -152,7 +168,7 @@ def test_coverage_on_a_pool_is_nearly_as_strong(graph, arena, monkeypatch, acces
         monkeypatch.setattr(focus, name, value)
     ensemble, _ = focus.focus(Ensemble.of(problem, problem.engines(["gcn"])), np.random.default_rng(0))
     assert len(ensemble.targets) < len(problem.aim.targets)
-    pooled = len(judge(run("coverage", problem)).flipped)
+    pooled = len(judge(run("coverage", problem.under(problem.budget))).flipped)
     assert pooled > baseline
     assert pooled >= 0.6 * whole
 

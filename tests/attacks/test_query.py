@@ -7,12 +7,15 @@ import pytest
 import torch
 from torch import nn
 
-from gatecrash import Goal, Injection, InvalidInjectionError, Threat
-from gatecrash.attacks import QUERY_ATTACKS, Coverage, Query, QueryAttack, Random
-from gatecrash.attacks.problem import Transfer
-from gatecrash.attacks.query_moves import Moves
-from gatecrash.attacks.query_search import Search
-from gatecrash.attacks.retuning import blind_manners
+import gatecrash
+from gatecrash import Goal, Injection, InputError, InvalidInjectionError, Threat
+from gatecrash.attacks import QUERY_ATTACKS, Coverage, Manner, Query, QueryAttack, Random, Search
+from gatecrash.attacks.coverage.manner import blind_manners
+from gatecrash.attacks.problem import Transfer, WhiteBox
+from gatecrash.attacks.query.climb import Climb
+from gatecrash.attacks.query.moves import Moves
+from gatecrash.attacks.query.pricing import Pricing
+from gatecrash.attacks.query.scoring import Scoring
 from gatecrash.core.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
@@ -36,44 +39,79 @@ def arena(graph, model):
     first = Judge(Opaque(model), graph, Threat().on(graph), Goal().on(graph))
     trained = Query(first.model, graph, first.budget, first.aim, 0)
 
-    def make(threat, goal=Goal(), transfers=True):  # noqa: B008
+    def make(threat, goal=Goal()):  # noqa: B008
         judge = Judge(first.model, graph, threat.on(graph), goal.on(graph))
-        transfer = Transfer(graph, judge.budget, judge.aim, 0)
-        transfer.surrogates = trained.surrogates
-        starts = [COVERAGE(transfer, np.random.default_rng(0))] if transfers else []
-        problem = Query(judge.model, graph, judge.budget, judge.aim, 0, starts, trained.surrogates)
-        problem._imitations = trained._imitations
-        return problem, judge
+        return Query(judge.model, graph, judge.budget, judge.aim, 0, trained.surrogates, trained._imitations), judge
 
     return make
 
 
 @pytest.mark.parametrize("domain", DOMAINS)
-def test_valid_repeatable_within_its_queries_and_better_than_its_start(arena, domain):
+def test_valid_repeatable_within_its_queries_and_better_than_its_start(graph, arena, domain):
     problem, judge = arena(Threat(10, 50, features=domain))
-    injection = QUICK(problem, np.random.default_rng(0))
-    assert 3 < problem.queries <= 3 + len(blind_manners(problem)) + QUICK.queries
-    assert judge(injection).accuracy < judge(problem.starts[0]).accuracy
-    assert injection.pack() == QUICK(problem, np.random.default_rng(0)).pack()
+    transfer = Transfer(graph, judge.budget, judge.aim, 0)
+    transfer.surrogates = problem.surrogates
+    start = COVERAGE(transfer, np.random.default_rng(0))
+    injection = QUICK(problem, np.random.default_rng(0), start)
+    # The clean graph, and the starts: the given one, the opening, its retunings and a priced one.
+    assert 4 < problem.queries <= 4 + len(blind_manners(problem)) + QUICK.queries
+    assert judge(injection).accuracy < judge(start).accuracy
+    assert injection.pack() == QUICK(problem, np.random.default_rng(0), start).pack()
 
 
 @pytest.mark.parametrize(
-    "threat", [Threat(1, 1), Threat(6, 12, max_degree=2, directed=True), Threat(4, 12, linkable=(0, 1, 2))]
+    "threat",
+    [
+        Threat(1, 1),
+        Threat(9, 3),
+        Threat(1, 350),
+        Threat(6, 12, max_degree=2, directed=True),
+        Threat(4, 12, linkable=(0, 1, 2)),
+        Threat(4, 12, link_targets=False, features="copies"),
+        Threat(4, 12, fixed={0: 1}, bounds={1: (0, 0)}),
+    ],
 )
-def test_awkward_threats_are_kept_without_a_start(arena, threat):
-    problem, judge = arena(threat, Goal(to=2), transfers=False)
-    assert judge(QUICK(problem, np.random.default_rng(0))).reached > 0
+def test_awkward_threats_are_kept_in_every_query(arena, threat):
+    problem, judge = arena(threat, Goal(to=2))
+    assert judge(Search(80, ("gcn",))(problem, np.random.default_rng(0))).reached > 0
 
 
-@pytest.mark.parametrize("move", [Moves.mutate, Moves.redirect, Moves.retune, Moves.relink])
+@pytest.mark.parametrize(
+    "move",
+    ["relink", "relink_and_retune", "follow_slopes", "retune", "sweep_columns", "change_columns", "adopt_rows"],
+)
 def test_each_kind_of_change_helps_by_itself(arena, move):
-    (problem, judge), rng = arena(Threat(20, 80), transfers=False), np.random.default_rng(0)
+    (problem, judge), rng = arena(Threat(20, 80, features="box")), np.random.default_rng(0)
     start = Random()(problem, rng)
-    search = Search(problem, start, problem.ask(start))
-    moves = Moves(search, problem.engines(["gcn"]), rng)
-    for _ in range(12):
-        search.offer(move(moves, 0.15), 0.15)
-    assert judge(search.injection).accuracy < judge(start).accuracy
+    climb = Climb.at(Scoring(problem, ["gcn"], Manner(), rng, 1000), start)
+    moves = Moves(climb, {})
+    for _ in range(40 if move == "change_columns" else 10):
+        getattr(moves, move)(0.15)
+    assert judge(climb.injection).accuracy < judge(start).accuracy
+
+
+def test_prices_are_the_fewest_links_that_flip_each_target(graph):
+    """One layer, and targets that are not neighbours, so that pricing many at once hides nothing."""
+    victim = gatecrash.train("sage", graph, layers=1, epochs=60)
+    goal, threat = Goal(graph.test[:40], to=0), Threat(4, 400, features="box")
+    judge = Judge(victim, graph, threat.on(graph), goal.on(graph))
+    problem = WhiteBox(judge.model, graph, judge.budget, judge.aim, 0)
+    row = graph.x[graph.y == 0].mean(0)
+    prices = Pricing(Scoring(problem, [], Manner(), np.random.default_rng(0), 100)).prices(row, 0, 100)
+
+    def flips(target, links):
+        injection = problem.injection(row.repeat(4, 1), np.arange(links), np.full(links, target))
+        return target in judge(injection).flipped
+
+    expected = [next((k for k in range(1, 5) if flips(target, k)), np.inf) for target in judge.aim.targets]
+    assert prices.tolist() == expected
+    assert len(set(expected)) >= 3
+
+
+def test_transfer_access_gives_no_scores_to_search_on(graph):
+    problem = Transfer(graph, Threat().on(graph), Goal().on(graph), 0)
+    with pytest.raises(InputError, match="needs the model's outputs"):
+        Search(10, ("gcn",))(problem, np.random.default_rng(0))
 
 
 def test_it_cannot_see_the_targets_labels(graph, model):
@@ -93,6 +131,6 @@ def test_it_runs_with_no_label_to_learn_from(graph, model):
 
 
 def test_a_query_outside_the_threat_is_not_answered(graph, arena):
-    problem, _ = arena(Threat(1, 1), transfers=False)
+    problem, _ = arena(Threat(1, 1))
     with pytest.raises(InvalidInjectionError, match="2 nodes"):
         problem.ask(Injection(graph.x[:2], torch.tensor([[400], [0]])))

@@ -57,7 +57,8 @@ def test_useless_gradients_hide_nothing_and_are_reported(graph, model, factor, w
     assert bare.robust_accuracy < bare.clean_accuracy - 0.3
     assert masked.robust_accuracy < bare.robust_accuracy + 0.05
     assert f"gradients were useless: {why}" in " ".join(words.details(masked))
-    assert [run.attack for run in masked.runs] == ["query"]
+    assert masked.runs[0].attack == "query"
+    assert all(run.queries for run in masked.runs)
     assert not any("gradients" in note for note in bare.notes)
 
 
@@ -85,7 +86,9 @@ def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):
     only_some_columns = torch.zeros(graph.num_features).index_fill(0, torch.arange(3), 1)
     result = gatecrash.audit(Masked(model, only_some_columns).eval(), graph, THREAT)
     assert "an attack without them did more harm" in " ".join(result.notes)
-    assert (result.strongest.attack, result.strongest.access) == ("query", "white-box")
+    by_queries = next(run for run in result.runs if (run.attack, run.access) == ("query", "white-box"))
+    assert by_queries.accuracy == min(run.accuracy for run in result.runs[: result.runs.index(by_queries) + 1])
+    assert result.strongest.access == "white-box"
 
 
 @pytest.mark.parametrize("access", ["white-box", "transfer", "query"])

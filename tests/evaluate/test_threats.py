@@ -146,5 +146,5 @@ def test_a_threat_comes_back_from_its_record_and_replays_on_a_data(victim, tmp_p
     threat = Threat(2, 4, linkable=GRAPH.node_ids[:90], **limits)
     gatecrash.audit(victim, GRAPH, threat, access="white-box", attacks="random").save(tmp_path)
     saved = gatecrash.load_result(tmp_path)
-    assert saved.setting.threat.to_threat() == replace(threat, linkable=tuple(range(90)))
+    assert saved.setting.threat.to_threat() == replace(threat, linkable=tuple(range(90)), directed=False)
     assert gatecrash.replay(saved, graph=GRAPH.to_data()).notes == ("Every saved figure was reproduced.",)

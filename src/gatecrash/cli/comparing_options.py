@@ -38,6 +38,7 @@ def under_protocol(threat: Threat, graph: Graph, features: str | None) -> Threat
     """The stated threat, with what was left open filled in as GRB has it."""
     preset = grb.threat(graph, threat.nodes, threat.max_degree)
     features = features or preset.features
+    threat = threat.with_direction()
     return replace(threat, nodes=preset.nodes, edges=preset.edges, max_degree=preset.max_degree, features=features)
 
 

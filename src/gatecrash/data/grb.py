@@ -50,10 +50,10 @@ def split_by_degree(graph: Graph | Data, seed: int = 0, tests: str = "full") -> 
 
 
 def threat(graph: Graph | Data, nodes: int | None = None, max_degree: int | None = None) -> Threat:
-    """`box` features, and `max_degree` edges for every fake node. The defaults are those of `Threat`."""
+    """`box` features, and `max_degree` two-way edges for every fake node. The defaults are those of `Threat`."""
     budget = Threat(nodes, max_degree=max_degree, features="zero").on(as_graph(graph))
     each = max_degree or math.ceil(budget.edges / budget.nodes)
-    return Threat(budget.nodes, budget.nodes * each, each, "box")
+    return Threat(budget.nodes, budget.nodes * each, each, "box", directed=False)
 
 
 def under_protocol(graph: Graph, protocol: str) -> Graph:

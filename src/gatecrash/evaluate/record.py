@@ -166,7 +166,8 @@ class Convergence(Record):
     """How the suite's search went for the goal or, with `aimed_at`, for the rare class or a gate.
 
     `restarts` has the share of those targets that each independent restart left, and `disagreement` is the range of
-    the lowest three. `gradients` is what the check of the model's gradients found.
+    the lowest three. `last_gain` is the share that the last climb still won.
+    `gradients` is what the check of the model's gradients found.
     """
 
     COMPARED: ClassVar[int] = 3
@@ -175,6 +176,7 @@ class Convergence(Record):
     gradients: str | None
     restarts: tuple[float, ...]
     disagreement: float
+    last_gain: float
     settled: bool
 
 

@@ -62,7 +62,7 @@ class Result:
         return None if self.rare_class is None else self._worst_copies(harm_to_class(self.rare_class))
 
     def _worst_copies(self, harm: Harm) -> Run | None:
-        copies = (run for run in self.runs if run.features == "copies")
+        copies = (run for run in self.runs if run.features == "copies" != self.setting.threat.features)
         return max(copies, key=lambda run: harm(run.verdict), default=None)
 
     @property

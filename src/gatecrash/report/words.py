@@ -60,8 +60,7 @@ def threat_in_words(threat: ThreatRecord) -> str:
     partners = "any node" if threat.linkable is None else count(len(threat.linkable), "permitted node")
     clauses = [
         f"up to {count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, "
-        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}",
-        DIRECTIONS_IN_WORDS[threat.directed],
+        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"
     ]
     clauses += [f"{_column(name)} is fixed at {_value(value)}" for name, value in threat.fixed]
     clauses += [f"{_column(name)} is {_range(*ends)}" for name, ends in threat.bounds]
@@ -71,7 +70,7 @@ def threat_in_words(threat: ThreatRecord) -> str:
         clauses.append(f"a fake edge has the weight {_value(threat.fake_edge)}")
     if threat.stealth:
         clauses.append("every fake node stays within the real nodes' usual range of CAD and homophily")
-    return "; ".join(clauses)
+    return "; ".join([*clauses, DIRECTIONS_IN_WORDS[threat.directed]])
 
 
 def model_in_words(setting: Setting | FlipSetting) -> str:
@@ -149,7 +148,10 @@ def _unsettled(result: Result) -> list[str]:
         return []
     worst = max((search for search in result.convergence if not search.settled), key=lambda s: s.disagreement)
     advice = "" if result.setting.effort == "thorough" else " More effort may find it."
-    return [f"The search has not settled: {_disagreement(worst)}, so a stronger attack is likely.{advice}"]
+    why = _disagreement(worst)
+    if worst.last_gain > worst.disagreement:
+        why = f"its last climb still gained {100 * worst.last_gain:.1f} points"
+    return [f"The search has not settled: {why}, so a stronger attack is likely.{advice}"]
 
 
 def search_in_words(result: Result) -> list[str]:

@@ -35,4 +35,5 @@ class QueryAttack:
     def __call__(self, problem: Query, rng: np.random.Generator, start: Starts = None) -> Injection:
         first = self.opening(problem, rng)
         retuned = [replace(self.opening, manner=m, rounds=0)(problem, rng, first) for m in blind_manners(problem)]
-        return Search(self.queries, self.opening.surrogates)(problem, rng, [*listed(start), first, *retuned])
+        search = Search(self.queries, self.opening.surrogates, counts_steps=False)
+        return search(problem, rng, [*listed(start), first, *retuned])

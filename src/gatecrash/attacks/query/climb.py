@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
 
 class Climb:
-    """`directions` has the way that each fake node pushes logits. `best` is the best injection that was ever asked about."""
+    """`directions` has the way that each fake node pushes logits. `best` is the best injection asked about."""
 
     def __init__(self, scoring: Scoring, injection: Injection, scores: Floats) -> None:
         self.scoring = scoring

@@ -28,9 +28,8 @@ LARGEST_SHARE_MOVED = 0.2
 PLANS_COMPARED = 2
 SHARE_EMPTIED = 0.15
 AGEING = 0.01
-MOST_SLACK, QUERIES_PER_LINK_AND_SLACK = 6.0, 8
+MOST_SLACK, QUERIES_PER_LINK_AND_SLACK = 6.0, 3
 MEMORY = 0.95
-LEAST_RATE = 0.1
 
 
 class Corrected(Ensemble):
@@ -63,7 +62,7 @@ class Moves:
         kinds: dict[Move, tuple[float, bool]] = {
             self.relink: (4, has_anchors),
             self.relink_and_retune: (2, has_anchors and has_rows),
-            self.follow_slopes: (0.5, has_slopes and affords_link_gradient(scoring.guides)),
+            self.follow_slopes: (0.5 if has_rows else 8, has_slopes and affords_link_gradient(scoring.guides)),
             self.exchange: (1, climb.injection.num_nodes > 1),
             self.thin: (0.2, True),
             self.retune: (1, has_rows),
@@ -88,12 +87,12 @@ class Moves:
             shares = rates / (rates.sum() + 1e-12) + self._floors / self._floors.sum()
             chances = shares * self._tries / self._costs
             kind = self._rng.choice(len(chances), p=chances / chances.sum())
-            before, left = climb.loss(temperature), scoring.left
+            before, left, work = climb.loss(temperature), scoring.left, scoring.work
             self._kinds[kind](temperature)
             # A move that found nothing to ask about counts too, or the loop might never end.
             scoring.left = min(scoring.left, left - 1)
             self._saved[kind] = MEMORY * self._saved[kind] + max(before - climb.loss(temperature), 0)
-            self._costs[kind] = MEMORY * self._costs[kind] + left - scoring.left
+            self._costs[kind] = MEMORY * self._costs[kind] + max(scoring.work - work, 1)
             self._tries[kind] = MEMORY * self._tries[kind] + 1
 
     def relink(self, temperature: float, retune: bool = False) -> None:
@@ -102,7 +101,7 @@ class Moves:
         if climb.scores is not self._measured:
             climb.measure_directions()
             self._measured = climb.scores
-        self._scoring.left -= PLANNING_COST
+        self._scoring.charge(PLANNING_COST)
         relinking = Relinking(climb, self._forecast, temperature)
         plans = [plan for _ in range(PLANS_COMPARED) if len((plan := self._plan(relinking)).changes.anchors)]
         if not plans or not len((plan := min(plans, key=lambda plan: plan.loss)).fakes):
@@ -134,12 +133,12 @@ class Moves:
         """Move links along a guide's link gradient, which also sees what a fake node passes between partners."""
         climb, guide = self.climb, Corrected(self.climb)
         count = self._some(climb.injection.num_nodes / 2)
-        self._scoring.left -= LINK_GRADIENT_COST
+        self._scoring.charge(LINK_GRADIENT_COST)
         moved = Relinker(guide, self._scoring.reach.nodes, self._rng).swap(climb.injection, count, temperature)
         climb.offer(moved, temperature)
 
     def exchange(self, temperature: float) -> None:
-        """Pairs of fake nodes that lift one class swap a partner, since a row may suit one target better than another."""
+        """Pairs of fake nodes that lift one class swap a partner, since a row may suit some targets best."""
         climb, rng = self.climb, self._rng
         (fakes, partners), size = climb.links, self._problem.graph.num_nodes
         links = rng.permutation(len(fakes))
@@ -224,7 +223,7 @@ class Moves:
             self.climb.offer(self.climb.injection.with_features(features), temperature)
 
     def _tuned(self, guide: Corrected, injection: Injection, temperature: float) -> Injection:
-        self._scoring.left -= TUNING_STEPS + 1
+        self._scoring.charge(TUNING_STEPS + 1)
         size = float(self._rng.choice(STEP_SIZES))
         guide.manner = guide.manner.paced(size)
         return guide.tune(injection, guide.loss(temperature), TUNING_STEPS, 0.5).injection

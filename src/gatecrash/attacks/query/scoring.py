@@ -27,30 +27,39 @@ class Scoring:
     """Scores are logits in units of the victim's typical margin, as (target, class).
 
     `guides` give gradients: the victim itself where the access allows, else its imitations. `left` counts down
-    with each query and each step of a guide.
+    with each query and, if `counts_steps`, with each step of a guide. `work` always counts both.
     """
 
     def __init__(
-        self, problem: Problem, surrogates: Sequence[str], manner: Manner, rng: np.random.Generator, queries: int
+        self,
+        problem: Problem,
+        surrogates: Sequence[str],
+        manner: Manner,
+        rng: np.random.Generator,
+        queries: int,
+        counts_steps: bool = True,
     ) -> None:
         self.problem, self.budget, self.rng = problem, problem.budget, rng
         self.guides, self.reach = focused(problem, surrogates, manner)
         self.targets = self.guides.targets
         self.margins = Margins.of(self.guides.beliefs.double().numpy(), problem.aim)
-        self.left = queries
+        self.left, self.work, self._counts_steps = queries, 0, counts_steps
         self._oracle = problem.oracle(self.targets)
         self._unit = typical_margin(self._oracle.clean)
         self.clean = self._scaled(self._oracle.clean)
 
     def ask(self, injection: Injection) -> Answer | None:
         """As `answer`, while there are queries left."""
-        self.left -= 1
+        self.left, self.work = self.left - 1, self.work + 1
         return self.answer(injection) if self.left >= 0 else None
 
     def answer(self, injection: Injection) -> Answer | None:
         """The injection within the threat's limits, and its scores. None if that would cost it a fake node."""
         allowed = self.problem.admissible(injection)
         return (allowed, self._scaled(self._oracle(allowed))) if allowed.num_nodes == injection.num_nodes else None
+
+    def charge(self, steps: int) -> None:
+        self.left, self.work = self.left - steps * self._counts_steps, self.work + steps
 
     def links(self, injection: Injection) -> tuple[Ints, Ints]:
         return real_links(self.problem.graph, injection)

@@ -89,7 +89,7 @@ class Screening:
             pushed = guide.push(
                 self._trial.with_features(start), torch.from_numpy(contrast).to(guide.beliefs), TUNING_STEPS
             )
-            scoring.left -= TUNING_STEPS
+            scoring.charge(TUNING_STEPS)
             tuned.append(pushed.injection.features[:size])
         return torch.cat([found[0].row[None][:0], *tuned])[:count]
 

@@ -35,11 +35,12 @@ class Search:
     It needs `white-box` or `query` access. Any starts that it is given compete with its own.
 
     Args:
-        queries: The most queries, after one for each start. A step along a gradient counts as one.
+        queries: The most queries, after one for each start.
         surrogates: The kinds of imitation whose gradients propose changes, under `query` access.
         manner: How those steps make rows.
         screens: Whether it makes starts of its own. If not, it only climbs from the best that it is given.
         opening: An attack that makes one more start.
+        counts_steps: Whether a step along a gradient uses up a query too, as it takes about as long.
     """
 
     queries: int = 1000
@@ -47,13 +48,14 @@ class Search:
     manner: Manner = PLAIN
     screens: bool = True
     opening: Coverage | None = None
+    counts_steps: bool = True
 
     def __post_init__(self) -> None:
         require_count("queries", self.queries, least=0)
 
     def __call__(self, problem: Problem, rng: np.random.Generator, start: Starts = None) -> Injection:
         starts = [*listed(start), *([] if self.opening is None else [self.opening(problem, rng)])]
-        scoring = Scoring(problem, self.surrogates, self.manner, rng, self.queries)
+        scoring = Scoring(problem, self.surrogates, self.manner, rng, self.queries, self.counts_steps)
         count = int(np.clip(self.queries // LEAST_QUERIES_PER_CLIMB, 1, MOST_CLIMBS))
         rows: dict[int, list[Tensor]] = {}
         if self.screens or not starts:

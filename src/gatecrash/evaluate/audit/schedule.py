@@ -25,7 +25,8 @@ def attack(s: Situation) -> tuple[Convergence, list[str]]:
         gradients=s.checks.gradients,
         restarts=tuple(s.subject.left(run.verdict) for run in leader.named("search")),
         disagreement=leader.disagreement,
-        settled=leader.is_settled,
+        last_gain=leader.last_gain,
+        settled=s.tolerates(max(leader.disagreement, leader.last_gain)),
     )
     return convergence, _notes(s)
 
@@ -35,7 +36,7 @@ def _search(s: Situation) -> list[Situation]:
     for stage in suite.OPENINGS:
         _run(stage, s)
     while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
-        if done >= s.effort.restarts and s.is_settled:
+        if done >= s.effort.restarts and s.tolerates(s.disagreement):
             break
         _run(suite.RESTART, s)
 
@@ -49,24 +50,24 @@ def _search(s: Situation) -> list[Situation]:
             searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,)))
     # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
     rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
-    while rung is not None and _contends(s, rung, suite.CONTENDING):
+    while rung is not None and _contends(s, rung, suite.CONTENDING, allowance=1):
         rung = rung.halved()
     _climb(s)
     return searched
 
 
-def _contends(s: Situation, scope: Scope, share: float) -> bool:
-    """Scouts the scope, and says whether it deserves more."""
+def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> bool:
+    """Scouts the scope, and says whether it deserves more. It may fall short by `allowance` targets."""
     best, scout = s.harm(*s.pooled), replace(s, scope=scope, wider=s)
     _run(suite.SCOUT, scout)
-    return 0 < s.harm(*scout.named("scout")) >= share * best and not s.is_won
+    (run,) = scout.named("scout")
+    return run.verdict.reached > 0 and s.harm(run) + allowance >= share * best and not s.is_won
 
 
 def _climb(s: Situation) -> None:
     for _ in range(s.effort.most_climbs):
-        before = s.harm(*s.pooled)
         _run(suite.CLIMB, s)
-        if not s.is_noticeable(s.harm(*s.pooled) - before):
+        if not s.is_noticeable(s.last_gain * len(s.subject.aim.targets)):
             break
 
 

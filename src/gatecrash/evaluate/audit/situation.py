@@ -123,8 +123,16 @@ class Situation:
         return best[-1] - best[0] if best and not self.is_won else 0.0
 
     @property
-    def is_settled(self) -> bool:
-        return self.disagreement <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
+    def last_gain(self) -> float:
+        """The share of the targets that the last climb won beyond every run before it."""
+        if not (climbs := self.named("climb")) or self.is_won:
+            return 0.0
+        before = self.pooled[: self.pooled.index(climbs[-1])]
+        return max(self.harm(climbs[-1]) - self.harm(*before), 0) / len(self.subject.aim.targets)
+
+    def tolerates(self, share: float) -> bool:
+        """Whether a difference of that share of the targets counts as settled."""
+        return share <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
 
     def is_noticeable(self, targets: float) -> bool:
         return targets > max(NOTICEABLE_SHARE * len(self.subject.aim.targets), 0.5)
