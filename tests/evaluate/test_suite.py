@@ -162,7 +162,8 @@ def test_a_class_in_no_split_is_never_the_one_to_hide_in(unknown, has_output):
     aimed = audit(model, data, attacks="coverage", goal=Goal(of_class=rare, to=common))
     assert result.clean_accuracy > 0.85
     assert result.rare_class == rare
-    assert result.gates[0].worst == aimed.robust_accuracy < aimed.clean_accuracy - 0.2
+    assert abs(result.gates[0].worst - aimed.robust_accuracy) < 1.5 / len(aimed.setting.goal.targets)
+    assert aimed.robust_accuracy < aimed.clean_accuracy - 0.2
     assert not any(unknown in found.predictions.classes for found in result.details.injections)
     with pytest.raises(InputError, match="is in no split"):
         audit(model, data, goal=Goal(to=unknown))

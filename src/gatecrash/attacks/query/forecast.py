@@ -25,7 +25,8 @@ class Changes(NamedTuple):
     directions: Floats
 
     def joined(self, other: "Changes") -> "Changes":
-        return Changes(*map(np.concatenate, zip(self, other, strict=True)))
+        anchors, counts = np.append(self.anchors, other.anchors), np.append(self.counts, other.counts)
+        return Changes(anchors, counts, np.concatenate([self.directions, other.directions]))
 
 
 class LinkForecast:

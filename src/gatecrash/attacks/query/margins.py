@@ -4,31 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
+from torch import Tensor
 
+from gatecrash.attacks.losses import failure_chances
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.goal import Aim
 
 FAR = 1e9
+LITTLE_REGRET = 0.3
 ROUNDING = 1e-4
 """A target that leads by less than this, either way, may fall otherwise in the judge's pass."""
 
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """`wins` says which answers meet the goal for each target, and `stakes` what the attacker expects from that."""
+    """`regrets` is how much likelier the goal is missed under each answer than under the best, as (target, class).
 
+    `wins` are the answers with little regret, and `stakes` what a target is worth.
+    """
+
+    regrets: Floats
     wins: Bools
     stakes: Floats
 
     @classmethod
-    def of(cls, beliefs: Floats, aim: Aim) -> "Margins":
-        rows, labels = np.arange(len(beliefs)), beliefs.argmax(1)
-        wins = np.full(beliefs.shape, aim.to is None)
-        if aim.to is not None:
-            wins[:, aim.to] = beliefs[:, aim.to] < 1
-            return cls(wins, 1 - beliefs[:, aim.to])
-        wins[rows, labels] = wins[:, list(aim.barred)] = False
-        return cls(wins, (beliefs[rows, labels] - (beliefs * wins).max(1)) * wins.any(1))
+    def of(cls, beliefs: Tensor, aim: Aim) -> "Margins":
+        chances = failure_chances(beliefs.double(), aim).numpy()
+        regrets = chances - chances.min(1, keepdims=True)
+        stakes = np.delete(regrets, aim.barred if aim.to is None else [], axis=1).max(1)
+        return cls(regrets, regrets < LITTLE_REGRET * stakes[:, None], stakes)
 
     def __call__(self, scores: Floats, targets: Ints | slice = slice(None)) -> Floats:
         """For those targets' scores, the best failing logit less the best winning one: below zero, the goal is met."""
@@ -45,7 +49,8 @@ class Margins:
 
     def failures(self, scores: Floats) -> float:
         """For how many targets the attacker expects to have failed."""
-        return float(self.stakes[self.standing(scores)].sum())
+        answers = np.where(self.wins & self.standing(scores)[:, None], -FAR, scores).argmax(1)
+        return float(self.regrets[np.arange(len(scores)), answers].sum())
 
     def losses(self, scores: Floats, temperature: float) -> Floats:
         return self.stakes * soft_step(self(scores), temperature)

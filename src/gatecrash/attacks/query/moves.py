@@ -178,7 +178,7 @@ class Moves:
     def sweep_columns(self, temperature: float) -> None:
         """Every fake node tries several columns, one in each query, and then takes all the values that helped."""
         climb, rows, domain = self.climb, self._rows, self._scoring.budget.domain
-        best, together, most = rows.clone(), rows.clone(), np.zeros(len(rows))
+        best, together, most = rows, rows, np.zeros(len(rows))
         for _ in range(min(COLUMNS_SWEPT, len(self._columns))):
             self._swept += 1
             columns = self._columns[(self._swept + np.arange(len(rows))) % len(self._columns)]
@@ -187,7 +187,7 @@ class Moves:
                 return
             credit = climb.credit(answer, np.arange(len(rows)), temperature)
             together = torch.where(torch.from_numpy(credit > 0)[:, None] & (tried != rows), tried, together)
-            best[credit > most], most = tried[credit > most], np.maximum(credit, most)
+            best, most = torch.where(torch.from_numpy(credit > most)[:, None], tried, best), np.maximum(credit, most)
         self._offer_rows(
             np.arange(len(rows)), torch.where(domain.allows(together)[:, None], together, best), temperature
         )

@@ -42,7 +42,7 @@ class Scoring:
         self.problem, self.budget, self.rng = problem, problem.budget, rng
         self.guides, self.reach = focused(problem, surrogates, manner)
         self.targets = self.guides.targets
-        self.margins = Margins.of(self.guides.beliefs.double().numpy(), problem.aim)
+        self.margins = Margins.of(self.guides.beliefs, problem.aim)
         self.left, self.work, self._counts_steps = queries, 0, counts_steps
         self._oracle = problem.oracle(self.targets)
         self._unit = typical_margin(self._oracle.clean)

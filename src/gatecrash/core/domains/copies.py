@@ -18,7 +18,8 @@ from gatecrash.core.seeds import stream
 
 LEAST_POOL = 4096
 MOST_POOL = 16_384
-VALUES_IN_POOL = 2**20
+NARROW_ROWS = 256
+VALUES_IN_POOL = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Copies(Domain):
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
         if gain is None:
             return self.nearest(rows)
+        if self._dense_pool is not None:
+            return self._dense_pool[(gain.cpu().to(self._dense_pool) @ self._dense_pool.T).argmax(1)].to(rows)
         return self._pool.rows(self._pool.nodes[self._pool.products(gain.cpu()).argmax(1).numpy()]).to(rows)
 
     def nearest(self, points: Tensor) -> Tensor:
@@ -91,6 +94,11 @@ class Copies(Domain):
         blocks = row_blocks(len(nodes), graph.num_features)
         distances = torch.cat([graph.rows(nodes[block]).sub_(centre).div_(scale).norm(dim=1) for block in blocks])
         return RowSearch(graph.x, np.union1d(sample, nodes[distances.topk(size // 2).indices.numpy()]))
+
+    @cached_property
+    def _dense_pool(self) -> Tensor | None:
+        """For narrow rows, one product with this is several times faster than the search."""
+        return self._pool.rows(self._pool.nodes) if len(self.lower) <= NARROW_ROWS else None
 
     @cached_property
     def _pool_keys(self) -> set[bytes]:

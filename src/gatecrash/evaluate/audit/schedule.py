@@ -46,7 +46,9 @@ def _search(s: Situation) -> list[Situation]:
         is_copies = scope.changes[-1] == "copies"
         if s.runner.pool.within(scope) or (s.is_won and not is_copies):
             continue
-        if _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
+        # Against a model that resists unusual rows, the freedom of a box may only lead a search astray.
+        is_due = scope.changes[-1] == "realistic" and s.resists
+        if is_due or _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
             searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,)))
     # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
     rung = s.scope.halved() if s.asked.adapts and not s.is_won else None

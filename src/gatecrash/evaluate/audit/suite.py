@@ -19,8 +19,9 @@ LEADING = "leading"
 CONTENDING = 0.85
 """The share of the best harm at which a short run earns a long one."""
 COPIES_CONTENDING = 0.97
-"""The same for copies, whose scout is as long as a restart."""
-SCOUT_SHARE = 0.4
+"""The same for copies, where there is little that a longer search could tune."""
+RUNG_SHARE = 0.4
+"""The share of a restart's queries for a scout with fewer edges."""
 LONG_CLIMB = 2.5
 SHORT_COVERAGE, QUICK_COVERAGE = (4, 8), (2, 4)
 """Rounds and steps."""
@@ -126,8 +127,7 @@ def _climb(s: Situation) -> Attacks:
 
 
 def _scout(s: Situation) -> Attacks:
-    """The figure for copies is reported, so it gets a whole search."""
-    share = 1 if s.scope.changes[-1] == "copies" else SCOUT_SHARE
+    share = 1 if s.scope.budget.edges == s.runner.judge.budget.edges else RUNG_SHARE
     return {"scout": _search(s, share, opens=_coverage_contends(s))}
 
 
