@@ -63,6 +63,7 @@ def _sichuan(path: Path) -> Data:
     with zipfile.ZipFile(path) as archive:
         table = np.genfromtxt(archive.open("all_feat_with_label.csv"), delimiter=",", skip_header=1)[:, 1:]
         edges = np.stack(sparse.load_npz(io.BytesIO(archive.read("node_adj_sparse.npz"))).nonzero())
+    table = np.where(np.isnan(table), np.nanmedian(table, axis=0), table)
     edge_index = to_undirected(torch.from_numpy(edges[:, edges[0] != edges[1]]).long())
     return Data(torch.from_numpy(table[:, :-1]).float(), edge_index, y=torch.from_numpy(table[:, -1]).long())
 

@@ -36,7 +36,7 @@ Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Device = Annotated[str, Option(help="Where steps run: cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out already.")]
-FEATURES_HELP = "What a fake node's row may hold: realistic, box or zero."
+FEATURES_HELP = "What a fake node's row may hold: copies, realistic, box or zero."
 Features = Annotated[str, Option(help=FEATURES_HELP)]
 MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
 OneWay = Annotated[
