@@ -13,6 +13,8 @@ from torch_geometric.utils import to_undirected
 import gatecrash
 from gatecrash import Goal, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack
+from gatecrash.attacks.query.margins import Margins
+from gatecrash.core.goal import Aim
 from gatecrash.evaluate.audit import suite
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.report import repeat, words
@@ -140,6 +142,13 @@ def test_a_gated_class_gets_attacks_of_its_own(attacks):
     assert gated.gates[0].worst < min(run.verdict.recall[1] for run in plain.runs)
     assert "aimed at class 1" in gated.gates[0].by
     assert "min_recall={1: 0.5}" in repeat.python(gated)
+
+
+def test_the_search_values_the_targets_of_a_gated_class():
+    beliefs = torch.eye(4)[[1, 1]]
+    margins = Margins.of(beliefs, Aim(np.arange(2), None, barred=(3, 1)))
+    assert margins.stakes.tolist() == [1, 1]
+    assert margins.wins.tolist() == [[True, False, True, False]] * 2
 
 
 def test_an_accuracy_gate_is_not_left_to_attacks_that_want_one_class():

@@ -31,7 +31,7 @@ class Margins:
     def of(cls, beliefs: Tensor, aim: Aim) -> "Margins":
         chances = failure_chances(beliefs.double(), aim).numpy()
         regrets = chances - chances.min(1, keepdims=True)
-        stakes = np.delete(regrets, aim.barred if aim.to is None else [], axis=1).max(1)
+        stakes = regrets[np.arange(len(regrets)), beliefs.argmax(1)] if aim.to is None else regrets.max(1)
         return cls(regrets, regrets < LITTLE_REGRET * stakes[:, None], stakes)
 
     def __call__(self, scores: Floats, targets: Ints | slice = slice(None)) -> Floats:

@@ -53,6 +53,6 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(queries=160, restarts=2, most_restarts=2, most_climbs=0, baseline_share=0, adapts=False),
-    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_climbs=4, baseline_share=0.1),
+    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_climbs=5, baseline_share=0.1),
     "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_climbs=8, baseline_share=1),
 }

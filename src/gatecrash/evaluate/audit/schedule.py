@@ -67,9 +67,12 @@ def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> b
 
 
 def _climb(s: Situation) -> None:
+    """Until one gains nothing or, where the restarts differed, two in a row."""
+    fruitless = 0
     for _ in range(s.effort.most_climbs):
         _run(suite.CLIMB, s)
-        if not s.is_noticeable(s.last_gain * len(s.subject.aim.targets)):
+        fruitless = 0 if s.is_noticeable(s.last_gain) else fruitless + 1
+        if fruitless > s.is_noticeable(s.disagreement):
             break
 
 

@@ -134,8 +134,8 @@ class Situation:
         """Whether a difference of that share of the targets counts as settled."""
         return share <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
 
-    def is_noticeable(self, targets: float) -> bool:
-        return targets > max(NOTICEABLE_SHARE * len(self.subject.aim.targets), 0.5)
+    def is_noticeable(self, share: float) -> bool:
+        return share > NOTICEABLE_SHARE
 
     def starts(self, access: str, runs: list[Run] | None = None) -> list[Injection]:
         """The injections that this access may build on. Only a white-box attacker has the labels to rank them."""

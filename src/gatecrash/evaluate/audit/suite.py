@@ -122,7 +122,7 @@ def _openings(s: Situation) -> Starts:
 
 def _climb(s: Situation) -> Attacks:
     """Where restarts end in different places, it takes a long climb to get out of them."""
-    share = LONG_CLIMB if s.is_noticeable(s.disagreement * len(s.subject.aim.targets) - 1) else 1
+    share = LONG_CLIMB if s.is_noticeable(s.disagreement) else 1
     return {f"climb {len(s.named('climb')) + 1}": _search(s, share, screens=False)}
 
 
