@@ -73,7 +73,7 @@ def audit(model, data, threat=Threat(4, 20), **options):  # noqa: B008
 def test_seeds_agree_where_the_gradient_is_flat_and_beat_the_gradient_attack(effort):
     effort(queries=250)
     data = accounts()
-    model, goal = Behind(data, lambda x: torch.cat([x[:, :4].round(), x[:, 4:]], 1)), Goal(of_class=0, to=1)
+    model, goal = Behind(data, lambda x: torch.cat([x[:, :4].detach().round(), x[:, 4:]], 1)), Goal(of_class=0, to=1)
     results = [audit(model, data, goal=goal, seed=seed) for seed in range(2)]
     flipped = [len(result.strongest.verdict.flipped) for result in results]
     assert abs(flipped[0] - flipped[1]) <= 2

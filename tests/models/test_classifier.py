@@ -156,6 +156,15 @@ def test_a_model_without_gradients_is_still_scored(after):
     torch.testing.assert_close(build_engine(classifier, GRAPH, np.arange(60)).scores(INJECTION), expected()[:60])
 
 
+@pytest.mark.parametrize("rounding", [torch.round, torch.floor, lambda z: z.ceil(), lambda z: z.round(decimals=1)])
+def test_a_gradient_passes_straight_through_a_rounding(rounding):
+    rounded, plain = (build_engine(Around(after), GRAPH, np.arange(60)) for after in (rounding, torch.clone))
+    assert rounded.scores(INJECTION).equal(rounding(expected()[:60]))
+    through, true = (engine.wire(INJECTION).gradient(INJECTION.features, torch.sum)[1] for engine in (rounded, plain))
+    assert true.any()
+    torch.testing.assert_close(through, true)
+
+
 def test_training_mode_and_caches_are_noted():
     notes = as_classifier(Chain(GCNConv(FEATURES, CLASSES, cached=True)), GRAPH).notes
     assert ["training mode" in notes[0], "cached=True" in notes[1]] == [True, True]

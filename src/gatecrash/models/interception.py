@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 DROPOUTS = {"dropout", "dropout1d", "dropout2d", "alpha_dropout", "feature_alpha_dropout"}
 SAMPLERS = {"rand", "randn", "randint", "randperm", "bernoulli", "normal", "uniform", "multinomial", "gumbel_softmax"}
 SQUASHES = {"softmax", "log_softmax", "sigmoid", "log_sigmoid", "special_expit"}
+ROUNDINGS = {"round", "floor", "ceil", "trunc", "fix"}
 
 
 class Interception(TorchFunctionMode):
@@ -20,12 +21,15 @@ class Interception(TorchFunctionMode):
 
     With a `draw`, each sampler starts from a seed of its own. Fake nodes come last, so the real ones then get
     the same noise with and without an injection, and noise alone flips nothing.
+
+    A gradient passes straight through a rounding, whose value stays exact. `rounds` says that one did.
     """
 
     def __init__(self, draw: int | None = None) -> None:
         super().__init__()
         self.logits: Tensor | None = None
         self.squash = ""
+        self.rounds = False
         self._draw = draw
         self._samples = 0
 
@@ -36,6 +40,9 @@ class Interception(TorchFunctionMode):
             if name in DROPOUTS:
                 return given
             self.squash, self.logits = name, given.clone()
+        elif name in ROUNDINGS and args and args[0].requires_grad and not func.__name__.endswith("_"):
+            self.rounds = True
+            return func(args[0].detach(), *args[1:], **kwargs) + (args[0] - args[0].detach())
         elif name in SAMPLERS and self._draw is not None:
             self._samples += 1
             torch.default_generator.manual_seed(self._draw * 2**16 + self._samples)

@@ -47,7 +47,9 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         check_class_order(clean, graph)
         trial = _trial_injection(graph)
         _check_takes_new_nodes(model, graph, runner, trial)
-        has_gradient = _has_gradient(model, graph, runner, readout, trial)
+        with Interception() as seen:
+            has_gradient = _has_gradient(model, graph, runner, readout, trial)
+        runner = replace(runner, rounds=seen.rounds)
     gradient = [] if has_gradient else ["The model gives no gradient."]
     return Findings(runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient))
 

@@ -25,6 +25,7 @@ class Runner:
         skips_dropout: It leaves dropout on in evaluation mode.
         draws: If it is random in another way, how many fixed draws are averaged.
         unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
+        rounds: It rounds values that follow from the features, which would hide them from a gradient.
     """
 
     call: Call
@@ -33,6 +34,7 @@ class Runner:
     skips_dropout: bool = False
     draws: int = 0
     unsquashes: bool = False
+    rounds: bool = False
 
     def __deepcopy__(self, _: object) -> "Runner":
         return self
@@ -49,7 +51,7 @@ class Runner:
         return torch.stack(outputs).mean(0)
 
     def _once(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None, draw: int | None) -> Any:
-        if not (self.skips_dropout or self.draws or self.unsquashes):
+        if not (self.skips_dropout or self.draws or self.unsquashes or (self.rounds and torch.is_grad_enabled())):
             return self.call(model, x, edge_index, edges)
         with Interception(draw) as seen:
             output = self.call(model, x, edge_index, edges)
