@@ -46,10 +46,11 @@ def _search(s: Situation) -> list[Situation]:
         is_copies = scope.changes[-1] == "copies"
         if s.runner.pool.within(scope) or (s.is_won and not is_copies):
             continue
-        # Against a model that resists unusual rows, the freedom of a box may only lead a search astray.
-        is_due = scope.changes[-1] == "realistic" and s.resists
-        if is_due or _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
-            searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,)))
+        if scope.changes[-1] == "realistic" and s.resists:
+            # The freedom of a box may only lead a search astray here, so it must hold all that this audit would find.
+            searched += _search(replace(s, scope=scope))
+        elif _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
+            searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False))
     # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
     rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
     while rung is not None and _contends(s, rung, suite.CONTENDING, allowance=1):

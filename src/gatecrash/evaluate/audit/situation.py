@@ -45,6 +45,7 @@ class Situation:
     accesses: tuple[str, ...]
     asked: Effort
     wider: "Situation | None" = None
+    has_baselines: bool = True
 
     @cached_property
     def checks(self) -> Checks:

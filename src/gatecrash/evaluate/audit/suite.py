@@ -42,9 +42,9 @@ def _coverage(s: Situation) -> Attacks:
 
 
 def _baselines(s: Situation) -> Attacks:
-    """With fewer steps, each is longer. They seldom lead, so only the whole threat gets them."""
+    """With fewer steps, each is longer. They seldom lead, so a scope that only contends goes without."""
     attacks, share = {}, s.asked.baseline_share
-    for name in ("r-nia", "pgd") if share and not s.scope.changes else ():
+    for name in ("r-nia", "pgd") if share and s.has_baselines else ():
         attack = ATTACKS[name]
         assert isinstance(attack, GradientAttack)
         attacks[name] = replace(
