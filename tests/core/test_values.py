@@ -43,7 +43,7 @@ def test_labels_are_read_in_their_usual_forms(y):
         (data(y=torch.tensor([0.5, 1, 0])), "fractions"),
         (data(y=torch.eye(3)), "one class for each"),
         (data(y=torch.tensor([0, 1, 10**12])), "numbered from 0"),
-        (data(test_mask=torch.ones(3, 10, dtype=torch.bool)), "one list or one mask"),
+        (data(test_mask=torch.ones(2, 10, dtype=torch.bool)), "one list or one mask"),
         (data(test_mask=torch.tensor([0, 1, 1])), "make it boolean"),
         (HeteroData(), "not HeteroData"),
     ],

@@ -73,11 +73,13 @@ def test_tables_in_pieces_give_what_reading_every_cell_as_text_does(
     with monkeypatch.context() as patch:
         patch.setattr(columns.Columns, "numbers", lambda *_: None)
         patch.setattr(columns.Columns, "_small_integers", lambda *_: None)
-        expected = gatecrash.load(source, directed=directed)
+        expected = gatecrash.load(source, directed=directed, allow_unknown_ids=True)
     for words in ("self-loop", "repeated", "unknown ids", "gives the class away", "tells the classes apart", "median"):
         assert any(words in note for note in expected.notes)
     in_small_pieces(monkeypatch)
-    assert contents(gatecrash.convert(source, tmp_path / "store", directed=directed)) == contents(expected)
+    assert contents(
+        gatecrash.convert(source, tmp_path / "store", directed=directed, allow_unknown_ids=True)
+    ) == contents(expected)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["store", "tables"]
 
 
@@ -103,10 +105,11 @@ def test_a_late_fault_in_a_text_file_is_placed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("write", [ogb, lambda folder: tables(folder, "parquet"), lambda folder: tables(folder, "csv")])
 def test_what_is_too_large_to_load_can_be_converted(write, tmp_path, monkeypatch, capsys):
     source = write(tmp_path / "source")
-    fingerprint = gatecrash.load(source).fingerprint
+    options = {"allow_unknown_ids": write is not ogb}
+    fingerprint = gatecrash.load(source, **options).fingerprint
     monkeypatch.setattr(limits, "MAX_FEATURE_VALUES", 150)
     with pytest.raises(InputError, match="gatecrash convert"):
-        gatecrash.load(source)
+        gatecrash.load(source, **options)
     with pytest.raises(SystemExit, match="0"):
-        main(["convert", str(source), str(tmp_path / "store"), "--json"])
+        main(["convert", str(source), str(tmp_path / "store"), "--json", *["--allow-unknown-ids"] * (write is not ogb)])
     assert json.loads(capsys.readouterr().out)["fingerprint"] == fingerprint

@@ -57,8 +57,8 @@ def test_a_folder_in_grbs_layout_keeps_its_split(graph, tmp_path):
 
 
 def test_the_threat_counts_edges_for_each_node(graph):
-    assert grb.threat(graph, 6, 20) == gatecrash.Threat(6, 120, 20, "box")
-    assert grb.threat(graph) == gatecrash.Threat(4, 20, 5, "box")
+    assert grb.threat(graph, 6, 20) == gatecrash.Threat(6, 120, 20, "box", directed=False)
+    assert grb.threat(graph) == gatecrash.Threat(4, 20, 5, "box", directed=False)
 
 
 @pytest.mark.parametrize("inductive", [False, True])

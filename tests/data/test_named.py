@@ -1,5 +1,6 @@
 import hashlib
 import threading
+import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -10,7 +11,7 @@ from torch_geometric.io import read_planetoid_data
 
 import gatecrash
 from gatecrash.core.graph import as_graph
-from gatecrash.data import download, sources
+from gatecrash.data import download, limits, sources
 
 
 @needs_real_data
@@ -55,22 +56,43 @@ def served(tmp_path, monkeypatch):
     server.server_close()
 
 
+def locate(source):
+    with download.located(source) as folder:
+        return folder
+
+
+def test_a_download_that_does_not_parse_is_fetched_again(served, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "OGBN_PRODUCTS", download.Source(served.url, "sub", {"products.zip": None}))
+    (tmp_path / "site" / "products.zip").write_text("<html>Quota exceeded</html>")
+    with pytest.raises(gatecrash.InputError, match=r"not a zip file.*was not kept"):
+        gatecrash.load("ogbn-products")
+    with zipfile.ZipFile(tmp_path / "site" / "products.zip", "w") as archive:
+        archive.writestr("raw/edge.csv", "0,1\n")
+        archive.writestr("raw/node-label.csv", "0\n1\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "MAX_NODES", 1)
+        with pytest.raises(gatecrash.InputError, match="Too many nodes"):
+            gatecrash.load("ogbn-products")
+    (tmp_path / "site" / "products.zip").unlink()
+    assert gatecrash.load("ogbn-products").num_edges == 1
+
+
 def test_a_download_is_cached(served, tmp_path):
-    assert (download.locate(served) / "graph.bin").read_bytes() == b"edges"
+    assert (locate(served) / "graph.bin").read_bytes() == b"edges"
     (tmp_path / "site" / "graph.bin").unlink()
-    assert download.locate(served) == tmp_path / "cache" / "sub"
+    assert locate(served) == tmp_path / "cache" / "sub"
 
 
 def test_a_failed_download_says_which_files_go_where(served, tmp_path):
     (tmp_path / "site" / "graph.bin").unlink()
     with pytest.raises(gatecrash.InputError, match=r"Put graph.bin from http.* in .*cache.sub or in \$GATECRASH_DATA"):
-        download.locate(served)
+        locate(served)
 
 
 def test_a_download_with_the_wrong_checksum_is_not_kept(served, tmp_path):
     (tmp_path / "site" / "graph.bin").write_bytes(b"something else")
     with pytest.raises(gatecrash.InputError, match="checksum differs"):
-        download.locate(served)
+        locate(served)
     assert not list((tmp_path / "cache" / "sub").iterdir())
 
 
@@ -79,20 +101,20 @@ def test_the_data_folder_comes_first_and_is_checked_too(served, tmp_path, monkey
     folder.mkdir(parents=True)
     monkeypatch.setenv("GATECRASH_DATA", str(folder.parent))
     (folder / "graph.bin").write_bytes(b"edges")
-    assert download.locate(served) == folder
+    assert locate(served) == folder
     assert not (tmp_path / "cache").exists()
     (folder / "graph.bin").write_bytes(b"a pickle from a stranger")
     with pytest.raises(gatecrash.InputError, match="not the published file"):
-        download.locate(served)
+        locate(served)
 
 
 def test_a_file_without_a_checksum_is_fetched_from_its_own_address(served):
     source = download.Source(served.url, "sub", {"renamed.bin": None}, {"renamed.bin": "graph.bin?confirm=t"})
-    assert (download.locate(source) / "renamed.bin").read_bytes() == b"edges"
+    assert (locate(source) / "renamed.bin").read_bytes() == b"edges"
 
 
 @needs_real_data
 @pytest.mark.filterwarnings("ignore")
 def test_citeseer_is_the_graph_that_pyg_reads():
-    data = read_planetoid_data(str(download.locate(sources.CITESEER)), "citeseer")
+    data = read_planetoid_data(str(locate(sources.CITESEER)), "citeseer")
     assert gatecrash.load("citeseer").fingerprint == as_graph(data).fingerprint

@@ -14,6 +14,7 @@ FIGURES = {
     "tolokers.npz": (11758, 519000, 10, 2),
     "chameleon_filtered.npz": (890, 8854, 2325, 5),
     "reddit.pt": (10984, 78516, 64, 2),
+    "sichuan.zip": (6106, 416211, 55, 2),
     "wisconsin": (251, 450, 1703, 5),
 }
 SLOW_TO_PARSE = {

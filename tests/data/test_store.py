@@ -131,7 +131,7 @@ def test_a_forged_array_is_refused_though_its_checksum_fits(store, name, values,
 
 @pytest.mark.parametrize(
     ("change", "why"),
-    [({"version": 2}, "Upgrade"), ({"checksums": {"../x": 0}}, "bad"), ({"checksums": {}}, "no array")],
+    [({"version": 3}, "Upgrade"), ({"checksums": {"../x": 0}}, "bad"), ({"checksums": {}}, "no array")],
 )
 def test_a_bad_manifest_is_refused(store, change, why):
     (store / "store.json").write_text(json.dumps(json.loads((store / "store.json").read_text()) | change))
@@ -140,7 +140,7 @@ def test_a_bad_manifest_is_refused(store, change, why):
 
 
 def test_a_store_takes_no_columns():
-    with pytest.raises(InputError, match="Give them to `convert`"):
+    with pytest.raises(InputError, match="takes no --label"):
         gatecrash.load(STORED, label="plan")
 
 

@@ -134,11 +134,14 @@ def test_an_edge_list_without_a_header_keeps_its_first_row(folder):
 
 def test_what_is_done_to_the_edges_is_noted_and_keeps_attributes_aligned(folder):
     edges = "from,to,weight,fee\nd,e,1,10\nd,e,5,20\ne,e,1,30\nd,ghost,1,40\nNA,d,2,50\n"
-    graph, again = (gatecrash.load(folder(nodes_csv=NODES, edges_csv=text)) for text in (edges, reversed_rows(edges)))
+    graph, again = (
+        gatecrash.load(folder(nodes_csv=NODES, edges_csv=text), allow_unknown_ids=True)
+        for text in (edges, reversed_rows(edges))
+    )
     assert links(graph) == links(again) == {("NA", "d"): 2, ("d", "NA"): 2, ("d", "e"): 5, ("e", "d"): 5}
     assert graph.edge_attr[:, 0].tolist() == [50, 50, 20, 20]
     for done in (
-        "1 edge to unknown ids: 'ghost'",
+        "1 edge to 1 unknown id.",
         "1 self-loop",
         "1 repeated edge",
         "reverse of 2 edges",
@@ -196,12 +199,12 @@ def test_without_labels_every_node_is_a_test_node(folder):
         ({"nodes_csv": NODES + "d,1,1,pro,true,ok\n"}, {}, "repeats 1 id: 'd'"),
         ({"nodes_csv": NODES + "f,1,1,pro,true,OK\n"}, {}, "both 'OK' and 'ok'"),
         ({"nodes_csv": NODES + "Total,150,7.5,,,\n"}, {}, "row of totals"),
-        ({"nodes_csv": NODES + "f,1,1\n"}, {}, "fewer cells than its 6 columns: 'f | 1 | 1'"),
+        ({"nodes_csv": NODES + "f,1,1\n"}, {}, "Row 7 of nodes.csv has fewer cells than its 6 columns"),
         ({"nodes_csv": NODES + "f,1,1,5,pro,true,ok\n"}, {}, "more cells than its 6 columns"),
         ({"nodes_csv": NODES.partition("\n")[2]}, {}, "Add a header row"),
         ({"nodes_csv": NODES.encode("utf-16")}, {}, "not UTF-8"),
         ({"nodes_csv": (NODES + "\n" * 20000 + "é,1,1,pro,true,ok\n").encode("latin1")}, {}, "not utf-8"),
-        ({"nodes_csv": NODES.replace(",fraud", ',"fraud', 1)}, {}, "quote in nodes.csv is not closed"),
+        ({"nodes_csv": NODES.replace(",fraud", ',"fraud', 1)}, {}, "quote in row 3 of nodes.csv is not closed"),
         ({"nodes_csv": ""}, {}, "nodes.csv is empty"),
         ({"edges_csv": "source,target\n"}, {}, "no edges in edges.csv"),
         ({"edges_csv": "source,target\n7,d\n7,e\n"}, {}, "ids that no node has: '7'"),

@@ -3,15 +3,49 @@
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from gatecrash.core.errors import InputError, first_line
+
+_SCALAR = np.float64().__reduce__()[0]
+# A NumPy number in a pickle names these. NumPy 1 and 2 spell the first differently.
+NUMPY_NUMBERS: list[Any] = [
+    *((_SCALAR, f"numpy.{module}.multiarray.scalar") for module in ("core", "_core")),
+    np.dtype,
+    *dict.fromkeys(type(np.dtype(code)) for code in "?bBhHiIlLqQefd"),
+]
+
+_inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
+
+
+@contextmanager
+def sparing(inputs: Iterable[Path]) -> Iterator[None]:
+    """These files are being read, so nothing may replace or remove them."""
+    token = _inputs.set(tuple(inputs))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def is_input(path: Path) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in _inputs.get())
+
+
+def remove_outdated(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if not is_input(path):
+            path.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -44,6 +78,8 @@ def check_writable(path: Path, overwrite: bool) -> None:
     """Refuse now what would otherwise fail, or destroy a file, after the work is done."""
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
+    if is_input(path):
+        raise InputError(f"{path} is read by this run, so it is never replaced. Choose another place.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already. Choose another place, or ask to overwrite it.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
@@ -55,6 +91,22 @@ def check_apart(folder: Path, source: str | None) -> None:
     """A result's CSV files would make a folder of tables ambiguous, and so unreadable."""
     if source is not None and Path(source).is_absolute() and folder.resolve() == Path(source).resolve():
         raise InputError(f"{folder} holds the graph. Save the result in a folder of its own.")
+
+
+def relative(path: str, folder: Path) -> str:
+    """An absolute path names its user's machine, so a saved one starts from a folder. Other words stay as they are."""
+    if not os.path.isabs(path):
+        return path
+    try:
+        short = Path(os.path.relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # It is on another drive.
+        short = Path(path).name
+    return short if short.startswith("..") else f"./{short}"
+
+
+def anchored(path: str, folder: Path) -> str:
+    """The inverse of `relative`."""
+    return os.path.normpath(folder.resolve() / path) if path.startswith(("./", "..")) else path
 
 
 def check_format(path: Path, header: object, kind: str, version: int) -> None:
@@ -72,6 +124,14 @@ def pack_tensors(kind: str, version: int, tensors: dict[str, Tensor], settings: 
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     # One metadata key, because safetensors writes several in an order that changes between runs.
     return safetensors.torch.save(copies, {"gatecrash": json.dumps(header, sort_keys=True)})
+
+
+def load_weights_only(path: Path, classes: Iterable[Any] = ()) -> Any:
+    """What `torch.save` wrote, if it holds only tensors, numbers, containers and these classes."""
+    # On leaving, PyTorch forgets whatever it was given here, even what the caller had allowed before.
+    known = torch.serialization.get_safe_globals()
+    with torch.serialization.safe_globals([each for each in (*NUMPY_NUMBERS, *classes) if each not in known]):
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:

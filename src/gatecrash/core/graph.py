@@ -22,6 +22,8 @@ from gatecrash.core.structure import Structure
 UNLABELLED = -1
 SPLITS = ("train", "val", "test")
 EDGE_FIELDS = ("edge_weight", "edge_attr")
+MASKS = tuple(f"{split}_mask" for split in SPLITS)
+DATA_FIELDS = ("x", "edge_index", "y", "num_nodes", *EDGE_FIELDS, *MASKS)
 
 
 def _no_nodes() -> Ints:
@@ -48,6 +50,9 @@ class Origin:
     ignore: tuple[str, ...] = ()
     directed: bool = False
     protocol: str | None = None
+    columns: tuple[str, ...] = ()
+    allow_unknown_ids: bool = False
+    keep_repeats: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +65,7 @@ class Graph:
 
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
+    `other_inputs` names what the source holds besides, such as `edge_type`, which a model cannot be given.
     """
 
     x: Tensor
@@ -78,6 +84,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     test_sets: dict[str, Ints] = field(default_factory=dict)
     prescaled: bool = False
+    other_inputs: tuple[str, ...] = ()
     facts: Facts = field(default_factory=Facts, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
@@ -264,16 +271,20 @@ def as_graph(graph: "Graph | Data") -> Graph:
         x = x.float()
     if graph.edge_index.is_floating_point():
         raise InputError(f"edge_index must hold whole numbers, not {graph.edge_index.dtype}.")
-    train, val, test = (_split(graph, f"{split}_mask", len(x)) for split in SPLITS)
+    train, val, test = (_split(graph, mask, len(x)) for mask in MASKS)
     edge_index, y = graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x))
     weight, attr = (torch.as_tensor(graph[key]).detach().cpu() if key in graph else None for key in EDGE_FIELDS)
-    return Graph(x, edge_index, y, train, val, test, edge_weight=weight, edge_attr=attr)
+    others = tuple(key for key, value in graph if key not in DATA_FIELDS and not isinstance(value, str | int | float))
+    return Graph(x, edge_index, y, train, val, test, edge_weight=weight, edge_attr=attr, other_inputs=others)
 
 
 def _split(data: Data, key: str, num_nodes: int) -> Ints:
     if key not in data:
         return _no_nodes()
     mask = torch.as_tensor(data[key])
+    if mask.dim() == 2 and len(mask) == num_nodes and mask.shape[1]:
+        # A column for each of several splits.
+        mask = mask[:, 0] != 0
     return node_numbers(mask.bool() if mask.dtype == torch.uint8 else mask, num_nodes, key)
 
 

@@ -14,8 +14,9 @@ from gatecrash.core.facts import Facts
 from gatecrash.core.graph import UNLABELLED, Column, Graph
 from gatecrash.data import limits
 from gatecrash.data.edge_merge import tidy_on_disk
-from gatecrash.data.edges import Edges, tidy
+from gatecrash.data.edges import Edges, tidy, with_repeats
 from gatecrash.data.mapping import as_tensor
+from gatecrash.data.reading import Options
 from gatecrash.data.spill import collect, spill_folder
 from gatecrash.data.splits import Split
 from gatecrash.data.tables.cells import Cells
@@ -29,12 +30,13 @@ def assemble(
     features: Any,
     labels: Any,
     *,
-    directed: bool,
+    options: Options,
     notes: Sequence[str],
     split: Split | None = None,
     node_ids: tuple[str, ...] | None = None,
     class_names: tuple[str, ...] = (),
     columns: tuple[Column, ...] = (),
+    other_inputs: tuple[str, ...] = (),
 ) -> Graph:
     """`features` is a dense or sparse matrix, and `labels` holds numbers, names or one-hot rows. Both may be None."""
     limits.require_in_memory(num_nodes, limits.MAX_NODES, "nodes")
@@ -43,11 +45,11 @@ def assemble(
     notes = list(notes)
     x = _identity(num_nodes, notes) if features is None else _dense(features, num_nodes)
     y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else _classes(labels, num_nodes, notes)
-    if spill_folder() is None:
-        edges = tidy(edges, num_nodes, directed, notes)
+    if options.keep_repeats or spill_folder() is None:
+        edges = (with_repeats if options.keep_repeats else tidy)(edges, num_nodes, options.directed, notes)
         edge_index, facts = torch.from_numpy(np.stack([edges.source, edges.target])), Facts()
     else:
-        edges, structure = tidy_on_disk(edges, num_nodes, directed, notes)
+        edges, structure = tidy_on_disk(edges, num_nodes, options.directed, notes)
         edge_index, facts = structure.edge_index, Facts().knowing("structure", [structure.edge_index], structure)
     train, val, test = split or (np.empty(0, dtype=np.int64),) * 3
     return Graph(
@@ -63,6 +65,7 @@ def assemble(
         edge_weight=_tensor(edges.weight),
         edge_attr=_tensor(edges.attributes),
         notes=tuple(notes),
+        other_inputs=other_inputs,
         facts=facts,
     )
 
@@ -101,6 +104,7 @@ def _classes(labels: Any, num_nodes: int, notes: list[str]) -> tuple[Ints, tuple
     if values.ndim not in (1, 2) or len(values) != num_nodes:
         raise InputError(f"The labels must hold a class for each of {num_nodes:,} nodes, not shape {values.shape}.")
     if values.ndim == 2 and values.shape[1] > 1:
+        limits.require_at_most(values.shape[1], limits.MAX_CLASSES, "classes")
         marks = (values != 0).sum(1)
         if marks.max() > 1:
             raise InputError(f"The labels give {count(int((marks > 1).sum()), 'node')} several classes. Give each one.")

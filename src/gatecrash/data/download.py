@@ -1,14 +1,17 @@
 """Finds a data set's files: in GATECRASH_DATA, else in the user's cache, else by download."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pooch
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.memory import is_out_of_memory
 from gatecrash.core.progress import announce
+from gatecrash.data.limits import TooLargeError
 
 DATA_VARIABLE = "GATECRASH_DATA"
 
@@ -30,8 +33,26 @@ class Source:
         return all(self.checksums.values())
 
 
-def locate(source: Source) -> Path:
-    """A folder that holds all the files. Each matches its checksum, if it has one."""
+@contextmanager
+def located(source: Source) -> Iterator[Path]:
+    """A folder that holds all the files. Each matches its checksum, if it has one.
+
+    Files without one are removed again if they were fetched just now and cannot be read, as with a server's error page.
+    """
+    cache = Path(pooch.os_cache("gatecrash")) / source.subfolder
+    new = [cache / name for name, checksum in source.checksums.items() if not (checksum or (cache / name).exists())]
+    try:
+        yield _locate(source, cache)
+    except InputError as error:
+        fetched = [path for path in new if path.exists()]
+        if not fetched or isinstance(error, TooLargeError) or is_out_of_memory(error):
+            raise
+        for path in fetched:
+            path.unlink()
+        raise InputError(f"{error} What was downloaded from {source.url} was not kept.") from error
+
+
+def _locate(source: Source, cache: Path) -> Path:
     if os.environ.get(DATA_VARIABLE):
         folder = Path(os.environ[DATA_VARIABLE]).expanduser() / source.subfolder
         if all((folder / name).is_file() for name in source.checksums):
@@ -43,7 +64,7 @@ def locate(source: Source) -> Path:
                     )
             return folder
 
-    folder = Path(pooch.os_cache("gatecrash")) / source.subfolder
+    folder = cache
     for name, checksum in source.checksums.items():
         if not (folder / name).exists():
             announce(f"Fetching {source.address(name)}")

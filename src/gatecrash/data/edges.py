@@ -1,6 +1,6 @@
 """Edge lists as files give them, and as models are given them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -42,6 +42,20 @@ def tidy(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edge
     return result
 
 
+def with_repeats(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edges:
+    """Every listed edge, sorted. Unless directed, those whose reverse is nowhere listed get one each."""
+    check_edges(edges, num_nodes)
+    notes.append("Repeated edges and self-loops were kept, as asked.")
+    listed = len(edges.source)
+    keys, mirrored = edges.source * num_nodes + edges.target, edges.target * num_nodes + edges.source
+    lone = np.flatnonzero(~np.isin(mirrored, keys) & (not directed))
+    keys, edges = np.concatenate([keys, mirrored[lone]]), edges.take(np.concatenate([np.arange(listed), lone]))
+    notes += tidying_notes(edges.take(slice(listed)), directed, listed, listed, len(keys))
+    order = np.lexsort([*reversed(_value_columns(edges)), keys])
+    source, target = np.divmod(keys[order], num_nodes)
+    return replace(edges.take(order), source=source, target=target)
+
+
 def tidying_notes(given: Edges, directed: bool, links: int, distinct_links: int, final: int) -> list[str]:
     """From the numbers of edges without self-loops, without repeats too, and with their reverses."""
     notes = []
@@ -69,13 +83,16 @@ def check_edges(edges: Edges, num_nodes: int) -> None:
             raise InputError(f"The edge {what} hold NaN or an infinite value.")
 
 
-def _without_repeats(edges: Edges, num_nodes: int) -> Edges:
-    keys = edges.source * num_nodes + edges.target
-    values = [
+def _value_columns(edges: Edges) -> list[Floats]:
+    return [
         *([] if edges.weight is None else [edges.weight]),
         *([] if edges.attributes is None else edges.attributes.T),
     ]
-    if not values:
+
+
+def _without_repeats(edges: Edges, num_nodes: int) -> Edges:
+    keys = edges.source * num_nodes + edges.target
+    if not (values := _value_columns(edges)):
         return Edges(*np.divmod(distinct(keys), num_nodes))
     # Choosing by value, not by position, gives the same graph whatever the order of the rows.
     order = np.lexsort([*(-value for value in reversed(values)), keys])

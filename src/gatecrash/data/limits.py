@@ -27,15 +27,19 @@ FLOAT_BYTES = 4
 USE_CONVERT = "Make a store of it with `gatecrash convert`."
 
 
+class TooLargeError(InputError):
+    """Input past a limit, which may be sound otherwise."""
+
+
 def require_at_most(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise InputError(f"Too many {what}: {size:,}, and the limit is {limit:,}.")
+        raise TooLargeError(f"Too many {what}: {size:,}, and the limit is {limit:,}.")
 
 
 def require_in_memory(size: int, limit: int, what: str) -> None:
     """A limit that `convert` does not have, since it keeps these on the disk."""
     if size > limit and spill_folder() is None:
-        raise InputError(f"Too many {what} to load: {size:,}, and the limit is {limit:,}. {USE_CONVERT}")
+        raise TooLargeError(f"Too many {what} to load: {size:,}, and the limit is {limit:,}. {USE_CONVERT}")
 
 
 def check_streamed_features(rows: int, width: int) -> None:

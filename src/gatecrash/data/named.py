@@ -12,9 +12,11 @@ from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph, Origin, as_graph
-from gatecrash.data import sources
+from gatecrash.core.progress import announce
+from gatecrash.data import limits, sources
 from gatecrash.data.assembly import assemble
-from gatecrash.data.download import Source, locate
+from gatecrash.data.column_order import ColumnOrder, in_order
+from gatecrash.data.download import Source, located
 from gatecrash.data.generated import generate
 from gatecrash.data.grb import under_protocol
 from gatecrash.data.layouts.arrays import adjacency_edges
@@ -24,10 +26,12 @@ from gatecrash.data.reading import Options
 from gatecrash.data.splits import with_split
 from gatecrash.data.store.manifest import is_store
 from gatecrash.data.store.opening import open_store
+from gatecrash.data.wording import losses
 
 
 def _published(source: Source, entry: str = "") -> Graph:
-    graph = read_path(locate(source) / entry, Options())
+    with located(source) as folder:
+        graph = read_path(folder / entry, Options())
     if source.is_verified:
         return graph
     return replace(graph, notes=(*graph.notes, "No checksum is known for these files, so they were not verified."))
@@ -58,6 +62,9 @@ def load(
     label: str | None = None,
     ignore: Sequence[str] = (),
     directed: bool = False,
+    columns: ColumnOrder | None = None,
+    allow_unknown_ids: bool = False,
+    keep_repeats: bool = False,
     features: Any = None,
     labels: Any = None,
     protocol: str | None = None,
@@ -68,15 +75,29 @@ def load(
     classes. Edges go both ways unless `directed`, but a `Data` stays as it is. `features` and `labels` give the rows
     and classes of a matrix's nodes. The graph's `notes` say what was done to the input. `protocol` is `grb`,
     `grb-easy`, `grb-medium` or `grb-hard`, for GRB's feature scaling and split.
+
+    `columns` is the order that your model expects: names, another graph's `columns`, or an earlier result's folder.
+    `allow_unknown_ids` drops any number of edges to ids that no node has. `keep_repeats` keeps repeated edges and
+    self-loops.
     """
-    if protocol is not None:
-        plain = load(source, id=id, label=label, ignore=ignore, directed=directed, features=features, labels=labels)
-        return under_protocol(plain, protocol)
-    options = Options(id, label, (ignore,) if isinstance(ignore, str) else tuple(ignore or ()), directed)
+    ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
+    graph = _load(source, Options(id, label, ignored, directed, allow_unknown_ids, keep_repeats), features, labels)
+    limits.require_at_most(graph.num_classes, limits.MAX_CLASSES, "classes")
+    graph = in_order(graph, columns) if columns else graph
+    return graph if protocol is None else under_protocol(graph, protocol)
+
+
+def announce_losses(graph: Graph) -> None:
+    """Say what a user's files hold and the graph does not."""
+    for note in () if graph.origin is not None and graph.origin.source in NAMED else losses(graph.notes):
+        announce(note)
+
+
+def _load(source: Any, options: Options, features: Any, labels: Any) -> Graph:
     if scipy.sparse.issparse(source):
         options.refuse_columns("a matrix")
         num_nodes, edges = adjacency_edges(source)
-        return with_split(assemble(num_nodes, edges, features, labels, directed=directed, notes=()))
+        return with_split(assemble(num_nodes, edges, features, labels, options=options, notes=()))
     if features is not None or labels is not None:
         raise InputError("features and labels go with a SciPy matrix. Elsewhere, name the column of classes by label.")
     if isinstance(source, nx.Graph):
@@ -95,9 +116,7 @@ def load(
 
 def _load_named(name: str, options: Options) -> Graph:
     if options != Options():
-        raise InputError(
-            f"The named graph {name} takes no --id, --label, --ignore or --directed. For your own, give ./{name}."
-        )
+        raise InputError(f"The named graph {name} takes no {options.given}. For your own, give ./{name}.")
     graph = NAMED[name]()
     shadowed = (
         [f"This is the named graph. For the {name} in this folder, give ./{name}."] if Path(name).exists() else []
@@ -112,8 +131,6 @@ def _load_path(text: str, options: Options) -> Graph:
     name = f"./{path.name}" if path.name.lower() in NAMED else path.name
     if is_store(path):
         if options != Options():
-            raise InputError(
-                f"The store {path.name} takes no --id, --label, --ignore or --directed. Give them to `convert`."
-            )
+            raise InputError(f"The store {path.name} takes no {options.given}. Options for reading go to `convert`.")
         return open_store(path, name)
     return replace(with_split(read_path(path, options)), name=name, origin=Origin(str(path), **vars(options)))

@@ -9,28 +9,33 @@ from pathlib import Path
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.data.layouts import benchmarks, networks, planetoid
+from gatecrash.data.layouts.matlab import read_mat
 from gatecrash.data.layouts.npz import read_npz
 from gatecrash.data.layouts.pyg import read_saved_data
 from gatecrash.data.limits import check_zip
 from gatecrash.data.reading import Options, reading, unread_files, visible_entries
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.files import SUFFIXES, table_suffix
-from gatecrash.data.tables.folder import read_tables, table_files
+from gatecrash.data.tables.folder import read_beside_matrix, read_tables, table_files
+from gatecrash.data.tables.joins import is_bare_matrix
 from gatecrash.data.wording import listing
 
 Reader = Callable[[Path, Options], Graph]
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
-def _without_columns(read: Callable[[Path, bool], Graph]) -> Reader:
+
+def _without_columns(read: Reader) -> Reader:
     def reader(path: Path, options: Options) -> Graph:
         options.refuse_columns(path.name)
-        return read(path, options.directed)
+        return read(path, options)
 
     return reader
 
 
 FILES: dict[str, Reader] = {
     ".npz": _without_columns(read_npz),
+    ".mat": _without_columns(read_mat),
     ".pt": _without_columns(read_saved_data),
     ".pth": _without_columns(read_saved_data),
     ".graph": _without_columns(planetoid.read_planetoid),
@@ -56,9 +61,19 @@ def read_path(path: Path, options: Options) -> Graph:
             return _read_archive(path, options)
         if path.suffix.lower() in FILES:
             return FILES[path.suffix.lower()](path, options)
+    _refuse_workbooks([path])
     if table_suffix(path) in SUFFIXES:
         raise InputError(f"{path.name} is one table. Give the folder that holds the node table and the edge table.")
     raise InputError(f"Cannot read {path.name}. Give a folder, or a file that ends in {', '.join(FILES)} or .zip.")
+
+
+def _refuse_workbooks(paths: list[Path]) -> None:
+    for path in paths:
+        if path.suffix.lower() in WORKBOOKS:
+            raise InputError(
+                f"{path.name} is a workbook. Save its sheets as CSV UTF-8, as nodes.csv and edges.csv in one folder, "
+                "and give that folder."
+            )
 
 
 def _read_archive(path: Path, options: Options) -> Graph:
@@ -76,6 +91,10 @@ def _read_folder(folder: Path, options: Options) -> Graph:
             return read(folder, options)
     entries, tables = visible_entries(folder), table_files(folder)
     graphs = [path for path in entries if path.is_file() and path.suffix.lower() in FILES]
+    if len(tables) == len(graphs) == 1 and is_bare_matrix(graphs[0]):
+        return read_beside_matrix(tables[0], graphs[0], options)
+    if len(tables) < 2 and not graphs:
+        _refuse_workbooks(entries)
     if len(tables) > 1 or (tables and not graphs):
         return read_tables(folder, options)
     inner = graphs or [path for path in entries if path.is_dir() and not path.is_symlink()]

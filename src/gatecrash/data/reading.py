@@ -15,6 +15,14 @@ class Options:
     label: str | None = None
     ignore: tuple[str, ...] = ()
     directed: bool = False
+    allow_unknown_ids: bool = False
+    keep_repeats: bool = False
+
+    @property
+    def given(self) -> str:
+        """Those that are set, as a command line spells them."""
+        changed = (name for name, value in vars(self).items() if value != getattr(Options, name))
+        return " or ".join(f"--{name.replace('_', '-')}" for name in changed)
 
     def refuse_columns(self, what: str) -> None:
         if self.id is not None or self.label is not None or self.ignore:

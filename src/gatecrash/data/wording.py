@@ -1,8 +1,15 @@
 """Pieces of notes and messages. The user's words are quoted, which also escapes control characters."""
 
+import re
 from collections.abc import Iterable
 
 LONGEST_QUOTE = 60
+_LOSS = re.compile(r"^(Dropped|Merged|Skipped|Not read)\b| (was|were) left out\b")
+
+
+def losses(notes: Iterable[str]) -> list[str]:
+    """The notes on what the files hold and the graph does not."""
+    return list(filter(_LOSS.search, notes))
 
 
 def count(number: int, noun: str) -> str:

@@ -10,10 +10,10 @@ from pickle import UnpicklingError
 from typing import Any
 
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
 from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.files import load_weights_only
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream, torch_seeded
 
@@ -51,7 +51,7 @@ def read_weights(path: Path) -> Mapping[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = load_weights_only(path)
     except UnpicklingError as error:
         raise InputError(
             f"{path} holds something other than tensors, and loading that could run code. "

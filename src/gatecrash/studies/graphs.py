@@ -1,7 +1,7 @@
 """Finding and preparing a study's graphs."""
 
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pooch
@@ -10,7 +10,8 @@ from gatecrash.core.graph import Graph
 from gatecrash.data import sources
 from gatecrash.data.download import DATA_VARIABLE
 from gatecrash.data.grb import scale_features, split_by_degree
-from gatecrash.data.named import NAMED, load
+from gatecrash.data.named import NAMED, announce_losses, load
+from gatecrash.data.reading import Options
 from gatecrash.studies.spec import GraphSpec
 
 DOWNLOADS = {
@@ -40,7 +41,8 @@ def located(spec: GraphSpec) -> GraphSpec | None:
 
 
 def load_graph(spec: GraphSpec) -> Graph:
-    graph = load(spec.source, id=spec.id, label=spec.label, ignore=spec.ignore, directed=spec.directed)
+    graph = load(spec.source, **spec.model_dump(include={field.name for field in fields(Options)}))
+    announce_losses(graph)
     if spec.normalise:
         sums = graph.x.abs().sum(1, keepdim=True)
         graph = replace(graph, x=graph.x / sums.masked_fill(sums == 0, 1), origin=None)

@@ -44,6 +44,8 @@ class GraphSpec(Spec):
     label: str | None = None
     ignore: tuple[str, ...] = ()
     directed: bool = False
+    allow_unknown_ids: bool = False
+    keep_repeats: bool = False
 
 
 class ModelSpec(Spec):

@@ -19,11 +19,11 @@ from gatecrash.data.layouts.arrays import (
     read_sparse,
     read_text,
 )
-from gatecrash.data.reading import unread_files, visible_entries
+from gatecrash.data.reading import Options, unread_files, visible_entries
 from gatecrash.data.wording import listing, quote
 
 
-def read_grb(folder: Path, directed: bool) -> Graph:
+def read_grb(folder: Path, options: Options) -> Graph:
     paths = [folder / f"{name}.npz" for name in ("adj", "features", "labels", "index")]
     with open_npz(paths[0]) as file:
         num_nodes, edges = adjacency_edges(read_sparse(file))
@@ -38,11 +38,11 @@ def read_grb(folder: Path, directed: bool) -> Graph:
             test_sets = {name: file[key] for name in DEGREE_RANKS if (key := f"index_test_{name}") in file}
             test_sets["full"] = split[2]
     notes = ["Read as GRB's layout.", UNSCALED, *unread_files(folder, paths)]
-    graph = assemble(num_nodes, edges, features, labels, directed=directed, notes=notes, split=split)
+    graph = assemble(num_nodes, edges, features, labels, options=options, notes=notes, split=split)
     return replace(graph, test_sets=test_sets)
 
 
-def read_graphsaint(folder: Path, directed: bool) -> Graph:
+def read_graphsaint(folder: Path, options: Options) -> Graph:
     paths = [_required(folder / name) for name in ("adj_full.npz", "feats.npy", "class_map.json", "role.json")]
     with open_npz(paths[0]) as file:
         num_nodes, edges = adjacency_edges(read_sparse(file))
@@ -51,11 +51,14 @@ def read_graphsaint(folder: Path, directed: bool) -> Graph:
         raise InputError(f"class_map.json gives classes for {len(classes):,} nodes, but the graph has {num_nodes:,}.")
     labels = [classes[str(node)] for node in range(num_nodes)]
     notes = ["Read as GraphSAINT's layout.", *unread_files(folder, paths)]
+    if edges.weight is not None:
+        notes.append("The matrix's values were left out: in this layout they are no weights, and PyG drops them too.")
+        edges = replace(edges, weight=None)
     split = role["tr"], role["va"], role["te"]
-    return assemble(num_nodes, edges, read_npy(paths[1]), labels, directed=directed, notes=notes, split=split)
+    return assemble(num_nodes, edges, read_npy(paths[1]), labels, options=options, notes=notes, split=split)
 
 
-def read_ogb(folder: Path, directed: bool) -> Graph:
+def read_ogb(folder: Path, options: Options) -> Graph:
     raw = folder / "raw"
     paths = {name: _csv(raw, name) for name in ("edge", "node-feat", "node-label", "edge-feat", "num-node-list")}
     features, labels, attributes, sizes = (
@@ -82,10 +85,10 @@ def read_ogb(folder: Path, directed: bool) -> Graph:
     if (labels % 1 == 0).all():
         labels = labels.astype(np.int64)
     edges = Edges(source, target, attributes=attributes)
-    return assemble(len(labels), edges, features, labels, directed=directed, notes=notes, split=split)
+    return assemble(len(labels), edges, features, labels, options=options, notes=notes, split=split)
 
 
-def read_plain_text(folder: Path, directed: bool) -> Graph:
+def read_plain_text(folder: Path, options: Options) -> Graph:
     found = [path for path in visible_entries(folder) if path.suffix == ".edge"]
     if len(found) > 1:
         raise InputError(f"{folder.name} holds several graphs: {listing(path.name for path in found)}. Keep one.")
@@ -93,7 +96,7 @@ def read_plain_text(folder: Path, directed: bool) -> Graph:
     edges = Edges(*edge_pairs(read_text(paths[0], np.int64), paths[0].name))
     features, labels = read_text(paths[1], np.float32), read_text(paths[2], np.int64)
     notes = [f"Read {listing(path.name for path in paths)}.", *unread_files(folder, paths)]
-    return assemble(len(features), edges, features, labels, directed=directed, notes=notes)
+    return assemble(len(features), edges, features, labels, options=options, notes=notes)
 
 
 def _csv(folder: Path, name: str) -> Path:

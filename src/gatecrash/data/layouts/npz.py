@@ -9,9 +9,11 @@ import numpy as np
 from gatecrash.core.arrays import node_numbers
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph import SPLITS, Graph
+from gatecrash.data import limits
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
 from gatecrash.data.layouts.arrays import adjacency_edges, edge_pairs, open_npz, read_sparse
+from gatecrash.data.reading import Options
 from gatecrash.data.splits import Split
 from gatecrash.data.wording import listing
 
@@ -32,7 +34,9 @@ class _Entries:
                 if "allow_pickle" not in str(error):
                     raise
                 raise InputError(
-                    f"The entry {name!r} is pickled, which is not safe to read. Save plain arrays."
+                    f"The entry {name!r} is pickled, which is not safe to read. If you trust the file, open it with "
+                    "np.load(path, allow_pickle=True), and save plain arrays with "
+                    "np.savez(path, edge_index=..., x=..., y=...)."
                 ) from error
         return None
 
@@ -49,7 +53,7 @@ class _Entries:
         return self.dense(*names) if sparse is None else sparse
 
 
-def read_npz(path: Path, directed: bool) -> Graph:
+def read_npz(path: Path, options: Options) -> Graph:
     with open_npz(path) as file:
         entries, notes = _Entries(file), list[str]()
         features = entries.matrix(
@@ -57,6 +61,7 @@ def read_npz(path: Path, directed: bool) -> Graph:
         )
         labels = entries.dense("labels", "node_labels", "node_label", "label", "y", "target")
         if labels is None and (marks := entries.sparse("labels_")) is not None:
+            limits.require_at_most(marks.shape[1], limits.MAX_CLASSES, "classes")
             labels = marks.toarray()
         num_nodes, edges = _edges(entries, features, labels, path.name)
         split = _split(entries, num_nodes, notes)
@@ -71,11 +76,12 @@ def read_npz(path: Path, directed: bool) -> Graph:
             edges,
             features,
             labels,
-            directed=directed,
+            options=options,
             notes=notes,
             split=split,
             node_ids=node_ids or None,
             class_names=class_names,
+            other_inputs=tuple(entries.unread),
         )
 
 
@@ -85,6 +91,9 @@ def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: st
         return adjacency_edges(adjacency)
     pairs = entries.dense("edges", "edge_index")
     if pairs is None:
+        # A dictionary or a sparse matrix that was passed to np.savez lies pickled under some other name.
+        for key in list(entries.unread):
+            entries.dense(key)
         raise InputError(f"{name} has no edges under edges, edge_index or adj_*. It has {listing(entries.file)}.")
     source, target = edge_pairs(pairs, f"The edges of {name}", along_rows="edges" not in entries.file)
     weight, attributes = entries.dense("edge_weight"), entries.dense("edge_attr")

@@ -15,7 +15,7 @@ from gatecrash.data import limits
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
 from gatecrash.data.layouts.arrays import COMPRESSED_PARTS, compressed, read_text
-from gatecrash.data.reading import reading
+from gatecrash.data.reading import Options, reading
 from gatecrash.data.wording import count, listing, quote
 
 VALIDATION_NODES = 500
@@ -46,14 +46,14 @@ class _Unpickler(pickle.Unpickler):
         return SAFE_LIST[name]
 
 
-def read_planetoid_folder(folder: Path, directed: bool) -> Graph:
+def read_planetoid_folder(folder: Path, options: Options) -> Graph:
     found = sorted(folder.glob("ind.*.graph"))
     if len(found) > 1:
         raise InputError(f"{folder.name} holds several graphs. Give one of {listing(path.name for path in found)}.")
-    return read_planetoid(found[0], directed)
+    return read_planetoid(found[0], options)
 
 
-def read_planetoid(path: Path, directed: bool) -> Graph:
+def read_planetoid(path: Path, options: Options) -> Graph:
     """`path` is the `ind.<name>.graph` file. The split is the public one."""
     known_x, test_x, train_y, known_y, test_y = (
         _matrix(path.with_suffix(f".{part}")) for part in ("allx", "tx", "y", "ally", "ty")
@@ -72,7 +72,7 @@ def read_planetoid(path: Path, directed: bool) -> Graph:
         pairs = [(node, other) for node, others in _unpickle(path).items() for other in others]
         edges = Edges(*np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
     train, val = np.split(np.arange(min(len(train_y) + VALIDATION_NODES, known)), [len(train_y)])
-    graph = assemble(num_nodes, edges, x, y, directed=directed, notes=notes, split=(train, val, test))
+    graph = assemble(num_nodes, edges, x, y, options=options, notes=notes, split=(train, val, test))
     # PyG sorts these edges by target. The same order gives the same fingerprint as its `Planetoid` has.
     return replace(graph, edge_index=graph.edge_index[:, graph.edge_index[1].argsort(stable=True)])
 

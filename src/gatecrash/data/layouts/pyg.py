@@ -13,18 +13,17 @@ from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import BaseStorage, EdgeStorage, GlobalStorage, NodeStorage
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import SPLITS, Graph, as_graph
+from gatecrash.core.files import load_weights_only
+from gatecrash.core.graph import DATA_FIELDS, MASKS, Graph, as_graph
 from gatecrash.data import limits
-from gatecrash.data.reading import reading
+from gatecrash.data.reading import Options, reading
 from gatecrash.data.wording import listing, quote
 
 # HeteroData is on the list so that it can be refused by name.
 SAFE_LIST = [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, HeteroData, BaseStorage, NodeStorage, EdgeStorage]
-MASKS = tuple(f"{split}_mask" for split in SPLITS)
-USED = ("x", "edge_index", "y", "edge_weight", "edge_attr", "num_nodes", *MASKS)
 
 
-def read_saved_data(path: Path, directed: bool) -> Graph:
+def read_saved_data(path: Path, options: Options) -> Graph:
     data = _as_data(_load(path), path.name)
     notes = ["A saved Data is used as stored: no edge is added, merged or dropped."]
     for name, value in data.to_dict().items():
@@ -33,8 +32,7 @@ def read_saved_data(path: Path, directed: bool) -> Graph:
             limits.require_at_most(value.numel(), limits.MAX_FEATURE_VALUES, f"values in {quote(name)}")
     if several := [mask for mask in MASKS if mask in data and torch.as_tensor(data[mask]).dim() == 2]:
         notes.append(f"The file holds {data[several[0]].shape[1]} splits, and the first is used.")
-        data.update({mask: data[mask][:, 0] for mask in several})
-    if unread := sorted(set(data.keys()) - set(USED)):
+    if unread := sorted(set(data.keys()) - set(DATA_FIELDS)):
         notes.append(f"Not read: {listing(unread)}.")
     return replace(as_graph(data), notes=tuple(notes))
 
@@ -44,8 +42,8 @@ def _load(path: Path) -> Any:
         if zipfile.is_zipfile(path):
             limits.check_zip(path)
         try:
-            with torch.serialization.safe_globals(SAFE_LIST), torch.sparse.check_sparse_tensor_invariants():
-                return torch.load(path, map_location="cpu", weights_only=True)
+            with torch.sparse.check_sparse_tensor_invariants():
+                return load_weights_only(path, SAFE_LIST)
         except pickle.UnpicklingError as error:
             asked = re.search(r"GLOBAL (\S+)", str(error))
             why = f"it asks for {quote(asked[1])}, which is not on the safe list" if asked else "it is not a saved Data"

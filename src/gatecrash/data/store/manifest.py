@@ -14,7 +14,7 @@ from gatecrash.data.limits import check_parsed_size
 from gatecrash.data.reading import reading
 
 MANIFEST = "store.json"
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 
 ArrayName = Literal[
     "x",
@@ -54,6 +54,7 @@ class Manifest(BaseModel):
     checksums: dict[ArrayName, int]
     features: FeatureProfile
     prescaled: bool = False
+    other_inputs: tuple[str, ...] = ()
 
 
 def is_store(path: Path) -> bool:

@@ -86,6 +86,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         notes=manifest.notes,
         test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
         prescaled=manifest.prescaled,
+        other_inputs=manifest.other_inputs,
         facts=facts.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)

@@ -11,7 +11,7 @@ from typing import get_args
 import duckdb
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_writable
+from gatecrash.core.files import check_writable, is_input
 from gatecrash.core.memory import OutOfMemoryError
 from gatecrash.data.store.manifest import MANIFEST, ArrayName
 from gatecrash.data.wording import listing
@@ -60,6 +60,8 @@ def _check_free(out: Path, overwrite: bool) -> None:
         raise InputError(f"{out} exists already and is not a store, so it is never replaced. Choose another place.")
     if others := sorted(path for path in out.iterdir() if path.is_dir() or path.name not in REPLACEABLE):
         raise InputError(f"{out} holds {listing(path.name for path in others)} besides a store. Move that away first.")
+    if is_input(manifest):
+        raise InputError(f"The store {out} is read by this run, so it is never replaced. Choose another place.")
     if not overwrite:
         raise InputError(f"The store {out} exists already. Choose another place, or ask to overwrite it.")
     return None

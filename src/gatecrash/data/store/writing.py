@@ -26,6 +26,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         checksums=checksums,  # type: ignore[arg-type]
         features=graph.feature_profile,
         prescaled=graph.prescaled,
+        other_inputs=graph.other_inputs,
     )
     write_atomically(folder / MANIFEST, manifest.model_dump_json().encode())
 

@@ -15,6 +15,13 @@ from gatecrash.data.tables.files import read_table
 from gatecrash.data.tables.numbers import read_numbers
 from gatecrash.data.wording import count, listing
 
+ID_COLUMNS = ("featureid", "feature", "featid")
+
+
+def lists_feature_ids(path: Path) -> bool:
+    """As against a table with a row of features for each node."""
+    return path.suffix.lower() == ".json" or bool(read_table(path, []).called(ID_COLUMNS))
+
 
 def read_feature_file(path: Path, position: dict[str, int], notes: list[str]) -> Block:
     """JSON of the form `{"node": [feature ids]}`, or a table of `node, feature_id` and, optionally, `value`."""
@@ -25,7 +32,7 @@ def read_feature_file(path: Path, position: dict[str, int], notes: list[str]) ->
         unknown = [word for word in owners.words if word not in position]
         if 2 * len(unknown) > len(owners.words):
             raise InputError(f"Most of the nodes in {path.name} are not in the node table: {listing(unknown, 3)}.")
-        notes.append(f"Dropped the features of {count(len(unknown), 'unknown id')}: {listing(unknown, 3)}.")
+        notes.append(f"Dropped the features of {count(len(unknown), 'unknown id')}.")
     if bare := len(position) - len(np.unique(rows[known])):
         notes.append(f"{path.name} lists no features for {count(bare, 'node')}, left at zero.")
     # Where a pair is repeated the largest value is written last, whatever the order of the rows.
@@ -53,7 +60,7 @@ def _from_json(path: Path, notes: list[str]) -> tuple[Cells, Floats | Ints, Floa
 
 def _from_table(path: Path, notes: list[str]) -> tuple[Cells, Floats, Floats]:
     table = read_table(path, notes)
-    ids, values = table.called(("featureid", "feature", "featid")), table.called(("value",))
+    ids, values = table.called(ID_COLUMNS), table.called(("value",))
     owners = [column for column in range(len(table.headers)) if column not in ids + values]
     if len(ids) != 1 or len(owners) != 1:
         raise InputError(

@@ -18,6 +18,7 @@ from gatecrash.data.tables.numbers import read_lists, read_numbers, refuse_spoil
 from gatecrash.data.wording import count, quote
 
 EMPTY_CATEGORY = "(empty)"
+MOST_REPEATED_IDS = 0.25
 LIST_NAMES = ("feature", "features", "feat", "featureids", "embedding", "vector")
 
 
@@ -149,7 +150,9 @@ def _lists(cells: Cells, lists: list[Floats | None], place: str, notes: list[str
         matrix[list(filled)] = flat.reshape(len(filled), -1)
         return matrix[cells.codes]
 
-    if (flat != flat.round()).any() or flat.min() < 0 or any(len(set(ids)) < len(ids) for ids in filled.values()):
+    # A word may occur twice in a text, but in rows of values that were cut short most numbers repeat.
+    repeats = sum(len(ids) - len(set(ids)) for ids in filled.values())
+    if (flat != flat.round()).any() or flat.min() < 0 or repeats > MOST_REPEATED_IDS * len(flat):
         raise InputError(
             f"{place} holds lists of {lengths[0]:,} to {lengths[-1]:,} numbers. They must be equally long."
         )

@@ -1,6 +1,7 @@
 """CSV, TSV and Parquet files as tables of text, read by DuckDB.
 
-No name or cell from a file is ever part of a query: paths are parameters, and columns go by position.
+No name or cell from a file is ever part of a query: paths are parameters, and columns go by position. No message
+quotes a cell either, since its column may be one that the user wants ignored.
 """
 
 import glob
@@ -18,42 +19,59 @@ import duckdb
 from gatecrash.core.errors import InputError
 from gatecrash.core.progress import announce
 from gatecrash.data import limits
-from gatecrash.data.reading import reading
+from gatecrash.data.reading import reading, visible_entries
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.cells import UNNAMED, Table, clean
 from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
 from gatecrash.data.tables.database import Database
-from gatecrash.data.wording import count, quote
+from gatecrash.data.wording import count
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".content", ".cites", ".edges", ".edgelist", ".nodes")
 # On a tie the earlier one wins, since commas and spaces also turn up inside cells.
 SEPARATORS = "\t;|, "
 SAMPLE_ROWS = 50
+_PACKED = re.compile(r"\.(gz|gzip)$|(?<=\.parquet)\.(snappy|zstd?|brotli|lz4)$", re.I)
+_HEADER_FILE = re.compile(r"(.+)[-_.]headers?", re.I)
+GZIP_START = b"\x1f\x8b"
 
 
 def table_suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return _plain_name(path).suffix.lower()
+
+
+def header_files(paths: Sequence[Path]) -> dict[Path, Path]:
+    """For each table whose header lies apart, as `nodes_header.csv` does beside `nodes.csv`, that file."""
+    tables = {_plain_name(path).stem: path for path in paths if table_suffix(path) in SUFFIXES}
+    named = ((_HEADER_FILE.fullmatch(stem), path) for stem, path in tables.items())
+    return {tables[match[1]]: path for match, path in named if match and match[1] in tables}
+
+
+def _plain_name(path: Path) -> Path:
+    return Path(_PACKED.sub("", path.name))
 
 
 def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]], bool] = lambda _: True) -> Table:
     """`is_header` says whether the first full row of a text file names the columns."""
     if spill_folder():
         announce(f"Reading {path.name}")
-    database = Database()
+    database, apart = Database(), header_files(visible_entries(path.parent)).get(path)
+    stated = None if apart is None else read_table(apart, [])
     with reading(path), tempfile.TemporaryDirectory(dir=spill_folder()) as scratch:
         plain = _unzipped(path, Path(scratch))
         if table_suffix(path) in (".parquet", ".pq"):
             headers, separator = _load_parquet(database, plain), ""
         else:
-            separator, width = _shape(plain, path.name)
+            separator, width = (stated.separator, len(stated.headers)) if stated else _shape(plain, path.name)
             try:
                 _load_text(database, plain, separator, width)
             except duckdb.InvalidInputException as error:
                 # The first line gives the place, and the last of that paragraph gives the cause.
                 lines = str(error).partition("\n\nPossible")[0].strip().splitlines()
-                raise InputError(f"Cannot read {path.name}: {lines[0]}. {lines[-1][:200]}") from error
+                cause = "" if lines[-1].startswith("Original Line") else lines[-1][:200]
+                raise InputError(f"Cannot read {path.name}: {lines[0]}. {cause}") from error
             _check_line_breaks(database, path.name, separator, width, notes)
-            headers = _take_header(database, path.name, width, is_header, notes)
+            headers = _take_header(database, path.name, width, stated.headers.__eq__ if stated else is_header, notes)
+            headers = stated.headers if stated else headers
 
     columns = Columns(database, separator)
     headers = [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)]
@@ -61,8 +79,10 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
 
 
 def _unzipped(path: Path, scratch: Path) -> Path:
-    if path.suffix.lower() != ".gz":
-        return path
+    # pandas names a Parquet file so for what is packed inside it.
+    with path.open("rb") as file:
+        if not _PACKED.search(path.name) or file.read(len(GZIP_START)) != GZIP_START:
+            return path
     limits.check_gzip(path)
     with gzip.open(path) as packed, (scratch / path.stem).open("wb") as plain:
         shutil.copyfileobj(packed, plain)
@@ -105,27 +125,38 @@ def _shape(path: Path, name: str) -> tuple[str, int]:
 
 
 def _load_text(database: Database, path: Path, separator: str, width: int) -> None:
-    """A missing cell is NULL and an empty one is not, and one more column catches what a long row has left over."""
-    columns = ", ".join(f"'c{column}': 'VARCHAR'" for column in range(width + 1))
-    database.execute(
-        f"""CREATE TABLE cells AS SELECT * FROM read_csv(?, delim = ?, nullstr = ?, columns = {{{columns}}},
-        auto_detect = false, header = false, quote = '"', escape = '"', null_padding = true, strict_mode = false,
-        parallel = false, hive_partitioning = false, compression = 'none')""",
-        [glob.escape(str(path)), separator, "\x01"],
-    )
+    """A missing cell is NULL and an empty one is not. One more column holds all that a long row has left over."""
+    own, spare = ", ".join(f"c{column}" for column in range(width)), 1
+    while True:
+        columns = ", ".join(f"'c{column}': 'VARCHAR'" for column in range(width + spare))
+        left_over = ", ".join(f"c{column}" for column in range(width, width + spare))
+        database.execute(
+            f"""CREATE OR REPLACE TABLE cells AS SELECT {own},
+            CASE WHEN c{width} IS NOT NULL THEN concat({left_over}) END AS c{width},
+            c{width + spare - 1} IS NOT NULL AND trim(concat({left_over})) = '' AS may_go_on
+            FROM read_csv(?, delim = ?, nullstr = ?, columns = {{{columns}}},
+            auto_detect = false, header = false, quote = '"', escape = '"', null_padding = true, strict_mode = false,
+            parallel = false, hive_partitioning = false, compression = 'none')""",
+            [glob.escape(str(path)), separator, "\x01"],
+        )
+        if not database.execute("SELECT 1 FROM cells WHERE may_go_on LIMIT 1").fetchall():
+            return
+        limits.require_at_most(spare, limits.MAX_COLUMNS, f"empty cells at the end of a row of {path.name}")
+        spare *= 8
 
 
 def _check_line_breaks(database: Database, name: str, separator: str, width: int, notes: list[str]) -> None:
     """A quote that is never closed makes one cell of the rows after it."""
     columns = ", ".join(f"c{column}" for column in range(width))
-    rows = database.execute(f"SELECT {columns} FROM cells WHERE contains(concat({columns}), chr(10))").fetchall()
-    broken = [cell for row in rows for cell in row if cell and "\n" in cell]
-    for cell in broken:
+    query = f"SELECT rowid + 1, {columns} FROM cells WHERE contains(concat({columns}), chr(10)) ORDER BY rowid"
+    rows = database.execute(query).fetchall()
+    broken = [(number, cell) for number, *cells in rows for cell in cells if cell and "\n" in cell]
+    for number, cell in broken:
         whole_rows = [line.count(separator) == width - 1 for line in cell.splitlines()[1:]]
         if sum(whole_rows) >= max(2, len(whole_rows) - 1):
-            raise InputError(f"A quote in {name} is not closed, so one cell holds the rows after it: {quote(cell)}.")
+            raise InputError(f"A quote in row {number:,} of {name} is not closed, so one cell holds the rows after it.")
     if broken:
-        notes.append(f"{name} has {count(len(broken), 'quoted cell')} of several lines, such as {quote(broken[0])}.")
+        notes.append(f"{name} has {count(len(broken), 'quoted cell')} of several lines.")
 
 
 def _is_full(cells: Sequence[str | None], left_over: str | None) -> bool:
@@ -146,16 +177,15 @@ def _take_header(
         raise InputError(f"{name} has no header: none of its first rows names its {width:,} columns.")
     start, first = top[titles][0], [clean(cell) for cell in top[titles][1:-1]]
     if titles:
-        title = next(filter(None, map(clean, top[0][1:])), "")
-        notes.append(f"Skipped {count(titles, 'row')} above the table in {name}, from {quote(title)}.")
+        notes.append(f"Skipped {count(titles, 'row')} above the table in {name}.")
     has_header = is_header(first)
     database.execute("DELETE FROM cells WHERE rowid < ?", [start + has_header])
 
     ragged = f"c{width - 1} IS NULL OR trim(c{width}) != ''"
-    for row in database.execute(f"SELECT {everything} FROM cells WHERE {ragged} ORDER BY rowid LIMIT 1").fetchall():
-        cells = [cell for cell in row if cell is not None]
+    query = f"SELECT rowid + 1, c{width - 1} IS NULL FROM cells WHERE {ragged} ORDER BY rowid LIMIT 1"
+    for number, is_short in database.execute(query).fetchall():
         raise InputError(
-            f"A row of {name} has {'fewer' if len(cells) < width else 'more'} cells than its {width:,} columns: "
-            f"{quote(' | '.join(cells))}. Remove or mend it, and quote any cell that holds the separator."
+            f"Row {number:,} of {name} has {'fewer' if is_short else 'more'} cells than its {width:,} columns. "
+            "Remove or mend it, and quote any cell that holds the separator."
         )
     return first if has_header else [""] * width

@@ -10,10 +10,13 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph
 from gatecrash.data.reading import Options, unread_files, visible_entries
 from gatecrash.data.tables.cells import Table, is_unnamed
-from gatecrash.data.tables.files import SUFFIXES, read_table, table_suffix
+from gatecrash.data.tables.feature_ids import lists_feature_ids
+from gatecrash.data.tables.files import SUFFIXES, header_files, read_table, table_suffix
 from gatecrash.data.tables.graph import from_tables
+from gatecrash.data.tables.joins import beside_matrix, with_features
 from gatecrash.data.tables.numbers import is_plain_number
-from gatecrash.data.tables.roles import ID_NAMES, named_ends
+from gatecrash.data.tables.roles import ID_NAMES, find_id, named_ends
+from gatecrash.data.tables.screening import by_name
 from gatecrash.data.wording import listing
 
 EDGE_WORDS = {"edge", "edges", "edgelist", "link", "links", "rel", "rels", "relationships", "relations", "cites"}
@@ -24,7 +27,14 @@ PROSE_WORDS = {"readme", "license", "licence", "citing"}
 
 def table_files(folder: Path) -> list[Path]:
     files = [path for path in visible_entries(folder) if path.is_file()]
-    return [path for path in files if table_suffix(path) in SUFFIXES and not _words(path) & PROSE_WORDS]
+    tables = [path for path in files if table_suffix(path) in SUFFIXES and not _words(path) & PROSE_WORDS]
+    return [path for path in tables if path not in header_files(tables).values()]
+
+
+def read_beside_matrix(table: Path, matrix: Path, options: Options) -> Graph:
+    notes: list[str] = []
+    graph = from_tables(*beside_matrix(read_table(table, notes), matrix, options, notes), notes)
+    return _noting_unread(graph, [table, matrix])
 
 
 def read_tables(folder: Path, options: Options) -> Graph:
@@ -43,9 +53,23 @@ def read_tables(folder: Path, options: Options) -> Graph:
     else:
         nodes = read_table(node_file, notes)
     edges = _edge_table(edge_file, nodes, notes)
-    graph = from_tables(nodes, edges, options, notes, feature_file=feature_file)
-    unread = unread_files(folder, filter(None, [node_file, edge_file, feature_file]))
-    return replace(graph, notes=(*graph.notes, *unread))
+    read = list(filter(None, [node_file, edge_file, feature_file]))
+    if feature_file is not None and not lists_feature_ids(feature_file):
+        id_column = _id_of_some_nodes(nodes, edges) if options.id is None else nodes.find(options.id, "--id")
+        nodes, feature_file = with_features(nodes, id_column, feature_file, notes), None
+        options = replace(options, id=nodes.headers[0])
+    return _noting_unread(from_tables(nodes, edges, options, notes, feature_file=feature_file), read)
+
+
+def _id_of_some_nodes(nodes: Table, edges: Table) -> int:
+    """A table of classes may list too few of the nodes for the edges to show which column has their ids."""
+    return 0 if len(nodes.headers) == 2 and by_name(nodes.headers[0]) else find_id(nodes, edges)
+
+
+def _noting_unread(graph: Graph, read: list[Path]) -> Graph:
+    folder = read[0].parent
+    headers = [apart for table, apart in header_files(visible_entries(folder)).items() if table in read]
+    return replace(graph, notes=(*graph.notes, *unread_files(folder, [*read, *headers])))
 
 
 def _words(path: Path) -> set[str]:

@@ -17,7 +17,7 @@ from gatecrash.data.tables.cells import Cells, Table
 from gatecrash.data.tables.feature_ids import read_feature_file
 from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.labels import read_classes, read_split
-from gatecrash.data.tables.links import read_edges
+from gatecrash.data.tables.links import other_inputs, read_edges
 from gatecrash.data.wording import count, listing, quote
 
 _WHOLE = re.compile(r"-?[0-9]{1,30}")
@@ -42,6 +42,7 @@ def from_tables(
     id_column = roles.find_id(nodes, edges) if options.id is None else nodes.find(options.id, "--id")
     ids = nodes.fetch(id_column)
     ends = roles.find_ends(edges, ids, nodes.name)
+    roles.check_id_spaces(nodes, id_column, edges, ends)
     _check_ids(ids, nodes.place(id_column), edges, ends)
     order = _order(ids)
     position = {ids.words[code]: node for node, code in enumerate(ids.codes[order])}
@@ -71,15 +72,16 @@ def from_tables(
         notes.append(f"Features are in the file's order, which your own model must expect: {order_of_columns}.")
     return assemble(
         len(order),
-        read_edges(edges, ends, position, ignored_in_edges, notes),
+        read_edges(edges, ends, position, ignored_in_edges, options.allow_unknown_ids, notes),
         x,
         labels,
-        directed=options.directed,
+        options=options,
         notes=notes,
         split=split,
         node_ids=tuple(position),
         class_names=class_names,
         columns=columns,
+        other_inputs=other_inputs(edges, [*ends, *ignored_in_edges]),
     )
 
 

@@ -1,20 +1,45 @@
 """The edges in an edge table, with their weights and attributes."""
 
+import re
+from collections.abc import Callable, Collection
+
 import numpy as np
 
 from gatecrash.core.arrays import Floats, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.data.edges import Edges
 from gatecrash.data.spill import collect, select
-from gatecrash.data.tables.cells import Table
+from gatecrash.data.tables.cells import Table, plain_name
 from gatecrash.data.tables.features import as_floats, encode, fill_gaps, join
 from gatecrash.data.tables.numbers import read_numbers, refuse_spoilt_numbers
 from gatecrash.data.tables.roles import WEIGHT_NAMES, named_ends
 from gatecrash.data.wording import count, listing
 
+MOST_UNKNOWN = 0.01
+TYPE_NAMES = ("type", "edgetype", "etype", "relation", "relationtype", "rel", "reltype")
+RESPELLINGS: dict[str, Callable[[str], str]] = {
+    "One file has lost the ids' leading zeros": lambda word: word.lstrip("0"),
+    "One file writes the ids as decimals, such as 7.0": lambda word: re.sub(r"[.,]0+$", "", word),
+    "The files differ in upper and lower case": str.casefold,
+}
+_ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+", re.I)
+
+
+def other_inputs(table: Table, taken: Collection[int]) -> tuple[str, ...]:
+    """The names under which a model may expect one of the table's columns on its own."""
+    free = [column for column in range(len(table.headers)) if column not in (*taken, *table.called(WEIGHT_NAMES))]
+    names = [name for column in free if (name := plain_name(table.headers[column])).startswith("edge_")]
+    is_typed = any(column in free and len(table.fetch(column).words) > 1 for column in table.called(TYPE_NAMES))
+    return tuple(dict.fromkeys(name for name in [*names, *["edge_type"] * is_typed] if name != "edge_attr"))
+
 
 def read_edges(
-    table: Table, ends: tuple[int, int], position: dict[str, int], ignored: list[int], notes: list[str]
+    table: Table,
+    ends: tuple[int, int],
+    position: dict[str, int],
+    ignored: list[int],
+    allows_unknown: bool,
+    notes: list[str],
 ) -> Edges:
     cells = [table.fetch(end) for end in ends]
     source, target = (end.positions_in(position) for end in cells)
@@ -27,12 +52,12 @@ def read_edges(
         if named_ends(strangers) and not named_ends(table.headers):
             raise InputError(f"{table.name} has a row above its header: {listing(table.headers)}. Remove that row.")
         unknown, lost = listing(strangers, 3), len(known) - int(np.count_nonzero(known))
-        if 2 * lost > len(known):
+        if lost == len(known) or (lost > MOST_UNKNOWN * len(known) and not allows_unknown):
             raise InputError(
                 f"{lost:,} of the {count(len(known), 'edge')} in {table.name} name ids that no node has: {unknown}. "
-                f"The nodes' ids are {listing(position, 3)}. Check --id, and that both files spell ids alike."
+                f"The nodes' ids are {listing(position, 3)}. {_likely_cause(strangers, position)}"
             )
-        notes.append(f"Dropped {count(lost, 'edge')} to unknown ids: {unknown}.")
+        notes.append(f"Dropped {count(lost, 'edge')} to {count(len(strangers), 'unknown id')}.")
         table, source, target = table.take(known), select(source, known), select(target, known)
 
     free = [column for column in range(len(table.headers)) if column not in (*ends, *ignored)]
@@ -42,6 +67,19 @@ def read_edges(
     if columns:
         notes.append(f"Edge attributes come from {listing(column.name for column in columns)}.")
     return Edges(source, target, weight, attributes)
+
+
+def _likely_cause(strangers: list[str], ids: Collection[str]) -> str:
+    for cause, respelt in RESPELLINGS.items():
+        known = set(map(respelt, ids))
+        if 2 * sum(respelt(word) in known for word in strangers) > len(strangers):
+            return f"{cause}. Export them as text."
+    if any(map(_ROUNDED.fullmatch, [*strangers, *ids])):
+        return "A spreadsheet has rounded long ids, as in 1.2E+15. Export them again, as text."
+    return (
+        "Check --id, and that the node table is whole. If it is a sample on purpose, pass --allow-unknown-ids to drop "
+        "those edges."
+    )
 
 
 def _weights(table: Table, column: int, notes: list[str]) -> Floats | None:

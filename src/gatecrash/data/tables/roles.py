@@ -1,5 +1,6 @@
 """Which columns hold the ids, the classes and the ends of the edges. Position alone never decides the first two."""
 
+import re
 from collections.abc import Sequence
 
 from gatecrash.core.errors import InputError
@@ -24,6 +25,12 @@ END_NAMES = [
     for tail in ("id", "", "node", "nodeid", "account", "user")
 ] + [("id1", "id2"), ("node1", "node2")]
 FEW_CLASSES = 50
+# Kinds of thing, as against roles such as `payer` and `friend`, which nodes of one kind may have.
+KINDS = {
+    *("user", "account", "customer", "author", "item", "product", "merchant", "business", "device", "ip"),
+    *("card", "phone", "email", "address", "review", "movie", "paper", "post", "transaction", "order"),
+}
+_ID_SPACE = re.compile(r".*:(?:id|start_id|end_id)\((.+?)\)(\{.*\})?", re.I)
 
 
 def named_ends(headers: Sequence[str]) -> tuple[int, int] | None:
@@ -46,6 +53,24 @@ def find_ends(edges: Table, ids: Cells, nodes_name: str) -> tuple[int, int]:
             f"{edges.names(found if len(found) > 2 else range(len(edges.headers)))}. Name them source and target."
         )
     return found[0], found[1]
+
+
+def check_id_spaces(nodes: Table, id_column: int, edges: Table, ends: tuple[int, int]) -> None:
+    """Account 7 and device 7 are different things, though their ids are alike."""
+    headers = [nodes.headers[id_column], *(edges.headers[end] for end in ends)]
+    declared = [match[1] for header in headers if (match := _ID_SPACE.fullmatch(header))]
+    kinds = [kind for header in headers[1:] if (kind := key(header).removesuffix("id")) in KINDS]
+    if len(set(declared)) > 1:
+        raise InputError(
+            f"{edges.name} links {edges.names(ends[:1])} to {edges.names(ends[1:])}, but {nodes.name} has only the ids "
+            f"in {nodes.names([id_column])}. Ids from different spaces name different nodes. Put all the nodes in one "
+            "table, with ids of one space."
+        )
+    if len(set(kinds)) > 1 and set(edges.fetch(ends[0]).filled) & set(edges.fetch(ends[1]).filled):
+        raise InputError(
+            f"{edges.names(ends)} of {edges.name} seem to hold different kinds of node that share some ids. Give "
+            "every node an id of its own or, if both hold one kind, name the columns source and target."
+        )
 
 
 def find_id(nodes: Table, edges: Table) -> int:

@@ -1,0 +1,108 @@
+"""Node and edge tables that are put together from other files: features and classes apart, or a matrix of links."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.errors import InputError
+from gatecrash.data.layouts.arrays import adjacency_edges, open_npz, read_sparse
+from gatecrash.data.reading import Options
+from gatecrash.data.tables import roles, screening
+from gatecrash.data.tables.cells import Cells, Table, is_unnamed
+from gatecrash.data.tables.files import read_table
+from gatecrash.data.tables.numbers import is_plain_number
+from gatecrash.data.wording import count, listing
+
+ROW_NUMBER = "(row)"
+MATRIX_KEYS = {"data", "indices", "indptr", "shape", "format", "row", "col", "coords", "_is_array"}
+
+
+def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) -> Table:
+    """A row for each row of the file, whose ids are in its first column, or in one named as the node table's is."""
+    ids = nodes.fetch(id_column)
+    wide = read_table(path, notes, is_header=lambda row: row[0] not in ids.words and not all(map(is_plain_number, row)))
+    (key, *_) = wide.matches(nodes.headers[id_column]) or [0]
+    owners = wide.fetch(key)
+    if len(ids.words) < len(ids.codes):
+        raise InputError(f"{nodes.place(id_column)} repeats an id. Give each node one row.")
+    if bare := sorted(set(ids.filled) - set(owners.words)):
+        raise InputError(f"{path.name} has no row for {count(len(bare), 'node')} of {nodes.name}: {listing(bare, 3)}.")
+    rows = owners.positions_in({ids.words[code]: row for row, code in enumerate(ids.codes)})
+    own, added = (
+        [column for column in range(len(table.headers)) if column != taken]
+        for table, taken in ((nodes, id_column), (wide, key))
+    )
+    names = [f"feature {n}" if is_unnamed(wide.headers[c]) else wide.headers[c] for n, c in enumerate(added)]
+
+    def fetch(column: int) -> Cells:
+        if 0 < column <= len(own):
+            return _looked_up(nodes.fetch(own[column - 1]), rows)
+        return wide.fetch(added[column - 1 - len(own)] if column else key)
+
+    def numbers(column: int) -> Floats | None:
+        return wide.numbers(added[column - 1 - len(own)]) if column > len(own) else None
+
+    headers = [nodes.headers[id_column], *(nodes.headers[column] for column in own), *names]
+    return Table(f"{nodes.name} and {path.name}", headers, fetch, wide.separator, numbers)
+
+
+def _looked_up(cells: Cells, rows: Ints) -> Cells:
+    """Row -1 is an empty cell."""
+    words = [*(cells.words[code] for code in cells.codes), ""]
+    return Cells.of(words[row] for row in rows)
+
+
+def is_bare_matrix(path: Path) -> bool:
+    if path.suffix.lower() != ".npz":
+        return False
+    with open_npz(path) as file:
+        return set(file) <= MATRIX_KEYS
+
+
+def beside_matrix(nodes: Table, path: Path, options: Options, notes: list[str]) -> tuple[Table, Table, Options]:
+    """The node table, the matrix as an edge table, and the options with the column of ids. Row i is node i."""
+    with open_npz(path) as file:
+        size, edges = adjacency_edges(read_sparse(file))
+    if size != len(nodes.fetch(0).codes):
+        raise InputError(f"{path.name} links {size:,} nodes, but {nodes.name} has {len(nodes.fetch(0).codes):,} rows.")
+    if (id_column := _id_column(nodes, options)) is None:
+        nodes, id_column = _numbered(nodes, size), len(nodes.headers)
+    ids = nodes.fetch(id_column)
+    in_order = list(map(str, range(size)))
+    if set(ids.words) == set(in_order) and [ids.words[code] for code in ids.codes] != in_order:
+        raise InputError(
+            f"{nodes.place(id_column)} numbers the nodes in another order than the rows, so {path.name} could mean "
+            "either. Sort the table as the matrix is, and number its rows in that order."
+        )
+    notes.append(f"Row i of {path.name} was taken for row i of {nodes.name}.")
+    ends = [Cells(ids.words, ids.codes[end]) for end in (edges.source, edges.target)]
+    weight = edges.weight
+    links = Table(
+        path.name,
+        ["source", "target", *["weight"] * (weight is not None)],
+        lambda column: ends[column] if column < 2 else Cells.of(np.asarray(weight).tolist()),
+        numbers=lambda column: weight if column == 2 else None,
+    )
+    return nodes, links, replace(options, id=nodes.headers[id_column])
+
+
+def _id_column(nodes: Table, options: Options) -> int | None:
+    """The one that is named so, or else the first, if it never repeats and holds no quantity."""
+    if options.id is not None:
+        return nodes.find(options.id, "--id")
+    first = nodes.fetch(0)
+    is_no_quantity = screening.by_name(nodes.headers[0]) or not all(map(is_plain_number, first.filled))
+    is_id = is_no_quantity and len(first.filled) == len(first.codes)
+    return next(iter(nodes.called(roles.ID_NAMES)), 0 if is_id else None)
+
+
+def _numbered(nodes: Table, size: int) -> Table:
+    last = len(nodes.headers)
+    return replace(
+        nodes,
+        headers=[*nodes.headers, ROW_NUMBER],
+        fetch=lambda column: Cells.of(range(size)) if column == last else nodes.fetch(column),
+        numbers=lambda column: None if column == last else nodes.numbers(column),
+    )
