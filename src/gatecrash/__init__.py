@@ -1,77 +1,20 @@
 """Measure how far fake nodes can fool a graph neural network."""
 
-from importlib.metadata import version
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from gatecrash.core.errors import GatecrashError, InputError, InvalidInjectionError
-from gatecrash.core.goal import Goal
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import OutOfMemoryError
-from gatecrash.core.threat import Threat
-from gatecrash.data.conversion import convert
-from gatecrash.data.generated import generate
-from gatecrash.data.named import load
-from gatecrash.defences.adversarial import train_adversarially
-from gatecrash.defences.training import train
-from gatecrash.evaluate import certificate_files, hardening, result_files
-from gatecrash.evaluate.audit import audit
-from gatecrash.evaluate.certificate import Certificate
-from gatecrash.evaluate.certificate_files import load_certificate
-from gatecrash.evaluate.certify import certify
-from gatecrash.evaluate.external import judge
-from gatecrash.evaluate.flip import flip, train_policy
-from gatecrash.evaluate.flip_files import load_flips
-from gatecrash.evaluate.flip_judge import Flip
-from gatecrash.evaluate.flip_result import Flips
-from gatecrash.evaluate.harden import harden
-from gatecrash.evaluate.hardening import Hardening, load_hardening
-from gatecrash.evaluate.poison import poison
-from gatecrash.evaluate.replay import replay
-from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.result_files import load_result
-from gatecrash.models.pruning import Pruned
-from gatecrash.models.storage import load_model, save_model
-from gatecrash.report import certificate_views, hardening_views, views
+if TYPE_CHECKING:
+    from gatecrash.api import *  # noqa: F403
+    from gatecrash.api import __version__ as __version__
+else:
+    # PyTorch takes seconds to import, which the command's help should not wait for.
 
-# `Result.save` lies below `report` and may not import it, so the two are joined here.
-result_files.VIEWS.update(views.VIEWS)
-hardening.VIEWS.update(hardening_views.VIEWS)
-certificate_files.VIEWS.update(certificate_views.VIEWS)
+    def __getattr__(name: str) -> object:
+        api = import_module("gatecrash.api")
+        globals().update({key: getattr(api, key) for key in (*api.__all__, "__all__", "__version__")})
+        if name not in globals():
+            raise AttributeError(f"module 'gatecrash' has no attribute {name!r}")
+        return globals()[name]
 
-__version__ = version("gatecrash")
-
-__all__ = [
-    "Certificate",
-    "Flip",
-    "Flips",
-    "GatecrashError",
-    "Goal",
-    "Graph",
-    "Hardening",
-    "Injection",
-    "InputError",
-    "InvalidInjectionError",
-    "OutOfMemoryError",
-    "Pruned",
-    "Result",
-    "Threat",
-    "audit",
-    "certify",
-    "convert",
-    "flip",
-    "generate",
-    "harden",
-    "judge",
-    "load",
-    "load_certificate",
-    "load_flips",
-    "load_hardening",
-    "load_model",
-    "load_result",
-    "poison",
-    "replay",
-    "save_model",
-    "train",
-    "train_adversarially",
-    "train_policy",
-]
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

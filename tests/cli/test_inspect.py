@@ -17,7 +17,7 @@ def inspect(tmp_path, monkeypatch, capsys):
 
     def run(options):
         with pytest.raises(SystemExit) as stop:
-            main(["inspect", str(tmp_path), *options.split()])
+            main(["inspect", str(tmp_path), "--allow-unknown-ids", *options.split()])
         return stop.value.code, *capsys.readouterr()
 
     return run
@@ -32,7 +32,7 @@ def test_it_tells_what_was_read_and_done(inspect):
         "age, plan (2 categories)",
         "Ignored, as asked: 'email'",
         "'age' of nodes.csv has 1 empty cell",
-        "Dropped 1 edge to unknown ids: 'ghost'",
+        "Dropped 1 edge to unknown ids",
         "Dropped 1 self-loop",
         "Merged 1 repeated edge",
         "Added the reverse of 2 edges",

@@ -22,7 +22,17 @@ from support import (
     weighted_layers,
 )
 from torch import nn
-from torch_geometric.nn import GAT, GATConv, GCNConv, MessagePassing, SAGEConv, TAGConv, TransformerConv
+from torch_geometric.nn import (
+    GAT,
+    GIN,
+    Aggregation,
+    GATConv,
+    GCNConv,
+    MessagePassing,
+    SAGEConv,
+    TAGConv,
+    TransformerConv,
+)
 
 from gatecrash import InputError
 from gatecrash.core import arrays, scratch
@@ -103,12 +113,13 @@ def plain_scores(model, graph=GRAPH, injection=INJECTION, field=None):
 
 
 @pytest.mark.parametrize("name", KNOWN | OTHERS)
-def test_chunks_give_the_plain_pass_without_a_message_for_every_edge(name):
+def test_chunks_give_the_plain_pass_without_a_message_for_every_edge(name, monkeypatch):
     model, counts = randomised((KNOWN | OTHERS)[name], 0), [0]
     expected, classifier = plain_scores(model), as_classifier(model, GRAPH)
-    for layer in classifier.modules():
-        if isinstance(layer, MessagePassing):
-            layer.register_message_forward_hook(lambda _, __, messages: counts.append(len(messages)))
+    aggregate = Aggregation.__call__
+    monkeypatch.setattr(
+        Aggregation, "__call__", lambda self, x, *a, **k: counts.append(len(x)) or aggregate(self, x, *a, **k)
+    )
     rows = np.arange(1, 62, 3)
     with torch.no_grad():
         torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION), expected)
@@ -129,6 +140,27 @@ def test_a_layer_that_chunks_would_change_runs_whole(hub_edges):
     with torch.no_grad():
         scores = real_scores(as_classifier(model, graph), graph, INJECTION)
     torch.testing.assert_close(scores, plain_scores(model, graph))
+
+
+@pytest.mark.parametrize("norm", ["graph_norm", "layer_norm", "instance_norm", "pair_norm"])
+def test_a_norm_inside_a_layer_sees_every_node(norm):
+    model = randomised(lambda: GIN(F, 8, 2, C, norm=norm), 0)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(as_classifier(model, GRAPH), GRAPH, INJECTION), plain_scores(model))
+
+
+@pytest.mark.parametrize("hook", ["message", "aggregate", "propagate"])
+@pytest.mark.parametrize("name", ["gcn", "user style"])
+def test_hooks_run_even_if_only_fake_nodes_set_them_off(name, hook):
+    model, injection = randomised(KNOWN[name], 0), INJECTION.with_features(1000 * INJECTION.features)
+    unhooked = plain_scores(model, injection=injection)
+    for layer in model.modules():
+        if isinstance(layer, MessagePassing):
+            getattr(layer, f"register_{hook}_forward_hook")(lambda _, __, output: output.clamp(-50, 50))
+    expected = plain_scores(model, injection=injection)
+    assert not torch.allclose(expected, unhooked)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(as_classifier(model, GRAPH), GRAPH, injection), expected)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_overwriting_needs_asking_and_spares_other_files(result, graph, model, t
         "notes.txt",
         "result.json",
         *VIEWS,
-        *result_files.describe(newer)[1],
+        *result_files.describe(newer, tmp_path)[1],
     }
 
 

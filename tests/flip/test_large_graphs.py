@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import Pooling, UserStyle, awkward_graph, builtin, random_injection, randomised
+from support import CLASSES, Pooling, UserStyle, awkward_graph, builtin, random_injection, randomised
 
 import gatecrash
 from gatecrash import Threat
@@ -52,3 +52,20 @@ def test_the_judge_runs_a_local_model_on_the_receptive_field_alone(make, is_loca
         found = judge(node, 0, None, injection).probabilities
         torch.testing.assert_close(torch.tensor(found, dtype=torch.float64), expected[node])
     assert (max(sizes) < graph.num_nodes) == is_local
+
+
+def test_the_judge_runs_the_plain_pass_at_a_node_that_reads_further_than_the_probed_ones(monkeypatch):
+    class Watchful(UserStyle):
+        def forward(self, x, edge_index):
+            return (
+                super().forward(x, edge_index)
+                + (x == marked).all(1, keepdim=True) * x[:, :1].sum() * torch.eye(CLASSES)[0] / 50
+            )
+
+    monkeypatch.setattr(inference, "LEAST_CHUNKED_EDGES", 100)
+    graph = awkward_graph(0, nodes=600)
+    marked, model = graph.x[301], randomised(Watchful, 0)
+    judge = FlipJudge(as_classifier(model, graph), graph, Threat(3, 9, features="box").on(graph))
+    expected = model(graph.x, graph.edge_index).softmax(1).detach()[301]
+    found = judge(301, 0, None, gatecrash.Injection.empty(graph)).probabilities
+    torch.testing.assert_close(torch.tensor(found, dtype=torch.float64), expected)

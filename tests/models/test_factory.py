@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from gatecrash import InputError
-from gatecrash.cli.options import obtain_model
+from gatecrash.cli.model_options import obtain_model
 
 SOURCE = """
 from torch import nn

@@ -5,37 +5,35 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
-from gatecrash.cli import comparing_options, gate_options, options, output, poison_options, threat_options
-from gatecrash.core.devices import using_device
-from gatecrash.core.goal import TARGET_SPLITS, Goal
-from gatecrash.core.threat import Threat
-from gatecrash.data.named import load
-from gatecrash.evaluate.audit import ACCESSES, AuditPlan
-from gatecrash.evaluate.audit.effort import EFFORTS
-from gatecrash.evaluate.external import Submission
-from gatecrash.evaluate.result_files import check_destination
-from gatecrash.report.terminal import audit_summary
-from gatecrash.report.views import REPORT_FILE
+from gatecrash.cli import (
+    choices,
+    comparing_options,
+    gate_options,
+    graph_options,
+    invocation,
+    model_options,
+    options,
+    output,
+    poison_options,
+    threat_options,
+)
 
 
 def audit(
     context: Context,
-    graph: options.GraphName = "demo",
-    id: options.Id = None,
-    label: options.Label = None,
-    ignore: options.Ignore = None,
-    directed: options.Directed = False,
+    graph: graph_options.GraphName = "demo",
+    *,
+    reading: graph_options.Reading,
     protocol: comparing_options.Protocol = None,
-    model: options.Model = "gcn",
-    weights: options.Weights = None,
+    model: model_options.Model = "gcn",
+    weights: model_options.Weights = None,
     threshold: threat_options.Threshold = None,
     target: Annotated[
         list[str] | None, Option(metavar="IDS", help="The nodes to attack.", show_default="the test nodes")
     ] = None,
     target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
     target_class: Annotated[str | None, Option(help="Attack only nodes of this class.")] = None,
-    split: Annotated[str | None, Option(help=f"Attack only nodes in one of: {', '.join(TARGET_SPLITS)}.")] = None,
+    split: Annotated[str | None, Option(help=f"Attack only nodes in one of: {choices.TARGET_SPLITS}.")] = None,
     to: Annotated[
         str | None, Option(help="The class that the targets should be taken for.", show_default="any wrong one")
     ] = None,
@@ -44,29 +42,23 @@ def audit(
     ] = False,
     nodes: threat_options.Nodes = None,
     edges: threat_options.Edges = None,
-    max_degree: options.MaxDegree = None,
+    max_degree: threat_options.MaxDegree = None,
     features: Annotated[
-        str | None, Option(help=options.FEATURES_HELP, show_default="realistic, or box under --protocol")
+        str | None, Option(help=threat_options.FEATURES_HELP, show_default="realistic, or box under --protocol")
     ] = None,
-    fix: threat_options.Fix = None,
-    bound: threat_options.Bound = None,
-    linkable: threat_options.Linkable = None,
-    linkable_file: threat_options.LinkableFile = None,
-    no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = None,
-    fake_edge: threat_options.FakeEdge = None,
+    limits: threat_options.Limits,
     stealth: threat_options.Stealth = False,
     access: Annotated[
-        list[str] | None, Option(help=f"Any of: {', '.join(ACCESSES)}.", show_default="white-box, transfer")
+        list[str] | None, Option(help=f"Any of: {choices.ACCESSES}.", show_default="white-box, transfer")
     ] = None,
     attack: Annotated[
         list[str] | None,
         Option(
-            help=f"Any of: {', '.join(ATTACKS | QUERY_ATTACKS)}.",
+            help=f"Any of: {choices.ATTACKS}.",
             show_default="a suite that adapts to the model",
         ),
     ] = None,
-    effort: Annotated[str, Option(help=f"How hard that suite searches: {', '.join(EFFORTS)}.")] = "standard",
+    effort: Annotated[str, Option(help=f"How hard that suite searches: {choices.EFFORTS}.")] = "standard",
     injection: comparing_options.InjectionFile = None,
     injection_features: comparing_options.InjectionFeatures = None,
     seed: options.Seed = 0,
@@ -76,56 +68,51 @@ def audit(
     poison: poison_options.Poison = False,
     fit: poison_options.Fit = None,
     out: Annotated[Path | None, Option(help="A folder for report.html, result.json, CSV files and injections.")] = None,
+    hide_ids: Annotated[bool, Option("--hide-ids", help="report.html names no node, so it can be shared.")] = False,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
+    from gatecrash.core.devices import using_device
+    from gatecrash.core.goal import Goal
+    from gatecrash.evaluate.audit import AuditPlan
+    from gatecrash.evaluate.external import Submission
+    from gatecrash.evaluate.result_files import check_destination
+    from gatecrash.report.terminal import audit_summary
+    from gatecrash.report.views import REPORT_FILE
+
     comparing_options.check_protocol(protocol, poison=poison, edges=edges)
     comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
-    threat = threat_options.threat_from(
-        nodes,
-        edges,
-        max_degree,
-        Threat.features if features is None else features,
-        one_way=one_way,
-        linkable=linkable,
-        linkable_file=linkable_file,
-        no_target_links=no_target_links,
-        fix=fix,
-        bound=bound,
-        fake_edge=fake_edge,
-        stealth=stealth,
-    )
+    threat = limits.threat(nodes, edges, max_degree, choices.FEATURES if features is None else features, stealth)
     goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
     recalls = gate_options.recalls_from(min_recall)
     retraining = poison_options.retraining_from(poison, fit, model)
-    if out is not None:
-        check_destination(out, overwrite)
-    with output.progress_bars():
-        # Until the command ends, since --poison trains after the audit.
-        context.with_resource(using_device(device))
-        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
-        loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
-        plan = AuditPlan.of(
-            loaded,
-            threat if protocol is None else comparing_options.under_protocol(threat, loaded, features),
-            goal,
-            options.split_names(access),
-            options.split_names(attack),
-            seed,
-            effort=effort,
-            threshold=threshold,
-            rare_class=not no_rare_class,
-            min_accuracy=min_accuracy,
-            min_recall=recalls,
-        )
-        work = plan if injection is None else Submission.of(plan, injection_features, injection)
-        result = work.run(victim(), options.command_line(context))
-    try:
-        poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
-    finally:
-        # A closed pipe must not cost the user the files.
-        if out is not None:
-            result.save(out, overwrite=overwrite)
-            output.remark(f"The report is in {out / REPORT_FILE}")
+    with invocation.claiming(context, out, check_destination):
+        with output.progress_bars():
+            # Until the command ends, since --poison trains after the audit.
+            context.with_resource(using_device(device))
+            loaded = reading.load(graph, protocol)
+            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights)
+            plan = AuditPlan.of(
+                loaded,
+                threat if protocol is None else comparing_options.under_protocol(threat, loaded, features),
+                goal,
+                options.split_names(access),
+                options.split_names(attack),
+                seed,
+                effort=effort,
+                threshold=threshold,
+                rare_class=not no_rare_class,
+                min_accuracy=min_accuracy,
+                min_recall=recalls,
+            )
+            work = plan if injection is None else Submission.of(plan, injection_features, injection)
+            result = work.run(victim(), invocation.command_line(context))
+        try:
+            poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
+        finally:
+            # A closed pipe must not cost the user the files.
+            if out is not None:
+                result.save(out, overwrite=overwrite, hide_ids=hide_ids)
+                output.remark(f"The report is in {out / REPORT_FILE}")
     gate_options.exit_if_failed(result)

@@ -5,29 +5,26 @@ from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from gatecrash.cli import gate_options, options, output, threat_options
-from gatecrash.core.devices import using_device
+from gatecrash.cli import (
+    choices,
+    gate_options,
+    graph_options,
+    invocation,
+    model_options,
+    options,
+    output,
+    threat_options,
+)
 from gatecrash.core.errors import InputError
-from gatecrash.core.goal import TARGET_SPLITS, Goal
-from gatecrash.core.threat import Threat
-from gatecrash.data.named import load
-from gatecrash.defences.smoothing.noise import Noise
-from gatecrash.evaluate.certificate_files import check_destination
-from gatecrash.evaluate.certify import ALPHA, MAX_DEGREE, SAMPLES, CertifyPlan
-from gatecrash.evaluate.certify_attacks import DEFAULT_ATTACKS
-from gatecrash.models.builtin import LAYERS
-from gatecrash.report.certificate_views import PAGE_FILE, summary
 
 
 def certify(
     context: Context,
-    graph: options.GraphName,
-    id: options.Id = None,
-    label: options.Label = None,
-    ignore: options.Ignore = None,
-    directed: options.Directed = False,
-    model: options.Model = "gcn",
-    weights: options.Weights = None,
+    graph: graph_options.GraphName,
+    *,
+    reading: graph_options.Reading,
+    model: model_options.Model = "gcn",
+    weights: model_options.Weights = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train a copy of a given model under the noise, as a built-in kind always is.")
     ] = False,
@@ -38,20 +35,21 @@ def certify(
     ] = None,
     target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
     target_class: Annotated[str | None, Option(help="Certify only nodes of this class.")] = None,
-    split: Annotated[str | None, Option(help=f"Certify only nodes in one of: {', '.join(TARGET_SPLITS)}.")] = None,
-    p_e: Annotated[float, Option(help="The chance that a sample deletes a link.")] = Noise.p_e,
-    p_n: Annotated[float, Option(help="The chance that it deletes all of a node's links.")] = Noise.p_n,
-    alpha: Annotated[float, Option(help="The chance that any target's certificate is wrong.")] = ALPHA,
-    samples: Annotated[int, Option(help="The noisy graphs that vote.")] = SAMPLES,
+    split: Annotated[str | None, Option(help=f"Certify only nodes in one of: {choices.TARGET_SPLITS}.")] = None,
+    p_e: Annotated[float, Option(help="The chance that a sample deletes a link.")] = choices.P_E,
+    p_n: Annotated[float, Option(help="The chance that it deletes all of a node's links.")] = choices.P_N,
+    alpha: Annotated[float, Option(help="The chance that any target's certificate is wrong.")] = choices.ALPHA,
+    samples: Annotated[int, Option(help="The noisy graphs that vote.")] = choices.SAMPLES,
     nodes: Annotated[
         int | None, Option(help="The fake nodes of the headline and the gate.", show_default="1% of the nodes")
     ] = None,
-    max_degree: Annotated[int, Option(help="Edges that one fake node may have.")] = MAX_DEGREE,
-    features: Annotated[str, Option(help=f"For the attacks alone. {options.FEATURES_HELP}")] = Threat.features,
-    one_way: options.OneWay = None,
+    max_degree: Annotated[int, Option(help="Edges that one fake node may have.")] = choices.CERTIFIED_DEGREE,
+    features: Annotated[str, Option(help=f"For the attacks alone. {threat_options.FEATURES_HELP}")] = choices.FEATURES,
+    one_way: threat_options.OneWay = None,
     fake_edge: threat_options.FakeEdge = None,
+    static: threat_options.Static = None,
     attack: Annotated[
-        list[str] | None, Option(help="crowding, or any of audit's but query.", show_default=", ".join(DEFAULT_ATTACKS))
+        list[str] | None, Option(help="crowding, or any of audit's but query.", show_default=choices.CERTIFY_ATTACKS)
     ] = None,
     no_attacks: Annotated[bool, Option("--no-attacks", help="Certify only.")] = False,
     seed: options.Seed = 0,
@@ -64,38 +62,48 @@ def certify(
     json: options.Json = False,
 ) -> None:
     """Prove how many fake nodes cannot change a smoothed model's predictions."""
+    from gatecrash.core.devices import using_device
+    from gatecrash.core.goal import Goal
+    from gatecrash.defences.smoothing.noise import Noise
+    from gatecrash.evaluate.certificate_files import check_destination
+    from gatecrash.evaluate.certify import CertifyPlan
+    from gatecrash.evaluate.certify_attacks import DEFAULT_ATTACKS
+    from gatecrash.models.builtin import LAYERS
+    from gatecrash.report.certificate_views import PAGE_FILE, summary
+
     if attack and no_attacks:
         raise InputError("--attack does not go with --no-attacks.")
     noise = Noise.checked(p_e, p_n)
-    threat = threat_options.threat_from(nodes, None, max_degree, features, one_way=one_way, fake_edge=fake_edge)
+    threat = threat_options.Limits(one_way=one_way, fake_edge=fake_edge, static=static).threat(
+        nodes, None, max_degree, features
+    )
     goal = Goal(threat_options.ids_from(target, target_file), None, target_class, split)
-    if out is not None:
-        check_destination(out, overwrite)
     is_kind = model in LAYERS and weights is None
-    with output.progress_bars(), using_device(device):
-        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
-        loaded, given = options.graph_and_model(loaded, out, model, seed, weights)
-        plan = CertifyPlan.of(
-            loaded,
-            threat,
-            goal,
-            noise,
-            alpha=alpha,
-            samples=samples,
-            trains=retrain or is_kind,
-            epochs=epochs,
-            attacks=() if no_attacks else options.split_names(attack) or DEFAULT_ATTACKS,
-            seed=seed,
-            threshold=threshold,
-            min_accuracy=min_accuracy,
-        )
-        certificate = plan.run(model if is_kind else given(), options.command_line(context))
-    try:
-        output.show_json(certificate.to_dict()) if json else output.show(summary(certificate))
-    finally:
-        # A closed pipe must not cost the user the files.
-        if out is not None:
-            certificate.save(out, overwrite=overwrite)
-            output.remark(f"The report is in {out / PAGE_FILE}")
-    if not certificate.passed:
+    with invocation.claiming(context, out, check_destination):
+        with output.progress_bars(), using_device(device):
+            loaded = reading.load(graph)
+            loaded, given = model_options.graph_and_model(loaded, model, seed, weights)
+            plan = CertifyPlan.of(
+                loaded,
+                threat,
+                goal,
+                noise,
+                alpha=alpha,
+                samples=samples,
+                trains=retrain or is_kind,
+                epochs=epochs,
+                attacks=() if no_attacks else options.split_names(attack) or DEFAULT_ATTACKS,
+                seed=seed,
+                threshold=threshold,
+                min_accuracy=min_accuracy,
+            )
+            certificate = plan.run(model if is_kind else given(), invocation.command_line(context))
+        try:
+            output.show_json(certificate.to_dict()) if json else output.show(summary(certificate))
+        finally:
+            # A closed pipe must not cost the user the files.
+            if out is not None:
+                certificate.save(out, overwrite=overwrite)
+                output.remark(f"The report is in {out / PAGE_FILE}")
+    if min_accuracy is not None and not certificate.passed:
         raise Exit(gate_options.GATE_FAILED)

@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from gatecrash.cli import choices
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph import Graph
-from gatecrash.core.threat import Threat
-from gatecrash.data import grb
+
+if TYPE_CHECKING:
+    from gatecrash.core.graph import Graph
+    from gatecrash.core.threat import Threat
 
 Protocol = Annotated[
     str | None,
-    Option(help=f"GRB's scaling, split, inductive training and threat. One of: {', '.join(grb.PROTOCOLS)}."),
+    Option(help=f"GRB's scaling, split, inductive training and threat. One of: {choices.PROTOCOLS}."),
 ]
 InjectionFile = Annotated[
     Path | None,
@@ -25,6 +27,8 @@ InjectionFeatures = Annotated[
 
 
 def check_protocol(protocol: str | None, *, poison: bool, edges: int | None = None) -> None:
+    from gatecrash.data import grb
+
     if protocol is None:
         return
     require_choice("protocol", protocol, grb.PROTOCOLS)
@@ -34,8 +38,10 @@ def check_protocol(protocol: str | None, *, poison: bool, edges: int | None = No
         raise InputError("--poison does not go with GRB's protocol, whose training never sees a fake node.")
 
 
-def under_protocol(threat: Threat, graph: Graph, features: str | None) -> Threat:
+def under_protocol(threat: "Threat", graph: "Graph", features: str | None) -> "Threat":
     """The stated threat, with what was left open filled in as GRB has it."""
+    from gatecrash.data import grb
+
     preset = grb.threat(graph, threat.nodes, threat.max_degree)
     features = features or preset.features
     threat = threat.with_direction()

@@ -4,26 +4,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
-from gatecrash.attacks.flip import FLIP_ATTACKS, GFaker, Policy
-from gatecrash.cli import options, output, poison_options, threat_options
+from gatecrash.cli import (
+    choices,
+    graph_options,
+    invocation,
+    model_options,
+    options,
+    output,
+    poison_options,
+    threat_options,
+)
 from gatecrash.core.errors import InputError
-from gatecrash.core.files import check_writable
-from gatecrash.data.named import load
-from gatecrash.evaluate.flip import DEFAULT_EDGES, DEFAULT_FLIP_ATTACK, FLIP_ACCESSES, FlipPlan
-from gatecrash.evaluate.flip_files import check_destination
-from gatecrash.report.flip_summary import flip_summary
 
 
 def flip(
-    graph: options.GraphName,
-    id: options.Id = None,
-    label: options.Label = None,
-    ignore: options.Ignore = None,
-    directed: options.Directed = False,
-    model: options.Model = "gcn",
-    weights: options.Weights = None,
+    context: Context,
+    graph: graph_options.GraphName,
+    *,
+    reading: graph_options.Reading,
+    model: model_options.Model = "gcn",
+    weights: model_options.Weights = None,
     threshold: threat_options.Threshold = None,
     node: Annotated[
         list[str] | None,
@@ -34,18 +36,14 @@ def flip(
         list[str] | None, Option(help="The wanted class: once, or once for each node.", show_default="any other")
     ] = None,
     nodes: Annotated[int, Option(help="Fake nodes for each attack.")] = 1,
-    edges: Annotated[int | None, Option(help="New edges for each attack.", show_default=str(DEFAULT_EDGES))] = None,
-    max_degree: options.MaxDegree = None,
-    features: options.Features = "realistic",
-    fix: threat_options.Fix = None,
-    bound: threat_options.Bound = None,
-    linkable: threat_options.Linkable = None,
-    linkable_file: threat_options.LinkableFile = None,
-    no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = None,
-    fake_edge: threat_options.FakeEdge = None,
-    access: Annotated[str | None, Option(help=f"One of: {', '.join(FLIP_ACCESSES)}.", show_default="white-box")] = None,
-    attack: Annotated[str, Option(help=f"One of: {', '.join(FLIP_ATTACKS)}.")] = DEFAULT_FLIP_ATTACK,
+    edges: Annotated[
+        int | None, Option(help="New edges for each attack.", show_default=str(choices.FLIP_EDGES))
+    ] = None,
+    max_degree: threat_options.MaxDegree = None,
+    features: threat_options.Features = "realistic",
+    limits: threat_options.Limits,
+    access: Annotated[str | None, Option(help=f"One of: {choices.FLIP_ACCESSES}.", show_default="white-box")] = None,
+    attack: Annotated[str, Option(help=f"One of: {choices.FLIP_ATTACKS}.")] = choices.FLIP_ATTACK,
     policy: Annotated[Path | None, Option(help="For g-faker: a trained policy to use.")] = None,
     save_policy: Annotated[Path | None, Option(help="For g-faker: a file for the policy that it trains.")] = None,
     poison: poison_options.Poison = False,
@@ -56,38 +54,30 @@ def flip(
     json: options.Json = False,
 ) -> None:
     """Find the cheapest injection that changes each single node's prediction, and rank the nodes by it."""
-    threat = threat_options.threat_from(
-        nodes,
-        edges,
-        max_degree,
-        features,
-        one_way=one_way,
-        linkable=linkable,
-        linkable_file=linkable_file,
-        no_target_links=no_target_links,
-        fix=fix,
-        bound=bound,
-        fake_edge=fake_edge,
-    )
+    from gatecrash.attacks.flip import GFaker, Policy
+    from gatecrash.core.files import check_writable
+    from gatecrash.evaluate.flip import FlipPlan
+    from gatecrash.evaluate.flip_files import check_destination
+    from gatecrash.report.flip_summary import flip_summary
+
+    threat = limits.threat(nodes, edges, max_degree, features)
     if (policy or save_policy) and (attack != "g-faker" or (policy and save_policy)):
         raise InputError("Give either --policy or --save-policy, and only with --attack g-faker.")
-    if save_policy is not None:
-        check_writable(save_policy, overwrite)
-    if out is not None:
-        check_destination(out, overwrite)
     retraining = poison_options.retraining_from(poison, fit, model)
-
-    with output.progress_bars():
-        loaded = load(graph, id=id, label=label, ignore=ignore or (), directed=directed)
-        loaded, victim = options.graph_and_model(loaded, out, model, seed, weights)
-        chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
-        targets = threat_options.ids_from(node, node_file)
-        plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, threshold, seed)
+    with invocation.claiming(context, out, check_destination):
         if save_policy is not None:
-            trained = plan.train_policy(victim(), spared=plan.nodes)
-            trained.save(save_policy, overwrite=overwrite)
-            plan = replace(plan, attack=GFaker(policy=trained))
-        flips = plan.run(victim())
-    if out is not None:
-        flips.save(out, overwrite=overwrite)
-    poison_options.show(flips, flip_summary(flips), loaded, retraining, json)
+            check_writable(save_policy, overwrite)
+        with output.progress_bars():
+            loaded = reading.load(graph)
+            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights)
+            chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
+            targets = threat_options.ids_from(node, node_file)
+            plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, threshold, seed)
+            if save_policy is not None:
+                trained = plan.train_policy(victim(), spared=plan.nodes)
+                trained.save(save_policy, overwrite=overwrite)
+                plan = replace(plan, attack=GFaker(policy=trained))
+            flips = plan.run(victim())
+        if out is not None:
+            flips.save(out, overwrite=overwrite)
+        poison_options.show(flips, flip_summary(flips), loaded, retraining, json)

@@ -1,13 +1,14 @@
 """The options that make a command a release gate."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from gatecrash.cli.threat_options import number
 from gatecrash.core.errors import InputError
-from gatecrash.evaluate.gates import MinRecall as Recalls
-from gatecrash.evaluate.result import Result
+
+if TYPE_CHECKING:
+    from gatecrash.evaluate.result import Result
 
 GATE_FAILED = 1
 
@@ -20,7 +21,7 @@ MinRecall = Annotated[
 ]
 
 
-def recalls_from(values: list[str] | None) -> Recalls | None:
+def recalls_from(values: list[str] | None) -> float | dict[str, float] | None:
     if not values:
         return None
     if len(values) == 1 and "=" not in values[0]:
@@ -32,6 +33,6 @@ def recalls_from(values: list[str] | None) -> Recalls | None:
     return recalls
 
 
-def exit_if_failed(result: Result) -> None:
-    if not result.passed:
+def exit_if_failed(result: "Result") -> None:
+    if result.gates and not result.passed:
         raise Exit(GATE_FAILED)

@@ -1,36 +1,68 @@
-"""The entry point. Exit status: 0 done, 1 a gate failed, 2 bad input or too little memory."""
+"""The entry point. Exit status: 0 done, 1 a gate failed, 2 anything else."""
 
 import gc
+import io
+import os
 import sys
-from collections.abc import Sequence
-from importlib.metadata import version
-from typing import Annotated
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
+from gatecrash.cli import output
 from gatecrash.cli.audit import audit
 from gatecrash.cli.certify import certify
 from gatecrash.cli.convert import convert
 from gatecrash.cli.flip import flip
+from gatecrash.cli.groups import with_groups
 from gatecrash.cli.harden import harden
 from gatecrash.cli.inspect import inspect
-from gatecrash.cli.output import remark
 from gatecrash.cli.replay import replay
 from gatecrash.cli.reproduce import reproduce
 from gatecrash.cli.study import study
 from gatecrash.cli.train import train
-from gatecrash.core.errors import GatecrashError
-from gatecrash.core.memory import explaining_memory
+from gatecrash.core.errors import AdapterNeededError, GatecrashError
 
-BAD_INPUT = 2
+NOT_DONE = 2
+
+
+def _explained(command: Callable[..., None]) -> Callable[..., None]:
+    """Catches what Typer would give a status of its own."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        try:
+            from gatecrash.core.memory import explaining_memory
+            from gatecrash.models.failures import blaming_model
+
+            if not gc.isenabled():
+                gc.freeze()
+                gc.enable()
+            with explaining_memory(), blaming_model():
+                command(**given)
+        except KeyboardInterrupt as interruption:
+            output.show_interruption(interruption, bool(given.get("json")))
+            raise typer.Exit(NOT_DONE) from None
+        except SystemExit as stop:
+            if not isinstance(stop.__context__, BrokenPipeError):
+                output.remark(f"Error: Your code ended the program by sys.exit({stop.code!r}).")
+            raise typer.Exit(NOT_DONE) from None
+
+    return run
+
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit, flip, inspect, convert, train, harden, certify, replay, study, reproduce):
-    app.command()(command)
+for each in (audit, flip, inspect, convert, train, harden, certify, replay, study, reproduce):
+    app.command()(_explained(with_groups(each)))
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("gatecrash"))
         raise typer.Exit
 
@@ -44,12 +76,32 @@ def _gatecrash(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
-        arguments = sys.argv[1:]
-        # PyTorch's modules live as long as the command. Sweeping them again and again costs a short run a second.
-        gc.freeze()
+        # Until PyTorch is imported. Its modules live as long as the command, and sweeping them costs seconds.
+        gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = _status(sys.argv[1:] if arguments is None else arguments)
     try:
-        with explaining_memory():
-            sys.exit(app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0)
-    except (GatecrashError, typer.TyperException) as error:
-        remark(f"Error: {error if isinstance(error, GatecrashError) else error.format_message()}")
-        sys.exit(BAD_INPUT)
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes again as it ends, and would then choose a status itself.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = NOT_DONE
+    sys.exit(status)
+
+
+def _status(arguments: Sequence[str]) -> int:
+    # Typer answers a closed pipe with status 1.
+    with suppress(SystemExit, BrokenPipeError):
+        try:
+            return app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0
+        except AdapterNeededError as error:
+            output.remark(f"Error: {error.args[0]}")
+            print(f"\n{error.args[1]}", file=sys.stderr)
+        except GatecrashError as error:
+            output.remark(f"Error: {error}")
+        except typer.TyperException as error:
+            output.remark(f"Error: {error.format_message()}")
+        except Exception:
+            traceback.print_exc()
+    return NOT_DONE

@@ -3,15 +3,20 @@
 import json
 import sys
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
-from rich.console import Console, RenderableType
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from gatecrash.core.text import printable
 
-from gatecrash.core.progress import showing
-from gatecrash.report.words import printable
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 def progress_bars() -> AbstractContextManager[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from gatecrash.core.progress import showing
+
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     return showing(
@@ -19,7 +24,9 @@ def progress_bars() -> AbstractContextManager[None]:
     )
 
 
-def show(content: RenderableType) -> None:
+def show(content: "RenderableType") -> None:
+    from rich.console import Console
+
     Console(highlight=False, markup=False).print(content)
 
 
@@ -30,3 +37,15 @@ def remark(text: str) -> None:
 
 def show_json(content: object) -> None:
     print(json.dumps(content, indent=1))
+
+
+def show_interruption(interruption: KeyboardInterrupt, as_json: bool) -> None:
+    from gatecrash.core.interruption import Interrupted
+
+    if isinstance(interruption, Interrupted) and as_json:
+        show_json({"incomplete": True, "doubts": interruption.doubts, "figures": interruption.figures})
+    elif isinstance(interruption, Interrupted):
+        from gatecrash.report.terminal import incomplete_summary
+
+        show(incomplete_summary(interruption))
+    remark(" ".join(["Interrupted.", *getattr(interruption, "__notes__", ())]))

@@ -3,29 +3,33 @@
 import inspect
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
-from rich.console import RenderableType
 from typer import Option
 
 from gatecrash.cli import output
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.evaluate.flip_result import Flips
-from gatecrash.evaluate.poison import Poisoning, poison
-from gatecrash.evaluate.result import Result
-from gatecrash.models.factory import import_function, names_factory
-from gatecrash.report.flip_summary import poisoning_summary
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from gatecrash.core.graph import Graph
+    from gatecrash.evaluate.flip_result import Flips
+    from gatecrash.evaluate.poison import Poisoning
+    from gatecrash.evaluate.result import Result
 
 Poison = Annotated[bool, Option("--poison", help="Also retrain on the attacked graph, beside the clean one.")]
 Fit = Annotated[str | None, Option(help="For --poison: package.module:function, called as function(data, seed).")]
 
 
 class Retraining(Protocol):
-    def __call__(self, found: Result | Flips, graph: Graph) -> Poisoning: ...
+    def __call__(self, found: "Result | Flips", graph: "Graph") -> "Poisoning": ...
 
 
 def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraining | None:
+    from gatecrash.evaluate.poison import poison
+    from gatecrash.models.factory import import_function, names_factory
+
     if fit is not None and not asked:
         raise InputError("--fit goes with --poison.")
     if asked and fit is None and model is not None and names_factory(model):
@@ -40,9 +44,11 @@ def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraini
 
 
 def show(
-    found: Result | Flips, summary: RenderableType, graph: Graph, retraining: Retraining | None, json: bool
+    found: "Result | Flips", summary: "RenderableType", graph: "Graph", retraining: Retraining | None, json: bool
 ) -> None:
     """Print a result and then, if it was asked for, what its injections do as poison."""
+    from gatecrash.report.flip_summary import poisoning_summary
+
     if not json:
         output.show(summary)
     extra = {}

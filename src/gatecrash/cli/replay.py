@@ -1,18 +1,21 @@
 """gatecrash replay"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gatecrash.cli import comparing_options, gate_options, options, output, poison_options, threat_options
+from gatecrash.cli import (
+    comparing_options,
+    gate_options,
+    graph_options,
+    model_options,
+    options,
+    output,
+    poison_options,
+    threat_options,
+)
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Origin
-from gatecrash.data.named import load
-from gatecrash.evaluate import replay as replaying
-from gatecrash.evaluate.result import Result
-from gatecrash.report.flip_summary import flip_summary
-from gatecrash.report.terminal import audit_summary
 
 
 def replay(
@@ -20,15 +23,13 @@ def replay(
     graph: Annotated[
         str | None, Option(help="Where the audited graph is now.", show_default="where it was read from")
     ] = None,
-    id: options.Id = None,
-    label: options.Label = None,
-    ignore: options.Ignore = None,
-    directed: options.Directed = False,
+    *,
+    reading: graph_options.Reading,
     protocol: Annotated[str | None, Option(help="The protocol to load it under.", show_default="the saved one")] = None,
     model: Annotated[
         str | None, Option(help="Another model, named as for `audit`.", show_default="the saved one")
     ] = None,
-    weights: options.Weights = None,
+    weights: model_options.Weights = None,
     threshold: threat_options.Threshold = None,
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
     min_accuracy: gate_options.MinAccuracy = None,
@@ -38,6 +39,12 @@ def replay(
     json: options.Json = False,
 ) -> None:
     """Check saved injections against their threat again, and score them on the same model or another."""
+    from gatecrash.data.named import announce_losses, load
+    from gatecrash.evaluate import replay as replaying
+    from gatecrash.evaluate.result import Result
+    from gatecrash.report.flip_summary import flip_summary
+    from gatecrash.report.terminal import audit_summary
+
     if weights is not None and model is None:
         raise InputError("--weights needs --model.")
     recalls = gate_options.recalls_from(min_recall)
@@ -46,23 +53,18 @@ def replay(
         saved = replaying.load_saved(folder)
         if graph is None and saved.setting.graph.origin is None:
             raise InputError("This audit ran on a graph that was made in Python. Name its files with --graph.")
-        origin = saved.setting.graph.origin or Origin(str(graph))
-        protocol = protocol or origin.protocol
-        comparing_options.check_protocol(protocol, poison=poison)
-        audited = load(
-            graph or origin.source,
-            id=id or origin.id,
-            label=label or origin.label,
-            ignore=ignore or origin.ignore,
-            directed=directed or origin.directed,
-            protocol=protocol,
-        )
+        changes = {name: value for name, value in {"source": graph, "protocol": protocol}.items() if value}
+        arguments: dict[str, Any] = replaying.load_arguments(saved.setting.graph) | reading.arguments | changes
+        if graph is None and Path(source := arguments["source"]).is_absolute() and not Path(source).exists():
+            raise InputError(f"The audited graph is not at {source}. Say where it is with --graph.")
+        comparing_options.check_protocol(arguments.get("protocol"), poison=poison)
+        announce_losses(audited := load(**arguments))
         audited = replaying.graph_of(saved, audited)
-        victim = None if model is None else options.obtain_model(model, audited, seed, weights)
+        victim = None if model is None else model_options.obtain_model(model, audited, seed, weights)
         result = replaying.replay(
             saved, victim, audited, threshold=threshold, min_accuracy=min_accuracy, min_recall=recalls
         )
     is_audit = isinstance(result, Result)
     poison_options.show(result, audit_summary(result) if is_audit else flip_summary(result), audited, retraining, json)
-    if is_audit:
+    if isinstance(result, Result):
         gate_options.exit_if_failed(result)

@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from rich.markdown import Markdown
 from typer import Argument, Option
 
-from gatecrash.cli import options, output, study_options
-from gatecrash.studies import papers
-from gatecrash.studies.tables import summary_rows
+from gatecrash.cli import (
+    choices,
+    options,
+    output,
+    study_options,
+)
 
 
 def reproduce(
-    paper: Annotated[str, Argument(metavar="PAPER", help=f"One of: {', '.join(papers.PAPERS)}.")],
+    paper: Annotated[str, Argument(metavar="PAPER", help=f"One of: {choices.PAPERS}.")],
     quick: Annotated[bool, Option("--quick", help="One seed, short attacks and training: a few minutes.")] = False,
     all_pairs: Annotated[bool, Option("--all-pairs", help="Poison every held-out pair, not a sample: hours.")] = False,
     out: Annotated[
@@ -25,6 +27,11 @@ def reproduce(
     json: options.Json = False,
 ) -> None:
     """Run a paper's experiments, and print our figures beside the paper's. Run it again to resume."""
+    from rich.markdown import Markdown
+
+    from gatecrash.studies import papers
+    from gatecrash.studies.tables import summary_rows
+
     out = out or Path(paper + "-quick" * quick)
     with output.progress_bars():
         outcomes, page = papers.reproduce(

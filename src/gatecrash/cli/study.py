@@ -5,9 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import options, output, study_options
-from gatecrash.studies.runner import run_study
-from gatecrash.studies.tables import TABLE_FILES, summary_rows, summary_table
+from gatecrash.cli import (
+    options,
+    output,
+    study_options,
+)
 
 
 def study(
@@ -22,6 +24,9 @@ def study(
     json: options.Json = False,
 ) -> None:
     """Run a grid of graphs, models, attacks, budgets and seeds. Run it again to resume."""
+    from gatecrash.studies.runner import run_study
+    from gatecrash.studies.tables import TABLE_FILES, summary_rows, summary_table
+
     out = out or file.parent / f"{file.stem}-results"
     with output.progress_bars():
         outcomes = run_study(file, out, only=only or (), workers=workers, scheduler=scheduler, threads=threads)

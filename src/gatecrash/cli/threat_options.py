@@ -1,16 +1,34 @@
 """The options that state a threat, for every command that takes one."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from gatecrash.cli.options import split_names
 from gatecrash.core.errors import InputError
-from gatecrash.core.threat import Threat
+
+if TYPE_CHECKING:
+    from gatecrash.core.threat import Threat
 
 Nodes = Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")]
 Edges = Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")]
+MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
+FEATURES_HELP = "What a fake node's row may hold: copies, realistic, box or zero."
+Features = Annotated[str, Option(help=FEATURES_HELP)]
+OneWay = Annotated[
+    bool | None,
+    Option(
+        "--one-way/--both-ways",
+        help="Links lead out of fake nodes only, or both ways.",
+        show_default="both ways; an audit of a graph with one-way edges tries each",
+    ),
+]
+Static = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column that seems to follow from the graph, but is fixed. May be repeated."),
+]
 Linkable = Annotated[
     list[str] | None, Option(metavar="IDS", help="The real nodes that accept a link.", show_default="all")
 ]
@@ -35,35 +53,40 @@ Threshold = Annotated[
 ]
 
 
-def threat_from(
-    nodes: int | None,
-    edges: int | None,
-    max_degree: int | None = None,
-    features: str = "realistic",
-    *,
-    one_way: bool | None = None,
-    linkable: list[str] | None = None,
-    linkable_file: Path | None = None,
-    no_target_links: bool = False,
-    fix: list[str] | None = None,
-    bound: list[str] | None = None,
-    fake_edge: str | None = None,
-    stealth: bool = False,
-) -> Threat:
-    edge = None if fake_edge is None else tuple(number("--fake-edge", part) for part in fake_edge.split(","))
-    return Threat(
-        nodes,
-        edges,
-        max_degree,
-        features,
-        linkable=ids_from(linkable, linkable_file),
-        directed=one_way,
-        link_targets=not no_target_links,
-        fixed=tuple(map(_fixed, fix or ())),
-        bounds=tuple(map(_bounded, bound or ())),
-        fake_edge=edge[0] if edge and len(edge) == 1 else edge,
-        stealth=stealth,
-    )
+@dataclass(frozen=True)
+class Limits:
+    """All of a threat but its size and its features."""
+
+    fix: Fix = None
+    bound: Bound = None
+    linkable: Linkable = None
+    linkable_file: LinkableFile = None
+    no_target_links: NoTargetLinks = False
+    one_way: OneWay = None
+    fake_edge: FakeEdge = None
+    static: Static = None
+
+    def threat(
+        self, nodes: int | None, edges: int | None, max_degree: int | None, features: str, stealth: bool = False
+    ) -> "Threat":
+        from gatecrash.core.threat import Threat
+
+        parts = () if self.fake_edge is None else self.fake_edge.split(",")
+        edge = tuple(number("--fake-edge", part) for part in parts)
+        return Threat(
+            nodes,
+            edges,
+            max_degree,
+            features,
+            linkable=ids_from(self.linkable, self.linkable_file),
+            directed=self.one_way,
+            link_targets=not self.no_target_links,
+            fixed=tuple(map(_fixed, self.fix or ())),
+            bounds=tuple(map(_bounded, self.bound or ())),
+            fake_edge=edge[0] if len(edge) == 1 else edge or None,
+            stealth=stealth,
+            static=self.static or (),
+        )
 
 
 def ids_from(listed: list[str] | None, file: Path | None) -> list[str] | None:

@@ -3,60 +3,45 @@
 from pathlib import Path
 from typing import Annotated
 
-import torch
-from torch import nn
-from typer import Option
+from typer import Context, Option
 
-from gatecrash.cli import comparing_options, options, output, threat_options
-from gatecrash.core.devices import current_device, using_device
+from gatecrash.cli import (
+    choices,
+    comparing_options,
+    graph_options,
+    invocation,
+    model_options,
+    options,
+    output,
+    threat_options,
+)
 from gatecrash.core.errors import InputError
-from gatecrash.core.files import check_writable, write_atomically
-from gatecrash.core.graph import SPLITS
-from gatecrash.core.injection import Injection
-from gatecrash.core.threat import Threat
-from gatecrash.data.named import load
-from gatecrash.defences import training
-from gatecrash.defences.adversarial import train_adversarially
-from gatecrash.engine.base import real_scores
-from gatecrash.metrics.margins import share
-from gatecrash.models.builtin import LAYERS, Architecture
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.factory import names_factory
-from gatecrash.models.storage import pack_weights
-from gatecrash.report.terminal import facts
 
 
 def train(
-    graph: options.GraphName,
+    context: Context,
+    graph: graph_options.GraphName,
+    *,
     model: Annotated[
         str,
-        Option(help=f"One of: {', '.join(LAYERS)}. With --against coverage, also a file or package.module:factory."),
+        Option(help=f"One of: {choices.MODELS}. With --against coverage, also a file or package.module:factory."),
     ] = "gcn",
-    weights: options.Weights = None,
+    weights: model_options.Weights = None,
     hidden: Annotated[int | None, Option(help="Hidden units. By default 64, or 16 for the recipe kipf.")] = None,
-    layers: Annotated[int, Option(help="Message-passing layers.")] = Architecture.layers,
+    layers: Annotated[int, Option(help="Message-passing layers.")] = choices.LAYERS,
     epochs: Annotated[int | None, Option(help="By default the recipe's own number.")] = None,
-    recipe: Annotated[str, Option(help=f"One of: {', '.join(training.RECIPES)}.")] = "default",
+    recipe: Annotated[str, Option(help=f"One of: {choices.RECIPES}.")] = "default",
     adversarial: Annotated[bool, Option("--adversarial", help="The same as --against pgd.")] = False,
     against: Annotated[
         str | None, Option(help="Train against pgd, or against coverage under the threat that the options below state.")
     ] = None,
     nodes: threat_options.Nodes = None,
     edges: threat_options.Edges = None,
-    max_degree: options.MaxDegree = None,
-    features: options.Features = Threat.features,
-    fix: threat_options.Fix = None,
-    bound: threat_options.Bound = None,
-    linkable: threat_options.Linkable = None,
-    linkable_file: threat_options.LinkableFile = None,
-    no_target_links: threat_options.NoTargetLinks = False,
-    one_way: options.OneWay = None,
-    fake_edge: threat_options.FakeEdge = None,
+    max_degree: threat_options.MaxDegree = None,
+    features: threat_options.Features = choices.FEATURES,
+    limits: threat_options.Limits,
     inductive: Annotated[bool, Option("--inductive", help="Hide validation and test nodes from training.")] = False,
-    id: options.Id = None,
-    label: options.Label = None,
-    ignore: options.Ignore = None,
-    directed: options.Directed = False,
+    reading: graph_options.Reading,
     protocol: comparing_options.Protocol = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -65,36 +50,42 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a built-in model, or harden one of your own, and save it."""
-    threat = threat_options.threat_from(
-        nodes,
-        edges,
-        max_degree,
-        features,
-        one_way=one_way,
-        linkable=linkable,
-        linkable_file=linkable_file,
-        no_target_links=no_target_links,
-        fix=fix,
-        bound=bound,
-        fake_edge=fake_edge,
-    )
+    import torch
+
+    from gatecrash.core.devices import current_device, using_device
+    from gatecrash.core.files import check_writable, write_atomically
+    from gatecrash.core.graph import SPLITS
+    from gatecrash.core.injection import Injection
+    from gatecrash.core.threat import Threat
+    from gatecrash.defences import training
+    from gatecrash.defences.adversarial import train_adversarially
+    from gatecrash.engine.base import real_scores
+    from gatecrash.metrics.margins import share
+    from gatecrash.models.builtin import LAYERS
+    from gatecrash.models.classifier import as_classifier
+    from gatecrash.models.factory import names_factory
+    from gatecrash.models.storage import pack_weights
+    from gatecrash.report.terminal import facts
+
+    threat = limits.threat(nodes, edges, max_degree, features)
     if against != "coverage" and threat != Threat():
         raise InputError("The options that state a threat go with --against coverage.")
     if adversarial and against not in (None, "pgd"):
         raise InputError(f"--adversarial means --against pgd, so it does not go with --against {against}.")
     is_given = against == "coverage" and model not in LAYERS
-    if is_given and (hidden or layers != Architecture.layers or recipe != "default" or inductive or protocol):
+    if is_given and (hidden or layers != choices.LAYERS or recipe != "default" or inductive or protocol):
         raise InputError("--hidden, --layers, --recipe, --inductive and --protocol go with a built-in kind.")
     if weights is not None and not is_given:
         raise InputError("--weights goes with --model package.module:factory and --against coverage.")
     if is_given and names_factory(model) and out.suffix != ".safetensors":
         raise InputError(f"--out must end in .safetensors, or --weights could not read it back. {out} does not.")
+    invocation.spare_inputs(context)
     check_writable(out, overwrite)
     with output.progress_bars(), using_device(device):
-        data = load(graph, id=id, label=label, ignore=ignore or (), directed=directed, protocol=protocol)
-        trained: nn.Module
+        data = reading.load(graph, protocol)
+        trained: torch.nn.Module
         if is_given:
-            given = options.obtain_model(model, data, seed, weights)
+            given = model_options.obtain_model(model, data, seed, weights)
             trained = train_adversarially(given, data, threat, seed, epochs=epochs, device=current_device())
         else:
             trained = training.train(

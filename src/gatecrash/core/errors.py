@@ -12,6 +12,13 @@ class InputError(GatecrashError, ValueError):
     """A graph, model, file or setting that cannot be used."""
 
 
+class AdapterNeededError(InputError):
+    """A model whose inputs cannot be given to it. Its arguments are the message and the code that adapts the model."""
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.args)
+
+
 class InvalidInjectionError(GatecrashError, ValueError):
     """An injection that breaks its threat."""
 

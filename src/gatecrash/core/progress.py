@@ -7,6 +7,8 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
+from gatecrash.core.text import printable
+
 T = TypeVar("T")
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
@@ -40,4 +42,4 @@ def announce(text: str) -> None:
     """One line that stays, for logs where a bar cannot move."""
     display = _display.get()
     if display is not None:
-        display.console.print(text, markup=False, highlight=False, style="dim")
+        display.console.print(printable(text), markup=False, highlight=False, style="dim")

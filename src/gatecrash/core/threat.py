@@ -1,7 +1,7 @@
 """What the attacker may add."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.domains import DOMAINS, Domain
-from gatecrash.core.domains.limits import Bounded, ColumnName, Fixed, Limit, limited, limits_on
+from gatecrash.core.domains.limits import Bounded, ColumnName, Fixed, Limit, column_named, limited, limits_on
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph import EDGE_FIELDS, Graph
 from gatecrash.core.resemblance import Resemblance
 from gatecrash.core.selection import Selection, select
 
@@ -37,6 +37,7 @@ class Threat:
         bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
         fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
         stealth: Whether every fake node must lie within the real nodes' usual range of CAD and of homophily.
+        static: Columns, or `edge_weight`, that seem to follow from the graph but that no fake node changes in fact.
     """
 
     nodes: int | None = None
@@ -50,6 +51,7 @@ class Threat:
     bounds: Mapping[ColumnName, tuple[float | None, float | None]] | tuple[Bounded, ...] = ()
     fake_edge: float | tuple[float, ...] | None = None
     stealth: bool = False
+    static: Sequence[ColumnName] = ()
 
     def __post_init__(self) -> None:
         for name in ("nodes", "edges", "max_degree"):
@@ -65,6 +67,10 @@ class Threat:
         object.__setattr__(
             self, "bounds", tuple((name, _ends(name, ends)) for name, ends in _pairs("bounds", self.bounds))
         )
+        static = (
+            self.static if isinstance(self.static, Iterable) and not isinstance(self.static, str) else [self.static]
+        )
+        object.__setattr__(self, "static", tuple(map(_plain, static)))
         if self.fake_edge is not None:
             object.__setattr__(self, "fake_edge", _edge_values(self.fake_edge))
 
@@ -107,6 +113,9 @@ class Threat:
         )
         degree = min(self.max_degree or edges, edges)
         limits = limits_on(graph, _pairs("fixed", self.fixed), _pairs("bounds", self.bounds))
+        for name in self.static:
+            if name not in EDGE_FIELDS:
+                column_named(graph, name)
         domain = limited(DOMAINS[self.features](graph), limits)
         if self.stealth and (domain.is_fixed or graph.num_nodes < 2):
             why = "this threat leaves a fake row no choice" if domain.is_fixed else "there is only one real node"

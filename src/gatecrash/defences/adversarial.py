@@ -17,6 +17,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import track
 from gatecrash.core.seeds import stream
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.defences.examples import held_out, labelled_examples, spare_nodes, with_model_labels
 from gatecrash.defences.own_passes import OwnPasses
@@ -77,7 +78,7 @@ def train_adversarially(
     if not before.has_gradient:
         raise InputError("The model gives no gradient, so it cannot be trained.")
 
-    with using_device(device):
+    with using_device(device), threads_for(graph):
         learner = _learner(before, model)
         if len(spare := spare_nodes(training, rng)):
             shape = Architecture(TEACHER, graph.num_features, graph.num_classes)

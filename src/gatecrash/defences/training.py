@@ -10,6 +10,7 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.seeds import stream
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Threat
 from gatecrash.defences.adversarial import checked_threat, train_adversarially
 from gatecrash.defences.examples import labelled_examples
@@ -71,7 +72,7 @@ def train(
     training, validation = labelled_examples(graph, inductive)
     adversary = SparringPGD.on(training.graph) if adversarial and adversarial != "coverage" else None
     loop = kipf.fit_kipf if recipe == "kipf" else fit
-    with using_device(device):
+    with using_device(device), threads_for(graph):
         model = loop(architecture, training, validation, settings, rng, adversary)
     model.method = Method(recipe, adversary is not None, bool(inductive))
     if adversarial == "coverage":

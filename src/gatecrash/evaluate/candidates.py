@@ -14,6 +14,7 @@ from gatecrash.core.progress import announce
 from gatecrash.core.threat import Threat
 from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
+from gatecrash.evaluate.journal import graph_digest, model_digest, recalled, recalled_model
 from gatecrash.models.builtin import LAYERS
 from gatecrash.models.copies import frozen_copy
 from gatecrash.models.pruning import Pruned
@@ -74,27 +75,35 @@ class Trainer:
         if name not in self._done:
             start = BASELINE if name == DISTILLED else name.partition("+")[0]
             base = None if start == name else self(start)
-            started = time.perf_counter()
-            model = self._standard(name) if base is None else self._derived(name, base.model)
-            seconds = 0 if name in (OWN, OWN + PRUNED) else time.perf_counter() - started
+            model, seconds = self._made(name, None if base is None else base.model)
             self._done[name] = Trained(model, seconds + (0 if base is None else base.seconds))
         return self._done[name]
+
+    def _made(self, name: str, base: nn.Module | None) -> Trained:
+        if self.own is not None and name in (OWN, OWN + PRUNED):
+            return Trained(self.own if name == OWN else Pruned(frozen_copy(self.own)[0]), 0)
+
+        def key() -> tuple[object, ...]:
+            start = None if base is None else model_digest(base)
+            return graph_digest(self.graph), name, start, self.threat, self.threshold_of(name), self.seed, self.epochs
+
+        started = time.perf_counter()
+        model = recalled_model(key, lambda: self._train(name, base), like=base)
+        seconds = time.perf_counter() - started
+        kept = recalled(
+            lambda: (*key(), "seconds"), lambda: seconds, lambda s: str(s).encode(), lambda p: float(p.read_text())
+        )
+        return Trained(model, kept)
 
     def threshold_of(self, name: str) -> float | None:
         """A threshold is chosen for one model's probabilities, and means nothing for a built-in candidate's."""
         return self.threshold if name in OWN_CANDIDATES else None
 
-    def _standard(self, name: str) -> nn.Module:
-        if name == OWN and self.own is not None:
-            return self.own
+    def _train(self, name: str, base: nn.Module | None) -> nn.Module:
         announce(f"Training {name}")
-        inductive = self.graph.origin is not None and self.graph.origin.protocol is not None
-        return train(name, self.graph, self.seed, epochs=self.epochs, inductive=inductive, device=current_device())
-
-    def _derived(self, name: str, base: nn.Module) -> nn.Module:
-        if name.endswith(PRUNED):
-            return Pruned(frozen_copy(base)[0])
-        announce(f"Training {name}")
+        if base is None:
+            inductive = self.graph.origin is not None and self.graph.origin.protocol is not None
+            return train(name, self.graph, self.seed, epochs=self.epochs, inductive=inductive, device=current_device())
         return train_adversarially(
             base,
             self.graph,

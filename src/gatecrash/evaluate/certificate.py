@@ -83,6 +83,7 @@ class Certificate:
         mlp_accuracy: Of a built-in MLP, which ignores the graph. None if there are no labels to learn from.
         model: The model that votes, if it is built in or was trained here.
         weights: Those of a user's model that was trained here. A file holds these in place of the model.
+        doubts: Why the figures may mean nothing.
     """
 
     setting: Setting
@@ -95,6 +96,7 @@ class Certificate:
     notes: tuple[str, ...]
     model: nn.Module | None = None
     weights: dict[str, Tensor] | None = None
+    doubts: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return (
@@ -130,7 +132,7 @@ class Certificate:
 
     @property
     def passed(self) -> bool:
-        return self.min_accuracy is None or self.certified_accuracy >= self.min_accuracy
+        return not self.doubts and (self.min_accuracy is None or self.certified_accuracy >= self.min_accuracy)
 
     def certified_at(self, nodes: int, of_class: int | None = None) -> float:
         """A lower bound on the accuracy, or on one class's recall, under any injection of so many fake nodes."""
@@ -151,7 +153,7 @@ class Certificate:
         """What `certificate.json` holds."""
         from gatecrash.evaluate.certificate_files import describe
 
-        return describe(self)[0].model_dump(mode="json")
+        return describe(self, Path())[0].model_dump(mode="json")
 
     @cached_property
     def _truth(self) -> Ints:

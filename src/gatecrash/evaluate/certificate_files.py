@@ -1,6 +1,5 @@
 """A certificate's folder. As in a result's, `certificate.json` comes into place after the files that it names."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -9,23 +8,27 @@ from typing import Self
 from pydantic import model_validator
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.files import check_apart, check_writable, pack_tensors, read_tensors, write_together
+from gatecrash.core.files import (
+    check_apart,
+    check_writable,
+    pack_tensors,
+    read_tensors,
+    remove_outdated,
+    write_together,
+)
 from gatecrash.core.injection import Injection
 from gatecrash.evaluate.certificate import MOST_NODES, Attempt, Ballots, Certificate, FakeNodes, Share, Smoothing
 from gatecrash.evaluate.record import FileName, Record, Setting
-from gatecrash.evaluate.result_files import digest_name, read_record, with_short_lists
+from gatecrash.evaluate.result_files import digest_name, read_record, views_in, with_short_lists
 from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.storage import load_model, pack_model
 
 CERTIFICATE_FILE = "certificate.json"
 PREFIX = "certificate-"
-CERTIFICATE_FORMAT = 1
+CERTIFICATE_FORMAT = 2
 WEIGHTS_FORMAT = 1
-STORED = ("setting", "smoothing", "targets", "base_accuracy", "mlp_accuracy", "min_accuracy", "notes")
+STORED = ("smoothing", "targets", "base_accuracy", "mlp_accuracy", "min_accuracy", "doubts", "notes")
 DERIVED = ("nodes", "certified_accuracy", "attacked_accuracy", "smoothed_accuracy", "passed")
-
-VIEWS: dict[str, Callable[[Certificate], bytes]] = {}
-"""The files for people, by name. The package fills this in from `report`, which lies above this layer."""
 
 
 class AttemptRecord(Record):
@@ -49,6 +52,7 @@ class CertificateRecord(Record):
     mlp_accuracy: Share | None
     min_accuracy: Share | None
     passed: bool
+    doubts: tuple[str, ...] = ()
     notes: tuple[str, ...]
     smoothing: Smoothing
     setting: Setting
@@ -82,7 +86,7 @@ class CertificateRecord(Record):
         return {name for name in self.files - kept if name.startswith(PREFIX)}
 
 
-def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, bytes]]:
+def describe(certificate: Certificate, folder: Path) -> tuple[CertificateRecord, dict[str, bytes]]:
     """The record of a certificate, and the content of each file that the record names."""
     files: dict[str, bytes] = {}
 
@@ -93,6 +97,7 @@ def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, byt
     model, weights = certificate.model, certificate.weights
     record = CertificateRecord(
         **{key: getattr(certificate, key) for key in (*STORED, *DERIVED)},
+        setting=certificate.setting.written_in(folder),
         model_file=file_for("model", pack_model(model)) if type(model) is BuiltinModel else None,
         weights_file=file_for("weights", pack_tensors("weights", WEIGHTS_FORMAT, weights, {})) if weights else None,
         attempts=tuple(
@@ -104,22 +109,21 @@ def describe(certificate: Certificate) -> tuple[CertificateRecord, dict[str, byt
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    for name in (CERTIFICATE_FILE, *VIEWS):
+    for name in (CERTIFICATE_FILE, *views_in("certificate_views")):
         check_writable(folder / name, overwrite)
 
 
 def save(certificate: Certificate, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     check_apart(folder, certificate.setting.graph.source)
-    record, files = describe(certificate)
+    record, files = describe(certificate, folder)
     files[CERTIFICATE_FILE] = with_short_lists(record.model_dump_json(indent=1).encode())
-    files |= {name: view(certificate) for name, view in VIEWS.items()}
+    files |= {name: view(certificate) for name, view in views_in("certificate_views").items()}
     older: set[str] = set()
     with suppress(InputError):
         older = _read(folder).replaced_by(record)
     write_together({folder / name: content for name, content in files.items()})
-    for name in older:
-        (folder / name).unlink(missing_ok=True)
+    remove_outdated(folder / name for name in older)
 
 
 def load_certificate(folder: str | PathLike[str]) -> Certificate:
@@ -128,6 +132,7 @@ def load_certificate(folder: str | PathLike[str]) -> Certificate:
     record = _read(folder)
     return Certificate(
         **{key: getattr(record, key) for key in STORED},
+        setting=record.setting.read_from(folder),
         attempts=tuple(
             Attempt(**each.model_dump(exclude={"file"}), injection=Injection.load(folder / each.file))
             for each in record.attempts

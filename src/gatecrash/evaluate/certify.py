@@ -17,6 +17,7 @@ from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import announce
 from gatecrash.core.seeds import stream
 from gatecrash.core.selection import ids_of
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.defences.smoothing.bounds import certified_nodes, least_lead, least_leads, top_two
 from gatecrash.defences.smoothing.locality import require_local
@@ -163,6 +164,10 @@ class CertifyPlan:
         return cls(graph, threat, aim, noise, float(alpha), int(samples), recipe, named, seed, threshold, min_accuracy)
 
     def run(self, model: nn.Module | str, command: tuple[str, ...] | None = None) -> Certificate:
+        with threads_for(self.graph):
+            return self._run(model, command)
+
+    def _run(self, model: nn.Module | str, command: tuple[str, ...] | None) -> Certificate:
         noisy, targets = NoisyGraph(self.graph, self.noise), self.aim.targets
         budget = full_budget(self.threat, self.graph, targets)
         trained = None if self.recipe is None else self._trained(model, noisy, self.recipe)
@@ -201,6 +206,7 @@ class CertifyPlan:
             (*judge.model.notes, *notes),
             judge.model.builtin or trained,
             None if judge.model.builtin or trained is None else _weights(trained),
+            judge.doubts,
         )
 
     def _classifier(self, model: nn.Module | str) -> Classifier:

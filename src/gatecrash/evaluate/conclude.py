@@ -1,6 +1,7 @@
 """From judged runs to a result: the findings, their curves and details, and the gates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from gatecrash.core.arrays import Ints
@@ -64,15 +65,17 @@ def conclude(
         for (of_class, harm, _), curve in zip(subjects, curves, strict=True)
     )
     featured = [(curve[-1], wanted) for (_, _, wanted), curve in zip(subjects, curves, strict=True)]
+    outcomes = [gate.check(judged) for gate in gates]
     return Result(
         setting,
         judge.clean,
         tuple(runs),
         findings,
         Details.of(judge, featured),
-        tuple(gate.check(judged) for gate in gates),
+        tuple(replace(outcome, passed=False) if judge.doubts else outcome for outcome in outcomes),
         tuple(notes),
         judge.model.builtin,
+        doubts=judge.doubts,
     )
 
 

@@ -53,12 +53,20 @@ class Contest:
         return Split(targets=len(self._plan.aim.targets), threat=ThreatRecord(**vars(self.threat)))
 
     def clean(self, model: Classifier) -> float:
-        return self._accuracy(self._clean_verdict(model))
+        return self._accuracy(self._judge(model).clean)
+
+    def doubts(self, models: Mapping[str, Classifier]) -> tuple[str, ...]:
+        """Each once, after the names of the models that it is about."""
+        about: dict[str, list[str]] = {}
+        for name, model in models.items():
+            for doubt in self._judge(model).doubts:
+                about.setdefault(doubt, []).append(name)
+        return tuple(f"{', '.join(names)}: {doubt}" for doubt, names in about.items())
 
     def audit(self, name: str, model: Classifier) -> Figures:
         """By the default audit. A model that ignores the graph needs none."""
         if ignores_graph(model):
-            return self._figures(self._clean_verdict(model), {})
+            return self._figures(self._judge(model).clean, {})
         announce(f"Auditing {name} on the {self._split} nodes")
         return self._of(self._plan.run(model))
 
@@ -84,8 +92,8 @@ class Contest:
         return self._of(self._screening.run(model)).robust or 0
 
     @torch.no_grad()
-    def _clean_verdict(self, model: Classifier) -> Verdict:
-        return Judge(model, self._plan.graph, self._plan.budget, self._plan.aim).clean
+    def _judge(self, model: Classifier) -> Judge:
+        return Judge(model, self._plan.graph, self._plan.budget, self._plan.aim)
 
     def _of(self, result: Result) -> Figures:
         return self._figures(result.clean, {run.title: run.verdict for run in result.runs}, result.notes)

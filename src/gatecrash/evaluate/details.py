@@ -93,6 +93,21 @@ class Details(Record):
             fake_prefix=prefix,
         )
 
+    def without_ids(self) -> "Details":
+        """With made-up names, whose numbers say nothing about where a node stands in the user's files."""
+        names = [f"target-{number + 1}" for number in np.random.default_rng().permutation(len(self.ids))]
+
+        def renamed(around: Neighbourhood) -> Neighbourhood:
+            words = {"target": names[around.target], "real": ""}
+            nodes = tuple(node.model_copy(update={"id": words.get(node.kind, node.id)}) for node in around.nodes)
+            return around.model_copy(update={"nodes": nodes})
+
+        injections = tuple(
+            each.model_copy(update={"neighbourhood": each.neighbourhood and renamed(each.neighbourhood)})
+            for each in self.injections
+        )
+        return self.model_copy(update={"ids": tuple(names), "injections": injections, "partner_ids": {}})
+
 
 def _neighbourhood(graph: Graph, targets: Ints, run: Run, wanted: Ints, prefix: str) -> Neighbourhood | None:
     flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)

@@ -22,6 +22,7 @@ from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import announce, track
 from gatecrash.core.seeds import stream
 from gatecrash.core.selection import Selection, ids_of, node_numbers_of, select
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.whole import WholeGraphEngine
@@ -132,6 +133,10 @@ class FlipPlan:
         return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, threshold, seed)
 
     def run(self, model: Victim) -> Flips:
+        with threads_for(self.graph):
+            return self._run(model)
+
+    def _run(self, model: Victim) -> Flips:
         judge = self._judge(model)
         pairs = self._pairs(judge)
         problem = self._problem(judge, pairs)
@@ -152,9 +157,11 @@ class FlipPlan:
     def train_policy(self, model: Victim, spared: Ints | None) -> Policy:
         """On the plan's own pairs or, with `spared`, on nodes other than those."""
         assert isinstance(self.attack, GFaker)
-        judge, rng = self._judge(model), stream(self.seed, "policy")
-        problem = self._problem(judge, self._pairs(judge))
-        return self.attack.train(problem, problem.pairs if spared is None else other_pairs(problem, spared, rng), rng)
+        with threads_for(self.graph):
+            judge, rng = self._judge(model), stream(self.seed, "policy")
+            problem = self._problem(judge, self._pairs(judge))
+            pairs = problem.pairs if spared is None else other_pairs(problem, spared, rng)
+            return self.attack.train(problem, pairs, rng)
 
     def _judge(self, model: Victim) -> FlipJudge:
         model = as_module(model, self.graph.num_classes)

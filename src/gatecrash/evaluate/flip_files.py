@@ -15,7 +15,7 @@ from gatecrash.evaluate.flip_result import FlipRun, Flips, FlipSetting
 from gatecrash.evaluate.record import Record
 from gatecrash.models.storage import load_model, pack_model
 
-FLIPS_FORMAT = 1
+FLIPS_FORMAT = 2
 FLIPS_FILE, MODEL_FILE, JSON_FILE, CSV_FILE = "flips.safetensors", "flips-model.safetensors", "flips.json", "flips.csv"
 
 
@@ -35,6 +35,7 @@ class FlipRecord(Record):
 
 class FlipsRecord(Record):
     success_rate: float
+    doubts: tuple[str, ...] = ()
     notes: tuple[str, ...]
     run: FlipRun
     setting: FlipSetting
@@ -44,7 +45,7 @@ class FlipsRecord(Record):
     flips: tuple[FlipRecord, ...]
 
 
-def describe(flips: Flips) -> FlipsRecord:
+def describe(flips: Flips, folder: Path) -> FlipsRecord:
     records = tuple(
         FlipRecord(
             **{key: value for key, value in vars(flip).items() if key != "injection"},
@@ -54,8 +55,11 @@ def describe(flips: Flips) -> FlipsRecord:
         )
         for flip in flips
     )
-    shared = {name: getattr(flips, name) for name in ("success_rate", "notes", "run", "setting", "history", "ids")}
-    return FlipsRecord(**shared, has_model=flips.victim is not None, flips=records)
+    names = "success_rate", "doubts", "notes", "run", "history", "ids"
+    shared = {name: getattr(flips, name) for name in names}
+    return FlipsRecord(
+        **shared, setting=flips.setting.written_in(folder), has_model=flips.victim is not None, flips=records
+    )
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -66,7 +70,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 def save(flips: Flips, folder: Path, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     check_apart(folder, flips.setting.graph.source)
-    record = flips.to_dict()
+    record = describe(flips, folder).model_dump(mode="json")
     features = torch.cat([flip.injection.features for flip in flips])
     files = {
         FLIPS_FILE: pack_tensors("flips", FLIPS_FORMAT, {"features": features}, record),
@@ -97,7 +101,16 @@ def load_flips(folder: str | PathLike[str]) -> Flips:
         for flip, features in zip(record.flips, rows, strict=True)
     )
     victim = load_model(path.with_name(MODEL_FILE)) if record.has_model else None
-    return Flips(flips, record.run, record.setting, record.ids, record.history, record.notes, victim)
+    return Flips(
+        flips,
+        record.run,
+        record.setting.read_from(path.parent),
+        record.ids,
+        record.history,
+        record.notes,
+        victim,
+        record.doubts,
+    )
 
 
 def _table(flips: Flips) -> bytes:

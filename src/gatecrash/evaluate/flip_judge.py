@@ -1,6 +1,7 @@
 """The judge for single-node attacks."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from gatecrash.core.graph import Graph
 from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
-from gatecrash.engine.choice import subgraph_engine
+from gatecrash.engine.choice import TOLERANCE, subgraph_engine
+from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.evaluate.judge import judged_scores, without_nan
 from gatecrash.metrics.degree_test import DegreeTest
 from gatecrash.models.classifier import Classifier
@@ -75,7 +77,8 @@ class Flip:
 class FlipJudge:
     """Checks each injection against the threat, then runs the model's own forward pass.
 
-    That covers the whole graph or, on a large graph and for a model that is local, the node's receptive field.
+    That covers the whole graph or, on a large graph and for a model that is local, the node's receptive field,
+    provided that this gives the node its clean scores.
     """
 
     def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
@@ -85,6 +88,7 @@ class FlipJudge:
         self.clean = judged_scores(model, graph, Injection.empty(graph), np.arange(graph.num_nodes))
         self.graph = graph.with_classes(self.clean.shape[1])
         self._degree_test = DegreeTest(graph)
+        self._is_exact_at = cache(self._field_gives_clean)
         sample = np.arange(0, graph.num_nodes, max(graph.num_nodes // NODES_PROBED, 1))
         self._local = subgraph_engine(model, graph, sample, self.clean[sample]) if is_large(graph.edge_index) else None
 
@@ -95,16 +99,27 @@ class FlipJudge:
         after, degree_test = int(scores.argmax()), self._degree_test(injection)
         return Flip(node, before, to, clean, attacked, after, degree_test, injection, self.model.threshold)
 
+    def doubts(self) -> tuple[str, ...]:
+        return doubts_about(self.model, self.graph, self.budget.threat, np.arange(self.graph.num_nodes), self.clean)
+
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""
         injections = (replace(flip.injection, edges=flip.injection.edges[:, : n + 1]) for n in range(flip.edges))
         return [probabilities(self._scores(injection, flip.node), self.model.threshold) for injection in injections]
 
     def _scores(self, injection: Injection, node: int) -> Tensor:
-        if self._local is None:
-            return judged_scores(self.model, self.graph, injection, np.array([node]))[0]
-        with torch.no_grad():
-            return without_nan(self._local.on_field(injection, np.array([node]))(injection.features))[0]
+        if self._local is not None and self._is_exact_at(node):
+            return without_nan(self._on_field(injection, node))
+        return judged_scores(self.model, self.graph, injection, np.array([node]))[0]
+
+    def _field_gives_clean(self, node: int) -> bool:
+        scores, clean = self._on_field(Injection.empty(self.graph), node), self.clean[node]
+        return bool((scores - clean).abs().max() <= TOLERANCE * clean.abs().max())
+
+    @torch.no_grad()
+    def _on_field(self, injection: Injection, node: int) -> Tensor:
+        assert self._local is not None
+        return self._local.on_field(injection, np.array([node]))(injection.features)[0]
 
 
 def probabilities(scores: Tensor, threshold: float | None) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ from torch import nn
 
 from gatecrash.core.selection import ids_of
 from gatecrash.evaluate.flip_judge import Flip, FlipJudge
-from gatecrash.evaluate.record import GraphRecord, ModelRecord, Record, ThreatRecord, package_versions
+from gatecrash.evaluate.record import AboutGraph, GraphRecord, ModelRecord, ThreatRecord, package_versions
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,7 @@ class FlipRun:
     queries: int | None
 
 
-class FlipSetting(Record):
-    graph: GraphRecord
+class FlipSetting(AboutGraph):
     model: ModelRecord
     threat: ThreatRecord
     seed: int
@@ -42,6 +41,7 @@ class Flips(Sequence[Flip]):
         ids: The user's id of every node that was attacked or linked.
         history: If there is just one node, its probabilities after each edge.
         victim: A copy of the model, if it is a built-in one.
+        doubts: Why the figures may mean nothing.
     """
 
     flips: tuple[Flip, ...]
@@ -51,6 +51,7 @@ class Flips(Sequence[Flip]):
     history: tuple[tuple[float, ...], ...] = ()
     notes: tuple[str, ...] = ()
     victim: nn.Module | None = None
+    doubts: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, judge: FlipJudge, flips: list[Flip], run: FlipRun, seed: int, notes: Sequence[str] = ()) -> "Flips":
@@ -65,7 +66,7 @@ class Flips(Sequence[Flip]):
         nodes = np.unique([node for flip in flips for node in (flip.node, *flip.partners) if node < graph.num_nodes])
         ids = dict(zip(nodes.tolist(), ids_of(graph, nodes), strict=True))
         history = tuple(judge.edge_by_edge(flips[0])) if len(flips) == 1 else ()
-        return cls(tuple(flips), run, setting, ids, history, (*notes, *model.notes), model.builtin)
+        return cls(tuple(flips), run, setting, ids, history, (*notes, *model.notes), model.builtin, judge.doubts())
 
     def __repr__(self) -> str:
         return f"Flips({sum(flip.flipped for flip in self)} of {len(self)} flipped by {self.run.attack})"
@@ -97,7 +98,7 @@ class Flips(Sequence[Flip]):
         """The content of `flips.json`."""
         from gatecrash.evaluate import flip_files
 
-        return flip_files.describe(self).model_dump(mode="json")
+        return flip_files.describe(self, Path()).model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the injections, `flips.json`, `flips.csv` and a built-in model."""

@@ -13,7 +13,9 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_count
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.injection import Injection
+from gatecrash.core.interruption import Partial, keeping_figures
 from gatecrash.core.progress import track
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Threat
 from gatecrash.defences.adversarial import checked_threat
 from gatecrash.engine.base import real_scores
@@ -63,13 +65,19 @@ def harden(
     validation = Contest(graph, fair, val_nodes, seed, "validation")
     trainer = Trainer(graph, test.threat, model, threshold, seed, epochs)
 
-    with using_device(device):
+    with using_device(device), threads_for(graph):
         models, notes = _classifiers(trainer, names, are_required=candidates is not None)
         clean = {name: validation.clean(classifier) for name, classifier in models.items()}
         reference = max((name for name in (REFERENCE, OWN) if name in models), key=clean.__getitem__)
         least = clean[reference] - max_clean_drop - ROUNDING
         eligible = {name: classifier for name, classifier in models.items() if clean[name] >= least}
-        chosen, audited = validation.choose(eligible)
+        tested: dict[str, Figures] = {}
+        main = {name: models[name] for name in (OWN, reference) if name in models}
+        with keeping_figures(test.doubts(main), lambda: _so_far(clean, tested)):
+            chosen, audited = validation.choose(eligible)
+            for name in track(list(models), "Auditing candidates"):
+                tested[name] = test.audit(name, models[name])
+        doubts = test.doubts(main | {chosen: models[chosen]})
         rows = tuple(
             Candidate(
                 name=name,
@@ -81,9 +89,9 @@ def harden(
                 inference_seconds=_inference_seconds(classifier, graph),
                 validation=audited.get(name)
                 or Figures(clean=clean[name], robust=clean[name] if ignores_graph(classifier) else None),
-                test=test.audit(name, classifier),
+                test=tested[name],
             )
-            for name, classifier in track(list(models.items()), "Auditing candidates")
+            for name, classifier in models.items()
         )
     comparison = Comparison(
         chosen=chosen,
@@ -99,6 +107,7 @@ def harden(
         epochs=epochs,
         versions=package_versions(),
         notes=(*notes, *_rare_class_notes(graph, test.rare_class)),
+        doubts=doubts,
     )
     return Hardening(comparison, trainer(chosen).model)
 
@@ -133,6 +142,13 @@ def _classifiers(trainer: Trainer, names: Sequence[str], are_required: bool) -> 
                 raise
             notes.append(f"{name} was left out. {error}")
     return models, notes
+
+
+def _so_far(clean: dict[str, float], tested: dict[str, Figures]) -> Partial:
+    rows: Partial = {name: {"Validation, clean": accuracy} for name, accuracy in clean.items()}
+    for name, figures in tested.items():
+        rows[name] |= {"Test, clean": figures.clean, "Test, attacked": figures.robust}
+    return rows
 
 
 def _rare_class_notes(graph: Graph, rare: int | None) -> list[str]:

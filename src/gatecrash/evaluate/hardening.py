@@ -1,6 +1,5 @@
 """What `harden` found, and its folder: `hardening.json`, the chosen model, and a page."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,8 +10,8 @@ from torch import nn
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.files import check_apart, check_writable, write_together
-from gatecrash.evaluate.record import GraphRecord, Record, ThreatRecord
-from gatecrash.evaluate.result_files import read_record
+from gatecrash.evaluate.record import AboutGraph, Record, ThreatRecord
+from gatecrash.evaluate.result_files import read_record, views_in
 from gatecrash.models.storage import load_model, pack_weights
 
 HARDENING_FORMAT = 2
@@ -53,7 +52,7 @@ class Split(Record):
     threat: ThreatRecord
 
 
-class Comparison(Record):
+class Comparison(AboutGraph):
     """The content of `hardening.json`. `reference` names the candidate that `max_clean_drop` is counted from."""
 
     format: str = "gatecrash-hardening"
@@ -64,13 +63,13 @@ class Comparison(Record):
     rare_class: int | None
     threshold: float | None
     candidates: tuple[Candidate, ...]
-    graph: GraphRecord
     validation: Split
     test: Split
     seed: int
     epochs: int | None
     versions: dict[str, str]
     notes: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _names_are_candidates(self) -> Self:
@@ -92,10 +91,6 @@ class Comparison(Record):
         return max(blind, key=lambda candidate: candidate.validation.clean, default=None)
 
 
-VIEWS: dict[str, Callable[[Comparison], bytes]] = {}
-"""The files for people, by name. The package fills this in from `report`, which lies above this layer."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Hardening:
     """`model` is the chosen candidate. It is None only if this was read from a folder and the model is a user's."""
@@ -112,6 +107,11 @@ class Hardening:
     @property
     def chosen(self) -> Candidate:
         return self.comparison[self.comparison.chosen]
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why the figures of the choice, the reference or your own model may mean nothing."""
+        return self.comparison.doubts
 
     @property
     def clean_accuracy(self) -> float:
@@ -131,14 +131,14 @@ class Hardening:
         check_apart(folder, self.comparison.graph.source)
         files = {
             MODEL_FILE: pack_weights(self.model),
-            HARDENING_FILE: self.comparison.model_dump_json(indent=1).encode(),
+            HARDENING_FILE: self.comparison.written_in(folder).model_dump_json(indent=1).encode(),
         }
-        files |= {name: view(self.comparison) for name, view in VIEWS.items()}
+        files |= {name: view(self.comparison) for name, view in views_in("hardening_views").items()}
         write_together({folder / name: content for name, content in files.items()})
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    for name in (MODEL_FILE, HARDENING_FILE, *VIEWS):
+    for name in (MODEL_FILE, HARDENING_FILE, *views_in("hardening_views")):
         check_writable(folder / name, overwrite)
 
 
@@ -146,4 +146,4 @@ def load_hardening(folder: str | PathLike[str]) -> Hardening:
     """Read a folder that `Hardening.save` or `gatecrash harden` wrote."""
     comparison = read_record(Path(folder, HARDENING_FILE), Comparison, "hardening", HARDENING_FORMAT)
     is_builtin = comparison[comparison.chosen].is_builtin
-    return Hardening(comparison, load_model(Path(folder, MODEL_FILE)) if is_builtin else None)
+    return Hardening(comparison.read_from(Path(folder)), load_model(Path(folder, MODEL_FILE)) if is_builtin else None)

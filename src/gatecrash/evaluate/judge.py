@@ -16,6 +16,7 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.threat import Budget
 from gatecrash.core.validation import validate
 from gatecrash.engine.base import real_scores
+from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import margins, share
 from gatecrash.models.classifier import Classifier, as_classifier
@@ -85,6 +86,10 @@ class Judge:
     def outcome(self, injection: Injection) -> Outcome:
         """From the injection's last judging, if it has had one."""
         return self._outcomes.get(injection) or self._outcome(self.scores(injection))
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        return doubts_about(self.model, self.graph, self.budget.threat, self.aim.targets, self.clean_scores)
 
     @cached_property
     def white_box_graph(self) -> Graph:

@@ -1,12 +1,16 @@
 """The layout of `result.json`."""
 
 import platform
+from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from gatecrash.core.domains.limits import Bounded, Fixed
+from gatecrash.core.domains.limits import Bounded, ColumnName, Fixed
+from gatecrash.core.files import anchored, relative
 from gatecrash.core.goal import Goal
 from gatecrash.core.graph import Column, Graph, Origin
 from gatecrash.core.threat import Threat
@@ -46,6 +50,10 @@ class GraphRecord(Record):
     def source(self) -> str | None:
         return None if self.origin is None else self.origin.source
 
+    def with_source(self, change: Callable[[str, Path], str], folder: Path) -> Self:
+        origin = self.origin and replace(self.origin, source=change(self.origin.source, folder))
+        return self.model_copy(update={"origin": origin})
+
     @classmethod
     def of(cls, graph: Graph) -> "GraphRecord":
         return cls(
@@ -56,6 +64,18 @@ class GraphRecord(Record):
                 key: getattr(graph, key) for key in ("name", "class_names", "fingerprint", "columns", "origin", "notes")
             },
         )
+
+
+class AboutGraph(Record):
+    """In memory the graph's source is an absolute path. In a file it starts from that file's folder."""
+
+    graph: GraphRecord
+
+    def written_in(self, folder: Path) -> Self:
+        return self.model_copy(update={"graph": self.graph.with_source(relative, folder)})
+
+    def read_from(self, folder: Path) -> Self:
+        return self.model_copy(update={"graph": self.graph.with_source(anchored, folder)})
 
 
 class ModelRecord(Record):
@@ -81,6 +101,7 @@ class ThreatRecord(Record):
     bounds: tuple[Bounded, ...] = ()
     fake_edge: float | tuple[float, ...] | None = None
     stealth: bool = False
+    static: tuple[ColumnName, ...] = ()
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())
@@ -94,14 +115,13 @@ class GoalRecord(Record):
         return Goal(self.targets, self.to)
 
 
-class Setting(Record):
+class Setting(AboutGraph):
     """The whole protocol of an audit, with every default filled in.
 
     `positive_class` is the one that ROC-AUC and PR-AUC are about. `command` is the command line, if there was one.
     `adaptive` says that the audit chose its attacks itself, by that version of the `suite` and with that `effort`.
     """
 
-    graph: GraphRecord
     model: ModelRecord
     threat: ThreatRecord
     goal: GoalRecord
@@ -186,6 +206,7 @@ class ResultRecord(Record):
     clean_accuracy: float | None
     robust_accuracy: float | None
     passed: bool
+    doubts: tuple[str, ...] = ()
     gates: tuple[GateOutcome, ...]
     strongest: int
     notes: tuple[str, ...]

@@ -19,7 +19,7 @@ from gatecrash.evaluate.flip_judge import FlipJudge
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.gates import MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge
-from gatecrash.evaluate.record import Setting
+from gatecrash.evaluate.record import GraphRecord, Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.evaluate.result_files import RESULT_FILE, load_result
 from gatecrash.models.classifier import Classifier, as_classifier
@@ -71,11 +71,18 @@ def graph_of(found: Result | Flips, given: Graph | Data | None) -> Graph:
     record = found.setting.graph
     if given is None and record.origin is None:
         raise InputError("This ran on a graph of your own. Pass it in as graph=..., or name its files with --graph.")
-    graph = load(**asdict(record.origin)) if given is None and record.origin else as_graph(given)
+    graph = load(**load_arguments(record)) if given is None else as_graph(given)
     if graph.fingerprint != record.fingerprint:
         raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
     # A Data has none of the names that the threat's limits may use.
     return replace(graph, columns=record.columns, class_names=record.class_names)
+
+
+def load_arguments(record: GraphRecord) -> dict[str, Any]:
+    """Those that read the graph as it was read then. Ordered columns come with the categories that they had."""
+    if record.origin is None:
+        return {}
+    return asdict(record.origin) | {"columns": record.columns if record.origin.columns else None}
 
 
 def _replay_audit(

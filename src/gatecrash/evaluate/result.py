@@ -34,9 +34,12 @@ class Result:
     """A copy of the model, if it is a built-in one. It is saved with the result."""
     convergence: tuple[Convergence, ...] = ()
     """One for each figure that the suite attacked, the goal's first. Empty if the attacks were named."""
+    doubts: tuple[str, ...] = ()
+    """Why the figures may mean nothing."""
 
     def __repr__(self) -> str:
-        return f"Result(clean_accuracy={self.clean_accuracy:.4f}, robust_accuracy={self.robust_accuracy:.4f})"
+        figures = f"clean_accuracy={self.clean_accuracy:.4f}, robust_accuracy={self.robust_accuracy:.4f}"
+        return f"Result({f'doubts={self.doubts!r}, ' if self.doubts else ''}{figures})"
 
     @property
     def strongest(self) -> Run:
@@ -77,8 +80,8 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        """Whether `min_accuracy` and `min_recall` held under every injection. True if neither was set."""
-        return all(gate.passed for gate in self.gates)
+        """Whether there is no doubt, and any `min_accuracy` and `min_recall` held under every injection."""
+        return not self.doubts and all(gate.passed for gate in self.gates)
 
     @property
     def injection(self) -> Injection:
@@ -107,10 +110,13 @@ class Result:
         """The content of `result.json`."""
         from gatecrash.evaluate import result_files
 
-        return result_files.describe(self)[0].model_dump(mode="json")
+        return result_files.describe(self, Path())[0].model_dump(mode="json")
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write `result.json`, `report.html`, the CSV exports, every injection and a built-in model."""
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, hide_ids: bool = False) -> None:
+        """Write `result.json`, `report.html`, the CSV exports, every injection and a built-in model.
+
+        With `hide_ids` the page names no node and no file of yours. The other files still do.
+        """
         from gatecrash.evaluate import result_files
 
-        result_files.save(self, Path(folder), overwrite)
+        result_files.save(self, Path(folder), overwrite, hide_ids)

@@ -6,17 +6,19 @@ is cut short, even over an older result, leaves the folder with one whole result
 
 import hashlib
 import json
+import pkgutil
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_apart, check_format, check_writable, write_together
+from gatecrash.core.files import check_apart, check_format, check_writable, remove_outdated, write_together
 from gatecrash.core.injection import Injection
 from gatecrash.evaluate.details import Details
 from gatecrash.evaluate.record import RESULT_FORMAT, ResultRecord, RunRecord
@@ -28,12 +30,13 @@ RESULT_FILE = "result.json"
 
 Layout = TypeVar("Layout", bound=BaseModel)
 
-VIEWS: dict[str, Callable[[Result], bytes | None]] = {}
-"""The files for people, by name; None means that a result has no such file. The package fills this in from
-`report`, which lies above this layer."""
+
+def views_in(module: str) -> dict[str, Callable[..., Any]]:
+    """The files for people, by name. They are drawn in `report`, which lies above this layer."""
+    return pkgutil.resolve_name(f"gatecrash.report.{module}:VIEWS")
 
 
-def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
+def describe(result: Result, folder: Path) -> tuple[ResultRecord, dict[str, bytes]]:
     """The record of a result, and the content of each file that the record names."""
     files: dict[str, bytes] = {}
 
@@ -52,11 +55,12 @@ def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
         clean_accuracy=result.clean.accuracy,
         robust_accuracy=result.strongest.verdict.accuracy,
         passed=result.passed,
+        doubts=result.doubts,
         gates=result.gates,
         strongest=result.runs.index(result.strongest),
         notes=result.notes,
         convergence=result.convergence,
-        setting=result.setting,
+        setting=result.setting.written_in(folder),
         model_file=None if result.victim is None else file_for("model", pack_model(result.victim)),
         details_file=file_for("details", result.details.model_dump_json().encode(), "json"),
         clean=result.clean,
@@ -67,22 +71,22 @@ def describe(result: Result) -> tuple[ResultRecord, dict[str, bytes]]:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    for name in (RESULT_FILE, *VIEWS):
+    for name in (RESULT_FILE, *views_in("views")):
         check_writable(folder / name, overwrite)
 
 
-def save(result: Result, folder: Path, overwrite: bool) -> None:
+def save(result: Result, folder: Path, overwrite: bool, hide_ids: bool) -> None:
     check_destination(folder, overwrite)
     check_apart(folder, result.setting.graph.source)
-    record, files = describe(result)
+    record, files = describe(result, folder)
     files[RESULT_FILE] = with_short_lists(record.model_dump_json(indent=1).encode())
-    files |= {name: content for name, view in VIEWS.items() if (content := view(result)) is not None}
+    shown, views = replace(result, setting=record.setting), views_in("views")
+    files |= {name: content for name, view in views.items() if (content := view(shown, hide_ids)) is not None}
     older: set[str] = set()
     with suppress(InputError):
-        older = _read_record(folder).files | set(VIEWS)
+        older = _read_record(folder).files | set(views)
     write_together({folder / name: content for name, content in files.items()})
-    for name in older - set(files):
-        (folder / name).unlink(missing_ok=True)
+    remove_outdated(folder / name for name in older - set(files))
 
 
 def load_result(folder: str | PathLike[str]) -> Result:
@@ -98,7 +102,9 @@ def load_result(folder: str | PathLike[str]) -> Result:
     victim = load_model(folder / record.model_file) if record.model_file else None
     details = _read_details(folder / record.details_file)
     found = record.findings, details, record.gates, record.notes
-    return Result(record.setting, record.clean, runs, *found, victim, record.convergence)
+    return Result(
+        record.setting.read_from(folder), record.clean, runs, *found, victim, record.convergence, record.doubts
+    )
 
 
 def with_short_lists(indented: bytes) -> bytes:

@@ -16,6 +16,7 @@ from gatecrash.core.scratch import joined
 from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.calling import possible_calls
 from gatecrash.models.copies import frozen_copy, private_copy
+from gatecrash.models.hooks import has_hooks
 from gatecrash.models.probe import Findings, check_width, probe
 from gatecrash.models.pruning import Pruned, unwrapped
 from gatecrash.models.runner import Runner
@@ -42,6 +43,7 @@ class Classifier(nn.Module):
         super().__init__()
         self._used, self._unused = graph.used_classes, graph.unused_classes
         self.model = model
+        self._is_builtin = _is_builtin(model)
         self.runner, self.readout = findings.runner, findings.readout
         self.has_gradient = findings.has_gradient
         self.notes = notes
@@ -87,7 +89,7 @@ class Classifier(nn.Module):
 
     @property
     def builtin(self) -> BuiltinModel | None:
-        return self.model if type(self.model) is BuiltinModel else None
+        return self.model if self._is_builtin and isinstance(self.model, BuiltinModel) else None
 
     @property
     def is_plain_chain(self) -> bool:
@@ -134,7 +136,7 @@ def as_classifier(
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
         _check_fits(inner, graph)
-    if type(model) is BuiltinModel:
+    if _is_builtin(model):
         call = possible_calls(model, graph, fake_edge)[0]
         findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:
@@ -159,6 +161,11 @@ def check_threshold(threshold: float | None, graph: Graph) -> None:
         raise InputError(f"threshold must be a probability above 0 and under 1, not {threshold!r}.")
     if len(graph.used_classes) > 2:
         raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")
+
+
+def _is_builtin(model: nn.Module) -> bool:
+    """With a hook it may compute anything, and so counts as a user's."""
+    return type(model) is BuiltinModel and not has_hooks(model)
 
 
 def _check_fits(model: BuiltinModel, graph: Graph) -> None:

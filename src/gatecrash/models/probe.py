@@ -12,6 +12,7 @@ from gatecrash.core.injection import FakeEdge, Injection
 from gatecrash.core.memory import is_out_of_memory, tolerating
 from gatecrash.core.scratch import joined
 from gatecrash.core.seeds import stream
+from gatecrash.models import adapters
 from gatecrash.models.calling import possible_calls
 from gatecrash.models.inference import is_large
 from gatecrash.models.interception import Interception, globally_seeded
@@ -74,13 +75,34 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            errors.append(error)
+            errors.append((call, error))
         else:
             _check_output(output, graph)
+            _check_reads_nothing_else(model, graph, runner)
             return runner, output
+    call, failure = errors[0]
+    for name in graph.other_inputs if call.takes == "data" else ():
+        if repr(name) in str(failure):
+            raise adapters.for_input(name, is_held=True, takes_data=True) from failure
+    given = "".join(f", when given `{name}`" for name in call.edge_values)
     raise InputError(
-        f"The model failed on this graph, whose nodes have {graph.num_features:,} features: {first_line(errors[0])}."
-    ) from errors[0]
+        f"The model failed on this graph, whose nodes have {graph.num_features:,} features{given}: "
+        f"{first_line(failure)}."
+    ) from failure
+
+
+def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) -> None:
+    """A model that takes a `Data` may look for a field, and carry on differently without it."""
+
+    def reads(*names: str) -> bool:
+        with tolerating(Exception):
+            _run(model, graph, replace(runner, call=replace(runner.call, decoys=names)))
+            return False
+        return True
+
+    if runner.call.takes == "data" and graph.other_inputs and reads(*graph.other_inputs):
+        for name in filter(reads, graph.other_inputs):
+            raise adapters.for_input(name, is_held=True, takes_data=True)
 
 
 def _check_output(output: object, graph: Graph) -> None:

@@ -44,6 +44,7 @@ def summary(certificate: Certificate) -> Group:
         (gate, "green" if certificate.passed else "bold red"),
     ]
     return Group(
+        terminal.warnings(certificate.doubts),
         terminal.facts(wording.facts(certificate)),
         terminal.table(sheet.headers, sheet.rows, sheet.left, sheet.bold),
         terminal.paragraphs(sentences),

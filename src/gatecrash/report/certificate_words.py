@@ -8,7 +8,7 @@ from gatecrash.defences.smoothing.voting import SharedPasses
 from gatecrash.evaluate.certificate import Certificate
 from gatecrash.report import words
 from gatecrash.report.tables import Sheet
-from gatecrash.report.words import count, percent
+from gatecrash.report.words import IN_DOUBT, count, percent
 
 MOST_CLASSES_LISTED = 12
 
@@ -100,6 +100,8 @@ def gate(certificate: Certificate) -> str | None:
     least, certified = certificate.min_accuracy, certificate.certified_accuracy
     if least is None:
         return None
+    if certificate.doubts and certified >= least:
+        return f"Gate failed: certified accuracy must be at least {least:.1%}, and {IN_DOUBT}."
     digits = 1 if certificate.passed or percent(certified) != percent(least) else 4
     return (
         f"Gate {'passed' if certificate.passed else 'failed'}: certified accuracy against "

@@ -7,12 +7,13 @@ from itertools import accumulate
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from gatecrash.core.text import printable
 from gatecrash.evaluate.flip_judge import Flip
 from gatecrash.evaluate.flip_result import Flips
 from gatecrash.evaluate.poison import Poisoning
 from gatecrash.metrics.degree_test import PASSES_BELOW
-from gatecrash.report.terminal import facts, table
-from gatecrash.report.words import count, graph_in_words, model_in_words, printable, threat_in_words
+from gatecrash.report.terminal import facts, table, warnings
+from gatecrash.report.words import count, graph_in_words, model_in_words, threat_in_words
 
 NODES_LISTED = 15
 PARTNERS_LISTED = 4
@@ -29,7 +30,7 @@ def flip_summary(flips: Flips) -> Group:
         "Attack": f"{run.attack} ({run.access}{queries}, {run.engine} engine, {run.seconds:.1f} s)",
     }
     body = _one_node(flips) if len(flips) == 1 else _ranking(flips)
-    return Group(facts(heading), *body, *(Text(printable(note)) for note in flips.notes))
+    return Group(warnings(flips.doubts), facts(heading), *body, *(Text(printable(note)) for note in flips.notes))
 
 
 def poisoning_summary(poisoning: Poisoning) -> Group:

@@ -4,12 +4,13 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from gatecrash.core.text import printable
 from gatecrash.evaluate.candidates import OWN, OWN_CANDIDATES, PRUNED
 from gatecrash.evaluate.hardening import MODEL_FILE, Candidate, Comparison
 from gatecrash.report import frontier, words
 from gatecrash.report.page import Tile, rendered
 from gatecrash.report.tables import Sheet
-from gatecrash.report.terminal import facts, table
+from gatecrash.report.terminal import facts, table, warnings
 from gatecrash.report.words import count, percent
 
 PAGE_FILE = "hardening.html"
@@ -111,6 +112,7 @@ def summary(found: Comparison) -> Group:
     inaccurate = [candidate.name for candidate in found.candidates if not candidate.eligible]
     remarks = [rule(found), *[f"Too inaccurate there: {', '.join(inaccurate)}."] * bool(inaccurate), *notes(found)]
     return Group(
+        warnings(found.doubts),
         facts(
             {
                 "Graph": words.graph_in_words(found.graph),
@@ -120,8 +122,8 @@ def summary(found: Comparison) -> Group:
         ),
         table(sheet.headers, sheet.rows, sheet.left, sheet.bold),
         bars,
-        *(Text(words.printable(sentence), "bold") for sentence in findings(found)),
-        *(Text(words.printable(remark)) for remark in remarks),
+        *(Text(printable(sentence), "bold") for sentence in findings(found)),
+        *(Text(printable(remark)) for remark in remarks),
     )
 
 

@@ -1,7 +1,8 @@
 """`report.html`: one file with no script, which asks for nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gatecrash.core.text import printable
 from gatecrash.evaluate.result import Result
 from gatecrash.report import charts, repeat, tables, words
 
@@ -16,8 +17,9 @@ class Tile:
     is_damage: bool = False
 
 
-def page(result: Result) -> str:
-    return rendered("report.html.jinja", result=result, setting=result.setting, tiles=_tiles(result))
+def page(result: Result, hide_ids: bool = False) -> str:
+    result = replace(result, details=result.details.without_ids()) if hide_ids else result
+    return rendered("report.html.jinja", result=result, setting=result.setting, tiles=_tiles(result), hide_ids=hide_ids)
 
 
 def rendered(template: str, **values: object) -> str:
@@ -31,7 +33,7 @@ def rendered(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     html = templates.get_template(template).render(**values, charts=charts, repeat=repeat, tables=tables, words=words)
-    return words.printable(html)
+    return printable(html)
 
 
 def _tiles(result: Result) -> list[Tile]:

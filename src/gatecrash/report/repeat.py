@@ -73,5 +73,8 @@ def _replay(result: Result) -> str:
 
 def _load(origin: Origin) -> str:
     given = [field.name for field in fields(origin)[1:] if getattr(origin, field.name) != field.default]
-    arguments = [repr(origin.source), *(f"{name}={getattr(origin, name)!r}" for name in given)]
+    values = {
+        name: "saved.setting.graph.columns" if name == "columns" else repr(getattr(origin, name)) for name in given
+    }
+    arguments = [repr(origin.source), *(f"{name}={value}" for name, value in values.items())]
     return f"gatecrash.load({', '.join(arguments)})"

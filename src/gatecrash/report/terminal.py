@@ -7,6 +7,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from gatecrash.core.interruption import Interrupted
+from gatecrash.core.text import printable
 from gatecrash.evaluate.result import Result
 from gatecrash.report import tables, words
 
@@ -35,12 +37,18 @@ def paragraphs(styled: Iterable[tuple[str | None, str]]) -> Group:
     return Group(*(_text(sentence, style) for sentence, style in styled if sentence))
 
 
+def warnings(doubts: Sequence[str]) -> Group:
+    """They stand before any figure."""
+    return paragraphs([(words.DOUBTS, "bold red"), *((f"{doubt}\n", "red") for doubt in doubts)] if doubts else [])
+
+
 def audit_summary(result: Result) -> Group:
     setting = result.setting
     sheets = [tables.runs(result, brief=True)]
     if setting.positive_class is not None and result.clean.accuracy is not None:
         sheets.append(tables.before_and_after(result))
     return Group(
+        warnings(result.doubts),
         facts(
             {
                 "Graph": words.graph_in_words(setting.graph),
@@ -57,5 +65,12 @@ def audit_summary(result: Result) -> Group:
     )
 
 
+def incomplete_summary(found: Interrupted) -> Group:
+    columns = list(dict.fromkeys(column for row in found.figures.values() for column in row))
+    rows = [[name, *(words.percent(row.get(column)) for column in columns)] for name, row in found.figures.items()]
+    sentence = "Incomplete: the run was interrupted, and the attacks that it lacks may do more harm. No gate passes."
+    return Group(warnings(found.doubts), _text(sentence, "bold red"), table(["", *columns], rows))
+
+
 def _text(text: str, style: str = "") -> Text:
-    return Text(words.printable(text), style)
+    return Text(printable(text), style)

@@ -1,7 +1,5 @@
 """An audit in sentences."""
 
-import re
-
 from gatecrash.core.graph import UNLABELLED
 from gatecrash.evaluate.flip_result import FlipSetting
 from gatecrash.evaluate.gates import GateOutcome
@@ -10,7 +8,8 @@ from gatecrash.evaluate.result import Result
 from gatecrash.metrics.outliers import FALSE_ALARMS
 
 NOT_MEASURED = "–"
-STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+DOUBTS = "These figures may mean nothing."
+IN_DOUBT = "a figure that is in doubt passes no gate"
 FEATURES_IN_WORDS = {
     "copies": "features copied from real nodes",
     "realistic": "features that a real node could have",
@@ -48,11 +47,6 @@ def area(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:.3f}"
 
 
-def printable(text: str) -> str:
-    """Users' text, with the characters that would steer a terminal or reorder a line written out."""
-    return STEERING.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def threat_in_words(threat: ThreatRecord) -> str:
     edges = f"{count(threat.edges, 'edge')} in all"
     if threat.max_degree:
@@ -68,6 +62,7 @@ def threat_in_words(threat: ThreatRecord) -> str:
         clauses.append(f"a fake edge has the attributes {', '.join(map(_value, threat.fake_edge))}")
     elif threat.fake_edge is not None:
         clauses.append(f"a fake edge has the weight {_value(threat.fake_edge)}")
+    clauses += [f"fake nodes do not change {_column(name)} of real ones" for name in threat.static]
     if threat.stealth:
         clauses.append("every fake node stays within the real nodes' usual range of CAD and homophily")
     return "; ".join([*clauses, DIRECTIONS_IN_WORDS[threat.directed]])
@@ -205,6 +200,8 @@ def outliers_in_words(result: Result) -> list[str]:
 
 def gate_in_words(gate: GateOutcome, setting: Setting) -> str:
     figure = "accuracy" if gate.of_class is None else f"recall of {class_in_words(setting, gate.of_class)}"
+    if not gate.passed and gate.worst >= gate.least:
+        return f"Gate failed: {figure} must be at least {gate.least:.1%}, and {IN_DOUBT}."
     # More digits where rounding would make a failure look like a tie.
     digits = 1 if gate.passed or percent(gate.worst) != percent(gate.least) else 4
     return (

@@ -20,8 +20,9 @@ from gatecrash.core.errors import InputError, first_line, require_count
 from gatecrash.core.files import write_atomically
 from gatecrash.core.graph import Graph
 from gatecrash.core.progress import announce, track
+from gatecrash.core.threads import using_threads
 from gatecrash.studies.graphs import load_graph
-from gatecrash.studies.jobs import Job, run_batch, using_threads
+from gatecrash.studies.jobs import Job, run_batch
 from gatecrash.studies.spec import GraphSpec
 from gatecrash.studies.tables import Findings
 from gatecrash.studies.workshop import Part, Workshop

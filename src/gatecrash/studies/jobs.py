@@ -2,12 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from gatecrash.core.progress import announce
 from gatecrash.studies import audit_cell, flip_cell, spectrum_cell
@@ -73,13 +70,3 @@ def batches(jobs: Sequence[Job]) -> list[list[Job]]:
 
 def run_batch(batch: Sequence[Job], workshop: Workshop) -> Iterator[Findings]:
     return TASKS[batch[0].cell.task].run([job.cell for job in batch], workshop)
-
-
-@contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

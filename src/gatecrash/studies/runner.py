@@ -11,10 +11,11 @@ from pathlib import Path
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.files import check_format, check_writable, write_atomically
 from gatecrash.core.progress import announce, track
+from gatecrash.core.threads import using_threads
 from gatecrash.evaluate.record import package_versions
 from gatecrash.studies.cluster import check_cluster, run_on_cluster
 from gatecrash.studies.graphs import load_graph
-from gatecrash.studies.jobs import Job, batches, plan, run_batch, using_threads
+from gatecrash.studies.jobs import Job, batches, plan, run_batch
 from gatecrash.studies.spec import Study, read_study
 from gatecrash.studies.tables import TABLE_FILES, Findings, Outcome, describe, write_tables
 from gatecrash.studies.workshop import Workshop

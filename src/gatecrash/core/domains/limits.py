@@ -33,8 +33,8 @@ class Limit:
 
 
 def limits_on(graph: Graph, fixed: Iterable[Fixed], bounds: Iterable[Bounded]) -> tuple[Limit, ...]:
-    limits = [limit for name, value in fixed for limit in _fix(_column(graph, name), value)]
-    limits += [_bound(_column(graph, name), ends) for name, ends in bounds]
+    limits = [limit for name, value in fixed for limit in _fix(column_named(graph, name), value)]
+    limits += [_bound(column_named(graph, name), ends) for name, ends in bounds]
     taken = np.zeros(graph.num_features, dtype=bool)
     for limit in limits:
         if taken[limit.start : limit.stop].any():
@@ -65,7 +65,7 @@ def limited(domain: Domain, limits: Sequence[Limit]) -> Domain:
     return narrower
 
 
-def _column(graph: Graph, name: ColumnName) -> Column:
+def column_named(graph: Graph, name: ColumnName) -> Column:
     named = {column.name: column for column in graph.columns}
     if isinstance(name, str) and name in named:
         return named[name]

@@ -15,6 +15,8 @@ from gatecrash.core.devices import using_device
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.goal import Aim, Goal
 from gatecrash.core.graph import Graph, as_graph
+from gatecrash.core.interruption import Partial, keeping_figures
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat import Budget, Threat
 from gatecrash.evaluate.audit import schedule, suite
 from gatecrash.evaluate.audit.effort import EFFORTS
@@ -24,10 +26,11 @@ from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
-from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.judge import Judge, Verdict
 from gatecrash.evaluate.record import Setting
 from gatecrash.evaluate.result import Result
 from gatecrash.models.classifier import check_threshold, with_model_classes
+from gatecrash.models.failures import blaming_model
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"
@@ -148,9 +151,28 @@ class AuditPlan:
         return plan
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
-        judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
+        with threads_for(self.graph), blaming_model():
+            judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
+            runner = AttackRunner(judge, self.seed, self._transfer)
+            with keeping_figures(judge.doubts, lambda: self._so_far(runner)):
+                return self._run(runner, command)
+
+    def _so_far(self, runner: AttackRunner) -> Partial:
+        def figures(verdict: Verdict) -> dict[str, float | None]:
+            row = {"Accuracy": verdict.accuracy}
+            if self.aim.to is not None or verdict.accuracy is None:
+                row["Goal met"] = verdict.success
+            if self.rare_aim is not None:
+                row["Rare recall"] = verdict.recall[int(self.graph.y[self.rare_aim.targets[0]])]
+            return row
+
+        return {"no attack": figures(runner.judge.clean)} | {
+            run.title: figures(run.verdict) for run in runner.pool.runs
+        }
+
+    def _run(self, runner: AttackRunner, command: tuple[str, ...] | None) -> Result:
+        judge = runner.judge
         accesses, notes = (self.accesses, []) if self.accesses else self._default_accesses(judge)
-        runner = AttackRunner(judge, self.seed, self._transfer)
         scope, searches = Scope(judge.graph, judge.budget), []
         subjects = subjects_of(judge.graph, self.aim, self.rare_aim, self.gates)
         if self.attacks is None:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
@@ -12,6 +14,8 @@ from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.query.problem import QueryWithLabels
 from gatecrash.attacks.query.search import Starts
 from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.core.arrays import fingerprint
+from gatecrash.core.files import pack_tensors, read_tensors
 from gatecrash.core.goal import Aim
 from gatecrash.core.injection import Injection
 from gatecrash.core.progress import announce
@@ -21,11 +25,14 @@ from gatecrash.core.validation import validate
 from gatecrash.evaluate.audit.pool import Entry, Pool
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.journal import digest, graph_digest, model_digest, recalled
 from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.run import Run
+from gatecrash.models.failures import blaming_model
 
 AnyAttack = Callable[..., Any]
 
+RUN_FORMAT = 1
 WHITE_BOX_QUERIES = "white-box queries"
 """Not an access of its own: a white-box attacker who goes by the model's answers, and the gradients of imitations."""
 
@@ -34,6 +41,16 @@ class Made(NamedTuple):
     injection: Injection
     engine: str | None
     seconds: float
+    queries: int | None
+
+    def pack(self) -> bytes:
+        tensors = {"features": self.injection.features, "edges": self.injection.edges}
+        return pack_tensors("run", RUN_FORMAT, tensors, {"directed": self.injection.directed, "made": self[1:]})
+
+    @classmethod
+    def read(cls, path: Path) -> "Made":
+        tensors, header = read_tensors(path, "run", RUN_FORMAT)
+        return cls(Injection(**tensors, directed=header["directed"]), *header["made"])
 
 
 @dataclass(eq=False)
@@ -72,26 +89,43 @@ class AttackRunner:
     ) -> Run:
         """A scope draws the same numbers as an audit of that threat alone would."""
         name, told = scope.name(stage), access.removesuffix(" queries")
-        kept, queries = self._work.injections if access == Transfer.access else {}, None
-        if (key := (name, subject.name)) not in kept:
-            announce(f"Attacking with {name} ({', '.join(filter(None, (told, subject.name)))})")
+        title = f"{name} ({', '.join(filter(None, (told, subject.name)))})"
+
+        def make() -> Made:
+            announce(f"Attacking with {title}")
             problem = self.problem(access, subject, scope)
             if isinstance(problem, Query):
                 problem.queries = 1
             rng = stream(self.seed, "attack", stage, told, *["rare class"] * subject.is_rare_class)
             started = time.perf_counter()
             injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
-            kept[key] = Made(injection, problem.way, round(time.perf_counter() - started, 3))
-            queries = problem.queries if isinstance(problem, Query) else None
+            seconds = round(time.perf_counter() - started, 3)
             release_pages()
-        injection, way, seconds = kept[key]
-        if scope.changes:
-            validate(injection, self.judge.graph, scope.budget)
-        injection, verdict = self.pool.verdict(injection)
+            return Made(injection, problem.way, seconds, problem.queries if isinstance(problem, Query) else None)
+
+        def identity() -> str:
+            starts = [start] if isinstance(start, Injection) else start or ()
+            return digest(self._digest, title, access, settings_of(attack), *(each.pack() for each in starts))
+
+        kept = self._work.injections if access == Transfer.access else {}
+        with blaming_model(title):
+            if (key := (name, subject.name)) not in kept:
+                kept[key] = recalled(identity, make, Made.pack, Made.read)
+            injection, way, seconds, queries = kept[key]
+            if scope.changes:
+                validate(injection, self.judge.graph, scope.budget)
+            injection, verdict = self.pool.verdict(injection)
         labels = subject.is_rare_class, subject.name, scope.budget.threat.features if scope.changes else None
         run = Run(name, told, settings_of(attack), way, seconds, verdict, injection, queries, *labels)
         self.pool.entries.append(Entry(run, stage, subject, scope))
         return run
+
+    @cached_property
+    def _digest(self) -> str:
+        judge = self.judge
+        model = model_digest(judge.model.model), fingerprint([judge.clean_scores])
+        goal = judge.aim.targets.tobytes(), judge.aim.to
+        return digest(graph_digest(judge.graph), *model, judge.budget.threat, *goal, self.seed)
 
     def _new_problem(self, access: str, aim: Aim) -> Problem:
         model, graph, budget = self.judge.model, self.judge.white_box_graph, self.judge.budget

@@ -1,6 +1,7 @@
 """Any model's own forward pass, with each message-passing layer evaluated over chunks of receivers.
 
-A layer is first tried on a few edges both ways. If the two differ, or anything fails, it runs as it is.
+A layer is first tried on a few edges, both whole and in several chunks. If the two differ, or anything fails,
+it runs as it is.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from gatecrash.core.inflow import Inflow, pieces
 from gatecrash.core.memory import tolerating
 from gatecrash.core.scratch import filled
 from gatecrash.core.structure import Structure
+from gatecrash.models.hooks import has_hooks
 from gatecrash.models.inference import is_large
 from gatecrash.models.inference.form import VALUES_PER_ROW, Form, UnsupportedError
 from gatecrash.models.inference.known_layers import is_edge_list, read_call
@@ -30,8 +32,10 @@ TRIAL_EDGES_PER_NODE = 8
 TRIAL_CHUNKS = 8
 TOLERANCE = 1e-4
 # Uneven degrees, a repeated edge, a repeated self-loop and a row without edges.
-TRIAL_GRAPH = torch.tensor([[0, 0, 1, 2, 2, 3, 3, 3, 4], [1, 2, 0, 0, 0, 3, 3, 0, 1]])
-TRIAL_ROWS = 6
+TRIAL_PART = torch.tensor([[0, 0, 1, 2, 2, 3, 3, 3, 4], [1, 2, 0, 0, 0, 3, 3, 0, 1]])
+TRIAL_ROWS = 48
+TRIAL_GRAPH = torch.cat([TRIAL_PART + first for first in range(0, TRIAL_ROWS, 6)], dim=1)
+TRIAL_BLOCKS = [slice(*ends) for ends in pairwise((0, 2, 5, 16, TRIAL_ROWS))]
 
 
 class _AggregatedError(Exception):
@@ -41,7 +45,8 @@ class _AggregatedError(Exception):
 @contextmanager
 def in_chunks(model: nn.Module, known: Structure) -> Iterator[None]:
     """Known layers read the neighbour lists directly. Others make their own messages, a chunk at a time."""
-    layers = [m for m in model.modules() if isinstance(m, MessagePassing) and not OVERRIDDEN & vars(m).keys()]
+    layers = [m for m in model.modules() if isinstance(m, MessagePassing)]
+    layers = [layer for layer in layers if not (OVERRIDDEN & vars(layer).keys() or has_hooks(layer))]
     for layer in layers:
         layer.forward = partial(_forward, layer, layer.forward, known)
         layer.propagate = partial(_propagate, layer, layer.propagate)
@@ -56,22 +61,28 @@ def _forward(layer: MessagePassing, plain: Callable[..., Any], known: Structure,
     with suppress(UnsupportedError):
         x, edge_index, forms, has_edge_values = read_call(layer, args, kwargs)
         if is_large(edge_index) and len(x) >= TRIAL_ROWS and not has_edge_values:
-            few = x[:TRIAL_ROWS]
+            few = _trial_rows(x)
             if _agree(
-                lambda: _by_forms(forms, few, Inflow.of(TRIAL_GRAPH, TRIAL_ROWS, known)),
+                lambda: _by_forms(forms, few, Inflow.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS),
                 lambda: plain(few, TRIAL_GRAPH),
             ):
                 return _by_forms(forms, x, Inflow.of(edge_index, len(x), known))
     return plain(*args, **kwargs)
 
 
-def _by_forms(forms: list[Form], x: Tensor, inflow: Inflow) -> Tensor:
+def _trial_rows(x: Tensor) -> Tensor:
+    """From all over the graph, with the longest, which would set any scale that the layer takes from its rows."""
+    longest = torch.linalg.vector_norm(x, dim=1).argmax()
+    return x[torch.cat([longest[None], torch.arange(TRIAL_ROWS - 1) * (len(x) // TRIAL_ROWS)])]
+
+
+def _by_forms(forms: list[Form], x: Tensor, inflow: Inflow, blocks: list[slice] | None = None) -> Tensor:
     every = np.arange(len(x))
-    blocks = row_blocks(len(x), max(x.shape[1], VALUES_PER_ROW))
-    table = filled(blocks, lambda block: forms[0].project(x[block]))
+    inputs = blocks or row_blocks(len(x), max(x.shape[1], VALUES_PER_ROW))
+    table = filled(inputs, lambda block: forms[0].project(x[block]))
     for form, later in pairwise(forms):
-        table = form.outputs(table, inflow, every, later.project)
-    return forms[-1].outputs(table, inflow, every, nn.Identity())
+        table = form.outputs(table, inflow, every, later.project, blocks)
+    return forms[-1].outputs(table, inflow, every, nn.Identity(), blocks)
 
 
 def _propagate(

@@ -60,7 +60,14 @@ class Form(ABC):
         """Positions in `rows`, in pieces that are summarised within the processor's cache."""
         return pieces(inflow.links[rows] * self.values_per_edge + VALUES_PER_ROW, VALUES_PER_CHUNK)
 
-    def outputs(self, table: Tensor, inflow: Inflow, rows: Ints, then: Callable[[Tensor], Tensor]) -> Tensor:
+    def outputs(
+        self,
+        table: Tensor,
+        inflow: Inflow,
+        rows: Ints,
+        then: Callable[[Tensor], Tensor],
+        blocks: list[slice] | None = None,
+    ) -> Tensor:
         """The hop's outputs for the sorted rows, each chunk passed through `then`."""
         inflow = inflow.with_one_loop() if self.adds_loops else inflow
         degree = inflow.links + inflow.loops
@@ -71,4 +78,4 @@ class Form(ABC):
             own = table[chosen] if self.has_own_term else None
             return then(self.finish(self.aggregate(summarise(chosen), degree[chosen], own)))
 
-        return filled(self.blocks(inflow, rows), compute)
+        return filled(blocks or self.blocks(inflow, rows), compute)

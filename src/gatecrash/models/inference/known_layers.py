@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
+from gatecrash.models.hooks import has_hooks
 from gatecrash.models.inference import attention, sums
 from gatecrash.models.inference.form import Form, UnsupportedError
 from gatecrash.models.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
@@ -41,6 +42,8 @@ def read_call(layer: MessagePassing, args: tuple[Any, ...], kwargs: dict[str, An
     name = type(layer).__name__
     if type(layer) not in FORMS or layer.flow != "source_to_target":
         raise UnsupportedError(f"{name} has no form")
+    if has_hooks(layer) or {"message", "update"} & vars(layer).keys():
+        raise UnsupportedError(f"{name} has code of its own, which a form would not call")
     _, *arguments = inspect.signature(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
     given, make = {key: value for key, value in arguments if value is not None}, FORMS[type(layer)]
     x, edge_index = given.pop("x"), given.pop("edge_index")

@@ -1,0 +1,58 @@
+"""The options that name a model."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from gatecrash.cli import choices
+from gatecrash.core.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from gatecrash.core.graph import Graph
+
+Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
+Model = Annotated[
+    str, Option(help=f"A built-in model to train ({choices.MODELS}), a saved model's file, or package.module:factory.")
+]
+
+
+def obtain_model(name: str, graph: "Graph", seed: int, weights: Path | None = None) -> "nn.Module":
+    from gatecrash.core.devices import current_device
+    from gatecrash.core.progress import announce
+    from gatecrash.defences.training import train
+    from gatecrash.evaluate.journal import graph_digest, recalled_model
+    from gatecrash.models.builtin import LAYERS
+    from gatecrash.models.factory import from_factory, names_factory
+    from gatecrash.models.storage import load_model
+
+    def trained() -> "nn.Module":
+        announce(f"Training {name} on {graph.name}")
+        inductive = graph.origin is not None and graph.origin.protocol is not None
+        return train(name, graph, seed, inductive=inductive, device=current_device())
+
+    if names_factory(name):
+        return from_factory(name, graph, seed, weights)
+    if weights is not None:
+        raise InputError(f"--weights goes with --model package.module:factory, not with {name!r}.")
+    if name in LAYERS:
+        return recalled_model(lambda: (graph_digest(graph), name, seed), trained)
+    if not Path(name).is_file():
+        raise InputError(
+            f"Unknown model {name!r}. Give a saved model's file, package.module:factory, or one of: {choices.MODELS}."
+        )
+    return load_model(name)
+
+
+def graph_and_model(
+    graph: "Graph", name: str, seed: int, weights: Path | None
+) -> tuple["Graph", Callable[[], "nn.Module"]]:
+    """The model comes on demand, so that bad input is refused before any training."""
+    from gatecrash.models.classifier import with_model_classes
+
+    model = cache(lambda: obtain_model(name, graph, seed, weights))
+    return graph if graph.num_classes > 1 else with_model_classes(graph, model()), model

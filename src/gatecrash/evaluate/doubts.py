@@ -1,0 +1,134 @@
+"""Reasons why figures about a model may mean nothing. While there is one, no gate passes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.domains.limits import column_named
+from gatecrash.core.graph import EDGE_FIELDS, Column, Graph
+from gatecrash.core.injection import Injection
+from gatecrash.core.memory import tolerating
+from gatecrash.core.scratch import joined
+from gatecrash.core.threat import Threat
+from gatecrash.data.wording import quote
+from gatecrash.engine.base import real_scores
+from gatecrash.metrics.derived import derived_edge_values, derived_features
+from gatecrash.models.classifier import Classifier
+
+LEAST_VARIETY = 0.05
+"""The predictions outside the most predicted class, as a share of the labels outside it."""
+LEAST_DEVIATIONS, LEAST_LIFT, SHARP = 2, 0.05, 3
+MOST_TRIED_ALONE, MOST_NAMED = 8, 12
+CHECK = "Check that its weights were loaded, and that the columns are in the order and on the scale of its training."
+DECLARE = "or declare with --static (in Python, Threat(static=...)) that the values are fixed in fact."
+
+
+@torch.no_grad()
+def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, scores: Tensor) -> tuple[str, ...]:
+    """`scores` are the clean logits of the sorted `nodes`, which often save a pass."""
+
+    def predict(wanted: Ints) -> Ints:
+        if np.isin(wanted, nodes).all():
+            return scores.argmax(1).numpy()[np.searchsorted(nodes, wanted)]
+        return real_scores(model, graph, Injection.empty(graph), rows=wanted).argmax(1).numpy()
+
+    return (*_of_predictions(graph, predict), *_of_stored_values(model, graph, threat))
+
+
+def _of_predictions(graph: Graph, predict: Callable[[Ints], Ints]) -> Iterator[str]:
+    labels, every = graph.y.numpy(), np.arange(graph.num_nodes)
+    groups: list[tuple[str, Callable[[], Ints]]] = [
+        ("labelled test nodes", lambda: graph.test),
+        ("labelled nodes", lambda: every[~np.isin(labels, graph.unused_classes)]),
+    ]
+    for words, members in groups:
+        nodes = graph.labelled(members())
+        if len(np.unique(labels[nodes])) > 1:
+            yield from _against_labels(graph, predict(nodes), labels[nodes], f"{len(nodes):,} {words}")
+            return
+    if len(answers := np.unique(predict(every))) == 1:
+        yield f"The model answers class {quote(graph.class_names[answers[0]])} for every node. {CHECK}"
+
+
+def _against_labels(graph: Graph, predictions: Ints, labels: Ints, nodes: str) -> Iterator[str]:
+    answers, sizes = (np.bincount(classes, minlength=graph.num_classes) for classes in (predictions, labels))
+    shares, top = answers / len(labels), answers.argmax()
+    if 1 - shares[top] < LEAST_VARIETY * (labels != top).mean():
+        yield (
+            f"The model answers class {quote(graph.class_names[top])} for {shares[top]:.1%} of the {nodes}, "
+            f"though {(labels == top).mean():.1%} are of it. {CHECK}"
+        )
+        return
+    # Answers that are dealt out at random give each class a recall of its share of the answers.
+    recalls = np.bincount(labels[predictions == labels], minlength=len(sizes))[sizes > 0] / sizes[sizes > 0]
+    shares, sizes = shares[sizes > 0], sizes[sizes > 0]
+    lift, deviation = (recalls - shares).mean(), np.sqrt((shares * (1 - shares) / sizes).sum()) / len(sizes)
+    # A detector that flags few nodes, and mostly the right ones, has little lift and is no guesser.
+    is_sharp = len(sizes) == 2 and (recalls > SHARP * shares).any()
+    if lift <= LEAST_DEVIATIONS * deviation or (lift < LEAST_LIFT and not is_sharp):
+        yield (
+            f"The model is not clearly better than chance on the {nodes}: the mean of the classes' recalls is "
+            f"{recalls.mean():.1%}, and guessing gives {shares.mean():.1%}. {CHECK}"
+        )
+
+
+def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterator[str]:
+    declared = [column_named(graph, name) for name in threat.static if name not in EDGE_FIELDS]
+    sources = {
+        feature: source
+        for feature, source in derived_features(graph).items()
+        if not any(column.start <= feature < column.stop for column in declared)
+    }
+    clean = cache(lambda: model(joined(graph.x), joined(graph.edge_index)))
+
+    def reads(features: list[int]) -> bool:
+        """A model may leave a stored column aside, or compute it again."""
+        x = joined(graph.x)
+        x[:, features] = x[:, features].roll(len(x) // 2, 0)
+        return _differs(lambda: model(x, joined(graph.edge_index)), clean())
+
+    if sources and model.builtin is None:
+        groups = [[feature] for feature in sources] if len(sources) <= MOST_TRIED_ALONE else [list(sources)]
+        sources = {feature: sources[feature] for group in groups if reads(group) for feature in group}
+    if sources:
+        named = [
+            f"{_name(graph, feature)} ({words}{'' if source is None else f' of {_name(graph, source)}'})"
+            for feature, (words, source) in sources.items()
+        ]
+        rest = f" and {len(named) - MOST_NAMED:,} more" * (len(named) > MOST_NAMED)
+        yield (
+            f"Stored columns follow from the graph: {', '.join(named[:MOST_NAMED])}{rest}. Fake nodes would change "
+            f"them, but they were not computed again. Compute them inside the model's forward, {DECLARE}"
+        )
+    for name in derived_edge_values(graph) if model.reads_edge_values else ():
+        if name not in threat.static and _reads_edge_values(model, graph, clean()):
+            yield (
+                f"The stored {name} is normalised by the graph's degrees. Fake edges would change it, but it was not "
+                f"computed again. Normalise inside the model's forward, {DECLARE}"
+            )
+
+
+def _reads_edge_values(model: Classifier, graph: Graph, clean: Tensor) -> bool:
+    call = model.runner.call
+    rolled = {name: values.roll(len(values) // 2, 0) for name, values in call.edge_values.items()}
+    runner = replace(model.runner, call=replace(call, edge_values=rolled))
+    return _differs(lambda: model.logits(runner(model.model, joined(graph.x), joined(graph.edge_index))), clean)
+
+
+def _differs(scores: Callable[[], Tensor], clean: Tensor) -> bool:
+    with tolerating(Exception):
+        return not torch.allclose(scores(), clean, atol=1e-5 * float(clean.abs().mean()))
+    return True
+
+
+def _name(graph: Graph, feature: int) -> str:
+    unnamed = Column("", feature, feature + 1)
+    column = next((column for column in graph.columns if column.start <= feature < column.stop), unnamed)
+    if column is unnamed:
+        return f"column {feature}"
+    return quote(column.name) + f"[{feature - column.start}]" * (column.stop - column.start > 1)

@@ -1,0 +1,71 @@
+"""Refusals of a model whose inputs cannot be given to it, each with the code that adapts the model."""
+
+from gatecrash.core.errors import AdapterNeededError
+
+_HEAD = """\
+class Adapted(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+"""
+_MATRIX = """\
+    def forward(self, x, edge_index):
+        import torch_geometric.transforms as T
+        from torch_geometric.data import Data
+
+        # Repeat here what was done to the edges for training.
+        prepare = T.Compose([T.GCNNorm(), T.ToSparseTensor(layout=torch.sparse_csr)])
+        return self.model(x, {name}=prepare(Data(x=x, edge_index=edge_index)).adj_t)
+"""
+_ORDER = """\
+    def forward(self, x, edge_index):
+        return self.model({arguments})
+"""
+_OF_EDGES = """\
+    def forward(self, x, edge_index, edge_attr):
+        return self.model({arguments})
+
+
+data.edge_attr = data.{name}
+"""
+_OF_NODES = """\
+    def forward(self, x, edge_index):
+        x, {name} = x[:, :width], x[:, width:].reshape(-1, *shape).to(dtype)
+        return self.model({arguments})
+
+
+width, shape, dtype = data.x.shape[1], data.{name}.shape[1:], data.{name}.dtype
+data.x = torch.cat([data.x, data.{name}.reshape(len(data.x), -1).to(data.x.dtype)], dim=1)
+"""
+_ADVICE = "Audit Adapted(model) instead"
+
+
+def for_matrix(name: str) -> AdapterNeededError:
+    return AdapterNeededError(
+        f"The model's forward takes `{name}`, and how that matrix was made from the edges is not known. {_ADVICE}, "
+        "or rename the argument to edge_index if that is what it takes:",
+        _HEAD + _MATRIX.format(name=name),
+    )
+
+
+def for_order(names: list[str]) -> AdapterNeededError:
+    arguments = ", ".join(name if name == "edge_index" else "x" if name == "x" else "..." for name in names)
+    return AdapterNeededError(
+        f"The model's forward takes ({', '.join(names)}), but it would be given x and then edge_index. {_ADVICE}:",
+        _HEAD + _ORDER.format(arguments=arguments),
+    )
+
+
+def for_input(name: str, is_held: bool, takes_data: bool = False) -> AdapterNeededError:
+    """The input travels in `edge_attr` or in `x`, where fake edges and nodes get values of their own."""
+    is_of_edges, field = "edge" in name or name.startswith(("etype", "rel")), name if name.isidentifier() else "value"
+    given = f"{field}={'edge_attr' if is_of_edges else field}"
+    arguments = f"type(data)(x=x, edge_index=edge_index, {given})" if takes_data else f"x, edge_index, {given}"
+    code = (_OF_EDGES if is_of_edges else _OF_NODES).format(name=field, arguments=arguments)
+    why = f"takes `{name}`, which the graph holds" if is_held else f"needs `{name}`"
+    return AdapterNeededError(
+        f"The model's forward {why}, but a model is given only x, edge_index, edge_weight and edge_attr. {_ADVICE}"
+        f"{f', or delete `{name}` from the graph if the model was trained without it' * is_held}:",
+        _HEAD + code,
+    )
