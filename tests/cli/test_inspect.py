@@ -32,7 +32,7 @@ def test_it_tells_what_was_read_and_done(inspect):
         "age, plan (2 categories)",
         "Ignored, as asked: 'email'",
         "'age' of nodes.csv has 1 empty cell",
-        "Dropped 1 edge to unknown ids",
+        "Dropped 1 edge to 1 unknown id",
         "Dropped 1 self-loop",
         "Merged 1 repeated edge",
         "Added the reverse of 2 edges",
