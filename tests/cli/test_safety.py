@@ -199,6 +199,7 @@ def test_doubts_come_first_and_fail_a_gate(command):
     status, printed, _ = command(f"audit {QUICK} --model own_models:constant --min-accuracy 0.1")
     assert (status, printed.splitlines()[0]) == (1, "These figures may mean nothing.")
     assert "Gate failed" in printed
+    assert "Give the trained ones with --weights" in printed
     assert command(f"audit {QUICK} --model own_models:constant")[0] == 0
 
 
@@ -241,3 +242,15 @@ def test_a_checkpoint_may_hold_numpy_numbers(command):
     state = gnn.GCN(60, 8, 2, 3).state_dict()
     torch.save({"model": state, "best": np.float64(0.8), "epoch": np.int64(7)}, "checkpoint.pt")
     assert command(f"audit {QUICK} --model own_models:plain --weights checkpoint.pt")[0] == 0
+
+
+def test_a_graphs_tables_are_never_overwritten(command, export):
+    assert "is read by this run" in command(f"train {export} --out export/nodes.csv --overwrite")[2]
+
+
+def test_columns_that_are_not_named_are_not_read(command, export):
+    table = Path("export/nodes.csv")
+    table.write_text(table.read_text(encoding="utf-8") + "\nlast,0,,PRIVATE,1", encoding="utf-8")
+    status, printed, said = command("inspect export --columns posts")
+    assert (status, "PRIVATE" in printed + said) == (0, False)
+    assert "has no feature" in command(f"inspect export --columns posts,{'long' * 100}")[2]

@@ -67,6 +67,7 @@ def test_fewer_or_a_deliberate_sample_are_dropped_and_counted_but_not_named(fold
         (":ID(Account)", ":START_ID(Account),:END_ID(Device)", "different spaces"),
         (":ID(Account)", ":START_ID(Device),:END_ID(Device)", "different spaces"),
         ("user_id", "user_id,item_id", "different kinds of node"),
+        ("id", "src_account,dstDeviceNo", "different kinds of node"),
     ],
 )
 def test_ends_in_different_id_spaces_are_not_joined(folder, id_header, ends, why):

@@ -142,6 +142,20 @@ def test_a_layer_that_chunks_would_change_runs_whole(hub_edges):
     torch.testing.assert_close(scores, plain_scores(model, graph))
 
 
+def test_messages_that_depend_on_their_senders_other_edges_run_whole():
+    class Shared(OwnLayer):
+        def message(self, x_j, edge_index_j):
+            return x_j / edge_index_j.bincount()[edge_index_j, None]
+
+    # No two of the first edges share a sender.
+    receivers = torch.arange(60).repeat_interleave(2)
+    graph = replace(GRAPH, edge_index=torch.stack([receivers, torch.arange(120) % 60]))
+    model = randomised(lambda: Chain(Shared(), GCNConv(F, C)), 0)
+    with torch.no_grad():
+        scores = real_scores(as_classifier(model, graph), graph, INJECTION)
+    torch.testing.assert_close(scores, plain_scores(model, graph))
+
+
 @pytest.mark.parametrize("norm", ["graph_norm", "layer_norm", "instance_norm", "pair_norm"])
 def test_a_norm_inside_a_layer_sees_every_node(norm):
     model = randomised(lambda: GIN(F, 8, 2, C, norm=norm), 0)

@@ -13,7 +13,7 @@ from torch_geometric.utils import degree, scatter
 import gatecrash
 from gatecrash import Goal, InputError, Threat
 from gatecrash.core.graph import Column
-from gatecrash.metrics.derived import derived_edge_values, derived_features
+from gatecrash.data.derived import derived_edge_values, derived_features
 
 QUICK = {"attacks": ["random"], "access": "white-box", "min_accuracy": 0.0}
 
@@ -82,6 +82,7 @@ def test_a_detector_that_flags_few_nodes_rightly_is_not_taken_for_a_guesser():
         (lambda g: around(g, "sum").round(decimals=2), ("the neighbours' sum", 1)),
         (lambda g: around(replace(g, x=5 * g.x - 4), "sum"), ("the neighbours' sum", 1)),
         (lambda g: around(g, "max", 2).exp(), ("the neighbours' maximum", 2)),
+        (lambda g: degree(g.edge_index[1], g.num_nodes).clamp(max=4), ("the degree", None)),
     ],
 )
 def test_columns_that_follow_from_the_graph_are_found_on_any_scale(dense, stored, source):
@@ -94,6 +95,32 @@ def test_columns_on_which_neighbours_merely_agree_are_not(graph, dense):
     shared = torch.stack([group, group.square(), -group], 1).float()
     assert derived_features(replace(graph, x=shared, edge_index=cliques)) == {}
     assert derived_features(graph) == derived_features(dense) == {}
+
+
+def test_a_count_of_neighbours_with_a_rare_flag_is_found(dense):
+    flagged = replace(dense, x=(dense.x > 0.96).float())
+    assert derived_features(with_column(flagged, around(flagged, "sum"))) == {3: ("the neighbours' sum", 1)}
+
+
+def test_kinds_of_node_and_their_own_columns_are_not(graph):
+    rng, nodes = np.random.default_rng(0), np.arange(graph.num_nodes)
+    kind = (nodes >= 300).astype(int) + (nodes >= 350)
+    edges = np.stack([np.tile(nodes[:300], 2), np.append(rng.integers(300, 350, 300), rng.integers(350, 400, 300))])
+    x = np.hstack([np.eye(3)[kind], np.eye(3)[kind] * rng.random((len(nodes), 3))])
+    typed = replace(graph, x=torch.from_numpy(x), edge_index=torch.from_numpy(np.hstack([edges, edges[::-1]])))
+    assert derived_features(typed) == {}
+
+
+def test_columns_that_were_counted_before_the_edges_were_tidied_are_found(tmp_path):
+    rng = np.random.default_rng(0)
+    source, target = rng.integers(200, size=(2, 400))[:, rng.integers(400, size=1200)]
+    rows = zip(range(200), rng.random(200).round(3), np.bincount(target, minlength=200), strict=True)
+    (tmp_path / "nodes.csv").write_text("id,spend,paid\n" + "".join(f"{n},{a},{b}\n" for n, a, b in rows))
+    (tmp_path / "edges.csv").write_text(
+        "from,to\n" + "".join(f"{u},{v}\n" for u, v in zip(source, target, strict=True))
+    )
+    assert derived_features(gatecrash.load(tmp_path, label="", columns=["paid", "spend"])) == {0: ("the degree", None)}
+    assert derived_features(gatecrash.convert(tmp_path, tmp_path / "store", label="")) == {1: ("the degree", None)}
 
 
 def test_a_stale_column_is_named_unless_it_is_declared_or_not_read(dense):

@@ -48,6 +48,21 @@ class ReadsTypes(OptionalTypes):
         return super().forward(data.x, data.edge_index, data.edge_type)
 
 
+class ShortTypes(OptionalTypes):
+    def forward(self, x, edge_index, etypes=None):
+        return super().forward(x, edge_index, etypes)
+
+
+class AnyKeywords(OptionalTypes):
+    def forward(self, x, edge_index, **given):
+        return super().forward(x, edge_index, given.get("edge_type"))
+
+
+class Supervised(Net):
+    def forward(self, x, edge_index, y=None):
+        return self.conv(x, edge_index)
+
+
 class Placed(Net):
     def forward(self, x, edge_index, pos=None):
         return self.conv(x, edge_index) + (0 if pos is None else pos)
@@ -76,6 +91,8 @@ def normalised(data):
         (RequiredTypes, lambda data: (data.x, data.edge_index, data.edge_type)),
         (LooksForTypes, lambda data: (data,)),
         (ReadsTypes, lambda data: (data,)),
+        (ShortTypes, lambda data: (data.x, data.edge_index, data.edge_type)),
+        (Supervised, lambda data: (data.x, data.edge_index)),
         (Placed, lambda data: (data.x, data.edge_index, data.pos)),
     ],
 )
@@ -89,6 +106,11 @@ def test_the_refusal_holds_an_adapter_that_gives_the_models_own_scores(data, mak
     graph = as_graph(data)
     scores = as_classifier(names["Adapted"](model), graph)(graph.x, graph.edge_index)
     assert torch.allclose(scores, own, atol=1e-5)
+
+
+def test_any_keyword_may_be_one_that_the_graph_holds(data):
+    with pytest.raises(AdapterNeededError, match="edge_type"):
+        as_classifier(AnyKeywords(), as_graph(data))
 
 
 def test_weights_are_never_given_as_types(graph):

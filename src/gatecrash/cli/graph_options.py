@@ -1,5 +1,6 @@
 """The options that say how a graph is read."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,7 +37,7 @@ class Reading:
         columns: list[str] | Path | None = self.columns
         if self.columns and len(self.columns) == 1:
             (word,) = self.columns
-            columns = Path(word) if Path(word).exists() else split_names(self.columns)
+            columns = Path(word) if os.path.exists(word) else split_names(self.columns)
         given = vars(self) | {"columns": columns}
         return {name: value for name, value in given.items() if value is not None and value is not False}
 

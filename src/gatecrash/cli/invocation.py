@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from typer import Context
+
+from gatecrash.cli import output
+from gatecrash.core.errors import InputError
 
 OUTPUT_OPTIONS = ("out", "overwrite", "json", "hide_ids")
 INPUT_OPTIONS = (
@@ -24,8 +27,7 @@ def spare_inputs(context: Context) -> None:
 
 @contextmanager
 def claiming(context: Context, out: Path | None, check: Callable[[Path, bool], None]) -> Iterator[None]:
-    """Shows progress and, with a folder, keeps other runs out of it and finished parts in it."""
-    from gatecrash.cli import output
+    """Spares the inputs and, with a folder, keeps other runs out of it and finished parts in it."""
     from gatecrash.core.files import check_apart
     from gatecrash.data.named import NAMED
     from gatecrash.evaluate.journal import journalling
@@ -40,7 +42,14 @@ def claiming(context: Context, out: Path | None, check: Callable[[Path, bool], N
     with journalling(out / f".unfinished-{context.info_name}") as is_resumed:
         if is_resumed:
             output.remark(f"Resuming the unfinished work in {out}")
-        yield
+        try:
+            yield
+        except KeyboardInterrupt as interruption:
+            # Unless the result was saved already.
+            with suppress(InputError):
+                check(out, context.params["overwrite"])
+                interruption.add_note("Run the same command again to resume.")
+            raise
 
 
 def command_line(context: Context) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ def replay(
     ] = None,
     weights: model_options.Weights = None,
     threshold: threat_options.Threshold = None,
+    static: threat_options.Static = None,
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
@@ -62,7 +63,13 @@ def replay(
         audited = replaying.graph_of(saved, audited)
         victim = None if model is None else model_options.obtain_model(model, audited, seed, weights)
         result = replaying.replay(
-            saved, victim, audited, threshold=threshold, min_accuracy=min_accuracy, min_recall=recalls
+            saved,
+            victim,
+            audited,
+            threshold=threshold,
+            static=static or (),
+            min_accuracy=min_accuracy,
+            min_recall=recalls,
         )
     is_audit = isinstance(result, Result)
     poison_options.show(result, audit_summary(result) if is_audit else flip_summary(result), audited, retraining, json)

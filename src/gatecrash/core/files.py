@@ -39,7 +39,10 @@ def sparing(inputs: Iterable[Path]) -> Iterator[None]:
 
 
 def is_input(path: Path) -> bool:
-    return path.exists() and any(other.exists() and path.samefile(other) for other in _inputs.get())
+    """Of a folder that is read, every file counts but a model's, which may well be kept beside its graph."""
+    places = [path] if path.suffix == ".safetensors" else [path, path.parent]
+    read = list(filter(os.path.exists, _inputs.get()))
+    return path.exists() and any(place.samefile(other) for place in places for other in read)
 
 
 def remove_outdated(paths: Iterable[Path]) -> None:
@@ -97,10 +100,9 @@ def relative(path: str, folder: Path) -> str:
     """An absolute path names its user's machine, so a saved one starts from a folder. Other words stay as they are."""
     if not os.path.isabs(path):
         return path
-    try:
-        short = Path(os.path.relpath(path, folder.resolve())).as_posix()
-    except ValueError:  # It is on another drive.
-        short = Path(path).name
+    # A way that leads through the root would spell the whole path out.
+    is_near = Path(path).parts[:2] == folder.resolve().parts[:2]
+    short = Path(os.path.relpath(path, folder.resolve())).as_posix() if is_near else Path(path).name
     return short if short.startswith("..") else f"./{short}"
 
 

@@ -25,6 +25,9 @@ EDGE_FIELDS = ("edge_weight", "edge_attr")
 MASKS = tuple(f"{split}_mask" for split in SPLITS)
 DATA_FIELDS = ("x", "edge_index", "y", "num_nodes", *EDGE_FIELDS, *MASKS)
 
+Derivation = tuple[str, int | None]
+"""What a feature follows from, in words, and the other feature that those words are about, if any."""
+
 
 def _no_nodes() -> Ints:
     return np.empty(0, dtype=np.int64)
@@ -66,6 +69,7 @@ class Graph:
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
     `other_inputs` names what the source holds besides, such as `edge_type`, which a model cannot be given.
+    `derived_as_listed` has the features that follow from the edges as the source listed them.
     """
 
     x: Tensor
@@ -85,6 +89,7 @@ class Graph:
     test_sets: dict[str, Ints] = field(default_factory=dict)
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
+    derived_as_listed: dict[int, Derivation] = field(default_factory=dict)
     facts: Facts = field(default_factory=Facts, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 

@@ -1,6 +1,7 @@
 """The last step of every reader: from arrays to a `Graph`, with notes on what was changed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.facts import Facts
 from gatecrash.core.graph import UNLABELLED, Column, Graph
 from gatecrash.data import limits
+from gatecrash.data.derived import derived_as_listed
 from gatecrash.data.edge_merge import tidy_on_disk
 from gatecrash.data.edges import Edges, tidy, with_repeats
 from gatecrash.data.mapping import as_tensor
@@ -42,7 +44,7 @@ def assemble(
     limits.require_in_memory(num_nodes, limits.MAX_NODES, "nodes")
     if not num_nodes:
         raise InputError("The graph has no nodes.")
-    notes = list(notes)
+    notes, listed = list(notes), edges
     x = _identity(num_nodes, notes) if features is None else _dense(features, num_nodes)
     y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else _classes(labels, num_nodes, notes)
     if options.keep_repeats or spill_folder() is None:
@@ -52,7 +54,7 @@ def assemble(
         edges, structure = tidy_on_disk(edges, num_nodes, options.directed, notes)
         edge_index, facts = structure.edge_index, Facts().knowing("structure", [structure.edge_index], structure)
     train, val, test = split or (np.empty(0, dtype=np.int64),) * 3
-    return Graph(
+    graph = Graph(
         as_tensor(x),
         edge_index,
         as_tensor(y),
@@ -68,6 +70,9 @@ def assemble(
         other_inputs=other_inputs,
         facts=facts,
     )
+    if features is None or edge_index.shape[1] == len(listed.source):
+        return graph
+    return replace(graph, derived_as_listed=derived_as_listed(graph, listed))
 
 
 def _tensor(values: Floats | None) -> Tensor | None:

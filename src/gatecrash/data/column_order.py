@@ -23,13 +23,20 @@ ColumnOrder = Sequence[str | Column] | str | os.PathLike[str]
 ABSENT = -1
 
 
-def in_order(graph: Graph, order: ColumnOrder) -> Graph:
+def wanted_columns(order: ColumnOrder) -> Sequence[str | Column]:
+    return _of_result(Path(order)) if isinstance(order, str | os.PathLike) else order
+
+
+def names_of(wanted: Sequence[str | Column]) -> tuple[str, ...]:
+    return tuple(column.name if isinstance(column, Column) else column for column in wanted)
+
+
+def in_order(graph: Graph, wanted: Sequence[str | Column]) -> Graph:
     """With those columns alone. A category that the model knows and the graph lacks becomes a feature of zeros."""
-    wanted = _of_result(Path(order)) if isinstance(order, str | os.PathLike) else order
     have = {column.name: column for column in graph.columns}
     if not have:
         raise InputError(f"--columns orders a table's columns by name, and those of {graph.name} have no names.")
-    names = [column.name if isinstance(column, Column) else column for column in wanted]
+    names = names_of(wanted)
     if missing := [name for name in names if name not in have]:
         raise InputError(
             f"--columns: {graph.name} has no feature {listing(missing)}. It has {listing(have, 30)}. "
@@ -52,8 +59,16 @@ def in_order(graph: Graph, order: ColumnOrder) -> Graph:
     if rest := [name for name in have if name not in names]:
         notes.append(f"Dropped the columns that --columns does not name: {listing(rest)}.")
     features = as_tensor(np.ascontiguousarray(x))
-    origin = graph.origin and replace(graph.origin, columns=tuple(names))
-    return replace(graph, x=features, columns=tuple(columns), notes=tuple(notes), origin=origin)
+    origin = graph.origin and replace(graph.origin, columns=names)
+    moved: dict[int | None, int] = {old: new for new, old in enumerate(sources)}
+    derived = {
+        moved[feature]: (words, moved.get(source))
+        for feature, (words, source) in graph.derived_as_listed.items()
+        if feature in moved
+    }
+    return replace(
+        graph, x=features, columns=tuple(columns), notes=tuple(notes), origin=origin, derived_as_listed=derived
+    )
 
 
 def _features(column: Column, shape: Column) -> list[int]:

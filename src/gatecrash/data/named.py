@@ -15,7 +15,7 @@ from gatecrash.core.graph import Graph, Origin, as_graph
 from gatecrash.core.progress import announce
 from gatecrash.data import limits, sources
 from gatecrash.data.assembly import assemble
-from gatecrash.data.column_order import ColumnOrder, in_order
+from gatecrash.data.column_order import ColumnOrder, in_order, names_of, wanted_columns
 from gatecrash.data.download import Source, located
 from gatecrash.data.generated import generate
 from gatecrash.data.grb import under_protocol
@@ -81,9 +81,11 @@ def load(
     self-loops.
     """
     ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
-    graph = _load(source, Options(id, label, ignored, directed, allow_unknown_ids, keep_repeats), features, labels)
+    wanted = wanted_columns(columns or ())
+    options = Options(id, label, ignored, directed, allow_unknown_ids, keep_repeats, names_of(wanted))
+    graph = _load(source, options, features, labels)
     limits.require_at_most(graph.num_classes, limits.MAX_CLASSES, "classes")
-    graph = in_order(graph, columns) if columns else graph
+    graph = in_order(graph, wanted) if wanted else graph
     return graph if protocol is None else under_protocol(graph, protocol)
 
 
@@ -115,7 +117,7 @@ def _load(source: Any, options: Options, features: Any, labels: Any) -> Graph:
 
 
 def _load_named(name: str, options: Options) -> Graph:
-    if options != Options():
+    if options.given:
         raise InputError(f"The named graph {name} takes no {options.given}. For your own, give ./{name}.")
     graph = NAMED[name]()
     shadowed = (
@@ -130,7 +132,7 @@ def _load_path(text: str, options: Options) -> Graph:
         raise InputError(f"Unknown graph {text!r}. Give a file or a folder that exists, or one of: {', '.join(NAMED)}.")
     name = f"./{path.name}" if path.name.lower() in NAMED else path.name
     if is_store(path):
-        if options != Options():
+        if options.given:
             raise InputError(f"The store {path.name} takes no {options.given}. Options for reading go to `convert`.")
         return open_store(path, name)
     return replace(with_split(read_path(path, options)), name=name, origin=Origin(str(path), **vars(options)))

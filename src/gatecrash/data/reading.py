@@ -11,17 +11,20 @@ from gatecrash.data.wording import listing
 
 @dataclass(frozen=True)
 class Options:
+    """`columns`, if any, are the only ones of a node table that become features."""
+
     id: str | None = None
     label: str | None = None
     ignore: tuple[str, ...] = ()
     directed: bool = False
     allow_unknown_ids: bool = False
     keep_repeats: bool = False
+    columns: tuple[str, ...] = ()
 
     @property
     def given(self) -> str:
-        """Those that are set, as a command line spells them."""
-        changed = (name for name, value in vars(self).items() if value != getattr(Options, name))
+        """Those that are set and that only a reader can honour, as a command line spells them."""
+        changed = (name for name, value in vars(self).items() if value != getattr(Options, name) and name != "columns")
         return " or ".join(f"--{name.replace('_', '-')}" for name in changed)
 
     def refuse_columns(self, what: str) -> None:

@@ -15,16 +15,18 @@ from gatecrash.core.injection import Injection
 from gatecrash.core.memory import tolerating
 from gatecrash.core.scratch import joined
 from gatecrash.core.threat import Threat
+from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
 from gatecrash.engine.base import real_scores
-from gatecrash.metrics.derived import derived_edge_values, derived_features
 from gatecrash.models.classifier import Classifier
+from gatecrash.models.factory import is_untrained
 
 LEAST_VARIETY = 0.05
 """The predictions outside the most predicted class, as a share of the labels outside it."""
 LEAST_DEVIATIONS, LEAST_LIFT, SHARP = 2, 0.05, 3
 MOST_TRIED_ALONE, MOST_NAMED = 8, 12
 CHECK = "Check that its weights were loaded, and that the columns are in the order and on the scale of its training."
+UNTRAINED = "The model's weights are the random ones that it was made with. Give the trained ones with --weights."
 DECLARE = "or declare with --static (in Python, Threat(static=...)) that the values are fixed in fact."
 
 
@@ -37,7 +39,8 @@ def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, s
             return scores.argmax(1).numpy()[np.searchsorted(nodes, wanted)]
         return real_scores(model, graph, Injection.empty(graph), rows=wanted).argmax(1).numpy()
 
-    return (*_of_predictions(graph, predict), *_of_stored_values(model, graph, threat))
+    untrained = [UNTRAINED] * is_untrained(model.model)
+    return (*untrained, *_of_predictions(graph, predict), *_of_stored_values(model, graph, threat))
 
 
 def _of_predictions(graph: Graph, predict: Callable[[Ints], Ints]) -> Iterator[str]:

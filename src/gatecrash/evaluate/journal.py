@@ -50,9 +50,6 @@ def journalling(folder: Path) -> Iterator[bool]:
     try:
         yield any(folder.glob(f"*{SUFFIX}"))
         is_done = True
-    except KeyboardInterrupt as interruption:
-        interruption.add_note("Run the same command again to resume.")
-        raise
     finally:
         _folder.reset(token)
         lock.release()

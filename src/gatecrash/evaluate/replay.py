@@ -1,5 +1,6 @@
 """Judging saved injections again."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.goal import Goal
 from gatecrash.core.graph import Graph, as_graph
 from gatecrash.core.progress import track
+from gatecrash.core.threat import Threat
 from gatecrash.data.named import load
 from gatecrash.evaluate.conclude import conclude
 from gatecrash.evaluate.flip_files import FLIPS_FILE, load_flips
@@ -34,14 +36,15 @@ def replay(
     graph: Graph | Data | None = None,
     *,
     threshold: float | None = None,
+    static: Sequence[str | int] = (),
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
 ) -> Any:
     """Check the injections of an audit or of flips against their threat, and score them on their model or another.
 
     A graph from `gatecrash.load` and a built-in model are found again by themselves. Any other must be passed
-    in: no code that a result names is ever imported. The threshold is the saved one unless another is given.
-    Gives a `Result` for an audit, and `Flips` for flips.
+    in: no code that a result names is ever imported. The threshold is the saved one unless another is given, and
+    `static` adds to the threat's. Gives a `Result` for an audit, and `Flips` for flips.
     """
     found = saved if isinstance(saved, Result | Flips) else load_saved(saved)
     graph, model = graph_of(found, graph), found.victim if model is None else model
@@ -52,11 +55,13 @@ def replay(
         )
     model = as_module(model, graph.num_classes)
     threshold = found.setting.model.threshold if threshold is None else threshold
+    threat = found.setting.threat.to_threat()
+    threat = replace(threat, static=(*threat.static, *Threat(static=static).static))
     if isinstance(found, Result):
-        return _replay_audit(found, model, graph, threshold, min_accuracy, min_recall)
+        return _replay_audit(found, model, graph, threat, threshold, min_accuracy, min_recall)
     if min_accuracy is not None or min_recall is not None:
         raise InputError("Gates on accuracy and recall apply to an audit, not to flips.")
-    return _replay_flips(found, model, graph, threshold)
+    return _replay_flips(found, model, graph, threat, threshold)
 
 
 def load_saved(folder: str | PathLike[str]) -> Result | Flips:
@@ -89,6 +94,7 @@ def _replay_audit(
     result: Result,
     model: nn.Module,
     graph: Graph,
+    threat: Threat,
     threshold: float | None,
     min_accuracy: float | None,
     min_recall: MinRecall | None,
@@ -96,14 +102,13 @@ def _replay_audit(
     setting = result.setting
     aim = replace(Goal(setting.goal.targets).on(graph), to=setting.goal.to)
     gates = gates_on(graph, aim, min_accuracy, min_recall)
-    judge = Judge(model, graph, setting.threat.to_threat().on(graph, aim.targets), aim, threshold)
+    judge = Judge(model, graph, threat.on(graph, aim.targets), aim, threshold)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
     now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
     return conclude(judge, Setting.of(judge, setting.seed), runs, gates, [_note(result, judge.model, now == then)])
 
 
-def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threshold: float | None) -> Flips:
-    threat = flips.setting.threat.to_threat()
+def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threat: Threat, threshold: float | None) -> Flips:
     judge = FlipJudge(as_classifier(model, graph, threat.fake_edge, threshold), graph, threat.on(graph))
     again = [judge(flip.node, flip.before, flip.to, flip.injection) for flip in track(flips, "Judging")]
     note = _note(flips, judge.model, [flip.after for flip in again] == [flip.after for flip in flips])

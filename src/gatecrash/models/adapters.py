@@ -57,15 +57,24 @@ def for_order(names: list[str]) -> AdapterNeededError:
     )
 
 
-def for_input(name: str, is_held: bool, takes_data: bool = False) -> AdapterNeededError:
+def for_labels(name: str) -> AdapterNeededError:
+    return AdapterNeededError(
+        f"The model's forward takes `{name}`, but a model is given no labels or splits. If it predicts without them, "
+        "audit Adapted(model) instead:",
+        _HEAD + _ORDER.format(arguments="x, edge_index"),
+    )
+
+
+def for_input(name: str, is_held: bool, takes_data: bool = False, field: str | None = None) -> AdapterNeededError:
     """The input travels in `edge_attr` or in `x`, where fake edges and nodes get values of their own."""
-    is_of_edges, field = "edge" in name or name.startswith(("etype", "rel")), name if name.isidentifier() else "value"
-    given = f"{field}={'edge_attr' if is_of_edges else field}"
+    field = field or name
+    is_of_edges = "edge" in field or field.startswith(("etype", "rel"))
+    given = f"{name}={'edge_attr' if is_of_edges else field}"
     arguments = f"type(data)(x=x, edge_index=edge_index, {given})" if takes_data else f"x, edge_index, {given}"
     code = (_OF_EDGES if is_of_edges else _OF_NODES).format(name=field, arguments=arguments)
     why = f"takes `{name}`, which the graph holds" if is_held else f"needs `{name}`"
     return AdapterNeededError(
         f"The model's forward {why}, but a model is given only x, edge_index, edge_weight and edge_attr. {_ADVICE}"
-        f"{f', or delete `{name}` from the graph if the model was trained without it' * is_held}:",
+        f"{f', or delete `{field}` from the graph if the model was trained without it' * is_held}:",
         _HEAD + code,
     )

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph import MASKS, Graph
 from gatecrash.core.injection import FakeEdge, extended, fake_edge_values
 from gatecrash.models import adapters
 from gatecrash.models.pruning import unwrapped
 
 WORDS = {"edge_weight": "weights", "edge_attr": "attributes"}
 ARGUMENTS = {
-    "edge_weight": re.compile(r"(edges?_?|e_?)?(w|weights?)"),
-    "edge_attr": re.compile(r"(edges?_?|e_?)(a|attrs?|attributes?|feats?|features?)|e|attrs?"),
+    "edge_weight": re.compile(r"(edges?_?|e_?)?w|(?!.*(node|class|sample|loss|return|atten|attn)).*weight.*"),
+    "edge_attr": re.compile(r"(edges?_?|e_?)(a|feats?|features?)|e|(?!.*node).*attr.*"),
 }
 MATRIX = re.compile(r"(\w+_)?(adj|laplacian|supports?)\w*|a(_?(hat|norm|tilde))?", re.IGNORECASE)
 
@@ -55,8 +55,13 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
     parameters = inspect.signature(_declaring(model).forward).parameters.values()
     is_required = {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+    if takes_any and (held := [name for name in graph.other_inputs if name.startswith("edge_")]):
+        raise adapters.for_input(held[0], is_held=True)
+    # Its `**kwargs` may or may not lead to a layer that takes them.
+    offered = [Call("tensors", values, data.notes)] if takes_any and values else []
     if not is_required:
-        return [plain, data]
+        return [*offered, plain, data]
     if len(is_required) == 1:
         calls = [data, Call("features", notes=unused)]
         return [*(calls[::-1] if "x" in is_required else calls), plain]
@@ -78,15 +83,16 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
             raise InputError(f"The model's forward needs `{name}`, and the graph has no edge values to give for it.")
         elif required:
             raise adapters.for_input(name, is_held=False)
-    calls = [Call("tensors", given, tuple(notes)) if given else plain]
+    calls = [Call("tensors", given, tuple(notes))] if given else [*offered, plain]
     return [*calls, *([data] if sum(is_required.values()) == 1 else [])]
 
 
 def _declaring(model: nn.Module) -> nn.Module:
     """The module whose `forward` names the arguments, inside any wrapper that passes them on."""
     model = unwrapped(model)
-    inner = model.module if isinstance(model, nn.DataParallel) else getattr(model, "_orig_mod", None)
-    return model if inner is None else _declaring(inner)
+    parameters, children = inspect.signature(model.forward).parameters.values(), list(model.children())
+    passes_on = all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+    return _declaring(children[0]) if passes_on and len(children) == 1 else model
 
 
 def _check_arguments(is_required: dict[str, bool], graph: Graph) -> None:
@@ -97,8 +103,16 @@ def _check_arguments(is_required: dict[str, bool], graph: Graph) -> None:
     if names[1] != "edge_index" and ("edge_index" in names or names[1] == "x"):
         raise adapters.for_order([name for name in names if is_required[name] or name == "edge_index"])
     for name in names[1:]:
-        if name in graph.other_inputs and name != "edge_index":
-            raise adapters.for_input(name, is_held=True)
+        for held in graph.other_inputs:
+            if _stem(held) == _stem(name):
+                raise adapters.for_input(name, is_held=True, field=held)
+        if name in ("y", *MASKS):
+            raise adapters.for_labels(name)
+
+
+def _stem(name: str) -> str:
+    """The same for `edge_type`, `edge_types` and `etype`."""
+    return re.sub(r"^edges?_?|^e_?(?=type)", "edge", name.lower()).removesuffix("s")
 
 
 def _field_for(argument: str) -> str | None:

@@ -12,11 +12,13 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
+from gatecrash.core.arrays import fingerprint
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.files import load_weights_only
 from gatecrash.core.graph import Graph
 from gatecrash.core.seeds import stream, torch_seeded
 
+FIRST_WEIGHTS = "_gatecrash_first_weights"
 CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -27,6 +29,29 @@ def names_factory(name: str) -> bool:
 def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
     """Call the factory with nothing or, if it requires two arguments, with the numbers of features and classes."""
     state = None if weights is None else read_weights(weights)
+    model = _made(name, graph, seed)
+    if state is not None:
+        try:
+            model.load_state_dict(state)
+        except RuntimeError as error:
+            why = str(error).splitlines()[-1].strip().rstrip(".")
+            raise InputError(f"{weights} does not fit the model from {name}: {why}.") from error
+    # A factory that trains leaves gradients, and one that loads weights gives the same ones under any seed.
+    elif all(p.grad is None for p in model.parameters()) and _digest(model) != _digest(_made(name, graph, seed + 1)):
+        vars(model)[FIRST_WEIGHTS] = _digest(model)
+    return model
+
+
+def is_untrained(model: nn.Module) -> bool:
+    """Whether it still has the random weights that its factory drew."""
+    return FIRST_WEIGHTS in vars(model) and vars(model)[FIRST_WEIGHTS] == _digest(model)
+
+
+def _digest(model: nn.Module) -> str:
+    return fingerprint(p.detach().cpu().to_dense() for p in model.parameters() if not nn.parameter.is_lazy(p))
+
+
+def _made(name: str, graph: Graph, seed: int) -> nn.Module:
     try:
         with torch_seeded(stream(seed, "factory")):
             model = factory = _resolve(name)
@@ -37,12 +62,6 @@ def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None
         raise InputError(f"Cannot make a model from {name}: {first_line(error)}.") from error
     if not isinstance(model, nn.Module):
         raise InputError(f"{name} must return a torch.nn.Module, not {type(model).__name__}.")
-    if state is not None:
-        try:
-            model.load_state_dict(state)
-        except RuntimeError as error:
-            why = str(error).splitlines()[-1].strip().rstrip(".")
-            raise InputError(f"{weights} does not fit the model from {name}: {why}.") from error
     return model
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from rich.table import Table
 from scipy.special import stdtrit
 
-from gatecrash.core.files import write_atomically
+from gatecrash.core.files import relative, write_atomically
 from gatecrash.core.spreadsheet import csv_bytes
 from gatecrash.report.terminal import table
 from gatecrash.studies.spec import Cell, Spec
@@ -36,9 +36,10 @@ class Outcome:
 def describe(grid: str, cell: Cell) -> dict[str, Any]:
     """The columns that name a cell. Settings that differ from the default show in brackets."""
     budget, perturbation = cell.budget, "" if cell.rho is None else f", rho={cell.rho:g}"
+    source = relative(cell.graph.source, Path.cwd()).removeprefix("./")
     return {
         "grid": grid,
-        "graph": named(cell.graph.model_copy(update={"optional": False}), "source"),
+        "graph": named(cell.graph.model_copy(update={"optional": False, "source": source}), "source"),
         "model": named(cell.model, "kind"),
         "surrogate": (named(cell.surrogate, "kind") if cell.surrogate else "") + perturbation,
         "attack": cell.attack.name or named(cell.attack, "attack") if cell.attack else "",

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from gatecrash.core.errors import InputError
 from gatecrash.core.feature_profile import FeatureProfile
 from gatecrash.core.files import check_format
-from gatecrash.core.graph import Column
+from gatecrash.core.graph import Column, Derivation
 from gatecrash.data.limits import check_parsed_size
 from gatecrash.data.reading import reading
 
@@ -55,6 +55,7 @@ class Manifest(BaseModel):
     features: FeatureProfile
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
+    derived_as_listed: dict[NonNegativeInt, Derivation] = {}
 
 
 def is_store(path: Path) -> bool:

@@ -87,6 +87,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
         prescaled=manifest.prescaled,
         other_inputs=manifest.other_inputs,
+        derived_as_listed=manifest.derived_as_listed,
         facts=facts.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)

@@ -27,6 +27,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         features=graph.feature_profile,
         prescaled=graph.prescaled,
         other_inputs=graph.other_inputs,
+        derived_as_listed=graph.derived_as_listed,
     )
     write_atomically(folder / MANIFEST, manifest.model_dump_json().encode())
 

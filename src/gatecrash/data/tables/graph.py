@@ -13,7 +13,7 @@ from gatecrash.core.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles
-from gatecrash.data.tables.cells import Cells, Table
+from gatecrash.data.tables.cells import Cells, Table, plain_name
 from gatecrash.data.tables.feature_ids import read_feature_file
 from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.labels import read_classes, read_split
@@ -65,7 +65,9 @@ def from_tables(
     if label is not None:
         notes.append(f"Classes come from {nodes.names([label])}.")
         labels, class_names = read_classes(nodes.fetch(label), nodes.place(label), notes)
-    blocks = encode(nodes, [column for column in free if column != label], labels, notes)
+    blocks = encode(
+        nodes, _wanted(nodes, [column for column in free if column != label], options, notes), labels, notes
+    )
     x, columns = join([*blocks, read_feature_file(feature_file, position, notes)] if feature_file else blocks)
     if len(columns) > 1:
         order_of_columns = listing((column.name for column in columns), 5)
@@ -104,6 +106,18 @@ def _order(ids: Cells) -> Ints:
     if all(map(_WHOLE.fullmatch, ids.words)):
         return rows[sorted(range(len(rows)), key=lambda code: int(ids.words[code]))]
     return rows
+
+
+def _wanted(nodes: Table, free: list[int], options: Options, notes: list[str]) -> list[int]:
+    """The others are not read, so that no note or error is about their cells."""
+    wanted = [
+        column for column in free if {nodes.headers[column], plain_name(nodes.headers[column])} & {*options.columns}
+    ]
+    if not wanted:
+        return free
+    if rest := [column for column in free if column not in wanted]:
+        notes.append(f"Dropped the columns that --columns does not name: {nodes.names(rest)}.")
+    return wanted
 
 
 def _ignored(nodes: Table, edges: Table, names: Sequence[str], notes: list[str]) -> tuple[list[int], list[int]]:

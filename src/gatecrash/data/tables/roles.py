@@ -27,9 +27,10 @@ END_NAMES = [
 FEW_CLASSES = 50
 # Kinds of thing, as against roles such as `payer` and `friend`, which nodes of one kind may have.
 KINDS = {
-    *("user", "account", "customer", "author", "item", "product", "merchant", "business", "device", "ip"),
+    *("item", "product", "merchant", "business", "shop", "store", "device", "ip", "song", "book", "video", "page"),
     *("card", "phone", "email", "address", "review", "movie", "paper", "post", "transaction", "order"),
 }
+PEOPLE = {"user", "account", "customer", "client", "member", "author", "buyer", "cardholder", "reviewer"}
 _ID_SPACE = re.compile(r".*:(?:id|start_id|end_id)\((.+?)\)(\{.*\})?", re.I)
 
 
@@ -55,11 +56,18 @@ def find_ends(edges: Table, ids: Cells, nodes_name: str) -> tuple[int, int]:
     return found[0], found[1]
 
 
+def _kind(header: str) -> str | None:
+    """The last that the header names: `device` for `user_device_id`."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", header)]
+    named = [word for word in (each.removesuffix("id") for each in words) if word in KINDS or word in PEOPLE]
+    return None if not named else "person" if named[-1] in PEOPLE else named[-1]
+
+
 def check_id_spaces(nodes: Table, id_column: int, edges: Table, ends: tuple[int, int]) -> None:
     """Account 7 and device 7 are different things, though their ids are alike."""
     headers = [nodes.headers[id_column], *(edges.headers[end] for end in ends)]
     declared = [match[1] for header in headers if (match := _ID_SPACE.fullmatch(header))]
-    kinds = [kind for header in headers[1:] if (kind := key(header).removesuffix("id")) in KINDS]
+    kinds = list(filter(None, map(_kind, headers[1:])))
     if len(set(declared)) > 1:
         raise InputError(
             f"{edges.name} links {edges.names(ends[:1])} to {edges.names(ends[1:])}, but {nodes.name} has only the ids "

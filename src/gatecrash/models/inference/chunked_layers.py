@@ -99,7 +99,9 @@ def _propagate(
 
     receivers = edge_index[int(layer.flow == "source_to_target")].long().numpy()
     order = torch.from_numpy(stable_order(receivers))
-    few = order[_trial_places(receivers[order.numpy()])]
+    places = _trial_places(receivers[order.numpy()])
+    senders = edge_index[int(layer.flow != "source_to_target")][order].numpy()
+    few = order[np.union1d(places, _from_same_senders(senders, places))]
     trial = partial(_over_chunks, layer, over, receivers[few.numpy()], few, TRIAL_EDGES // TRIAL_CHUNKS)
     if _agree(trial, lambda: over(few)):
         return _over_chunks(layer, over, receivers, order, EDGES_PER_CHUNK)
@@ -111,6 +113,12 @@ def _trial_places(receivers: np.ndarray) -> np.ndarray:
     starts = np.flatnonzero(np.diff(receivers, prepend=-1))[:TRIAL_EDGES]
     stops = np.minimum(np.searchsorted(receivers, receivers[starts], side="right"), starts + TRIAL_EDGES_PER_NODE)
     return spans(starts, stops)[1][:TRIAL_EDGES]
+
+
+def _from_same_senders(senders: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A message may depend on its sender's other edges, which lie in other chunks."""
+    others = np.setdiff1d(np.flatnonzero(np.isin(senders, senders[places], kind="table")), places)
+    return others[:: len(others) // TRIAL_EDGES + 1]
 
 
 def _over_chunks(
