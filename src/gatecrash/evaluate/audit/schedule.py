@@ -46,8 +46,8 @@ def _search(s: Situation) -> list[Situation]:
         is_copies = scope.changes[-1] == "copies"
         if s.runner.pool.within(scope) or (s.is_won and not is_copies):
             continue
-        if scope.changes[-1] == "realistic" and s.resists:
-            # The freedom of a box may only lead a search astray here, so it must hold all that this audit would find.
+        if scope.changes[-1] == "realistic" and (s.resists or s.checks.gradients in SIGNS):
+            # The freedom of a box may only lead a search astray here, so the narrower audit runs in full.
             searched += _search(replace(s, scope=scope))
         elif _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
             searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False))
