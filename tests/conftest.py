@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 import gatecrash
+from gatecrash.attacks import ATTACKS, Coverage
 from gatecrash.data.generated import generate
 from gatecrash.evaluate.audit.effort import EFFORTS
 
@@ -18,6 +19,13 @@ def _short_searches():
         short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_climbs=1)
         patch.setitem(EFFORTS, "standard", short)
         yield
+
+
+@pytest.fixture
+def token_attacks(monkeypatch):
+    """Every stage of the suite still runs, but barely. For tests of what is done with the runs."""
+    monkeypatch.setitem(ATTACKS, "coverage", Coverage(("gcn-early",), rounds=1, steps=2))
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10, baseline_share=0.002))
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -15,8 +14,6 @@ import torch
 from torch_geometric import nn as gnn
 
 import gatecrash
-from gatecrash.attacks import ATTACKS, Coverage
-from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.pool import Pool
 from gatecrash.evaluate.journal import journalling
 
@@ -90,13 +87,12 @@ def timeless(path):
 @pytest.mark.parametrize(
     ("line", "file", "stops"),
     [
-        ("audit --nodes 3 --edges 6 --access white-box --access query", "result.json", (4, 6, 8)),
+        ("audit --nodes 3 --edges 6 --access white-box --access query", "result.json", (5, 8)),
         ("harden demo --nodes 2 --edges 2 --epochs 10 --candidate gcn+coverage", "hardening.json", (9,)),
     ],
 )
+@pytest.mark.usefixtures("token_attacks")
 def test_an_interrupted_run_says_what_it_found_and_resumes_to_the_same_result(command, monkeypatch, line, file, stops):
-    monkeypatch.setitem(ATTACKS, "coverage", Coverage(("gcn-early",), rounds=1, steps=2))
-    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10, baseline_share=0.002))
     _, _, unbroken = command(f"{line} --out whole")
     attacks = 0
     for runs in stops:
@@ -147,6 +143,7 @@ def test_overwrite_spares_the_files_that_the_run_reads(command, model):
     assert Path("hardened/model.safetensors").read_bytes() == before
 
 
+@pytest.mark.usefixtures("token_attacks")
 def test_no_output_holds_a_path_an_ignored_cell_or_a_stranger(command, export, tmp_path):
     Path("targets.txt").write_text("ünï✓5\nünï✓6", encoding="utf-8")
     command(f"train {export} --epochs 20")

@@ -14,6 +14,7 @@ import gatecrash
 from gatecrash.attacks import Coverage, GradientAttack
 from gatecrash.core.graph import Origin
 from gatecrash.core.spreadsheet import csv_bytes
+from gatecrash.core.text import printable
 from gatecrash.data.named import NAMED
 from gatecrash.report import repeat, words
 from gatecrash.report.terminal import audit_summary
@@ -82,7 +83,7 @@ def test_the_page_runs_no_script_makes_no_request_and_fits_a_phone(folder, resul
             assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
         assert page.locator("h1").inner_text() == words.findings(result)[0]
         assert HOSTILE[0] in page.locator("h1").inner_text()
-        assert page.locator("#exposed td").first.inner_text().startswith(tuple(map(words.printable, HOSTILE)))
+        assert page.locator("#exposed td").first.inner_text().startswith(tuple(map(printable, HOSTILE)))
         sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
     assert sections == ["budget", "damage", "attacks", "exposed", "neighbourhood", "detectability", "setting"]
     assert (requests, complaints) == ([address] * 2, [])
