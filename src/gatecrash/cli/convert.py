@@ -5,12 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from gatecrash.cli import (
-    graph_options,
-    invocation,
-    options,
-    output,
-)
+from gatecrash.cli import graph_options, invocation, options, output
 
 
 def convert(

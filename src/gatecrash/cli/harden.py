@@ -5,15 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from gatecrash.cli import (
-    choices,
-    graph_options,
-    invocation,
-    model_options,
-    options,
-    output,
-    threat_options,
-)
+from gatecrash.cli import choices, graph_options, invocation, model_options, options, output, threat_options
 from gatecrash.core.errors import InputError
 
 

@@ -5,12 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import (
-    choices,
-    options,
-    output,
-    study_options,
-)
+from gatecrash.cli import choices, options, output, study_options
 
 
 def reproduce(

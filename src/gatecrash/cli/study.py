@@ -5,11 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gatecrash.cli import (
-    options,
-    output,
-    study_options,
-)
+from gatecrash.cli import options, output, study_options
 
 
 def study(

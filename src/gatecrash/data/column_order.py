@@ -42,7 +42,7 @@ def in_order(graph: Graph, wanted: Sequence[str | Column]) -> Graph:
             f"--columns: {graph.name} has no feature {listing(missing)}. It has {listing(have, 30)}. "
             "`gatecrash inspect` says why a column was left out."
         )
-    if not names or len(set(names)) < len(names):
+    if len(set(names)) < len(names):
         raise InputError("--columns must name each of the model's columns once.")
 
     sources: list[int] = []

@@ -58,9 +58,10 @@ def derived_as_listed(graph: Graph, listed: Edges) -> dict[int, Derivation]:
 
 def _from_links(graph: Graph, nodes: Ints, side: int, own: np.ndarray) -> dict[int, Derivation]:
     features = np.flatnonzero(_varies(own))
+    ranks = _ranks(own[:, features]).T
     found: dict[int, Derivation] = {}
     for words, values in _of_links(graph, nodes, side):
-        for column, source in np.argwhere(np.abs(_ranks(own[:, features]).T @ _ranks(values)) >= SAME_ORDER):
+        for column, source in np.argwhere(np.abs(ranks @ _ranks(values)) >= SAME_ORDER):
             if _holds_among_the_rest(own[:, features[column]], values[:, source]):
                 found.setdefault(int(features[column]), (words, None))
     return dict.fromkeys(_in_steps_of(graph.degrees[nodes], own), (DEGREE, None)) | found

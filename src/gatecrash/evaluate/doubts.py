@@ -20,6 +20,7 @@ from gatecrash.data.wording import quote
 from gatecrash.engine.base import real_scores
 from gatecrash.models.classifier import Classifier
 from gatecrash.models.factory import is_untrained
+from gatecrash.models.probe import agree
 
 LEAST_VARIETY = 0.05
 """The predictions outside the most predicted class, as a share of the labels outside it."""
@@ -125,7 +126,7 @@ def _reads_edge_values(model: Classifier, graph: Graph, clean: Tensor) -> bool:
 
 def _differs(scores: Callable[[], Tensor], clean: Tensor) -> bool:
     with tolerating(Exception):
-        return not torch.allclose(scores(), clean, atol=1e-5 * float(clean.abs().mean()))
+        return not agree(clean, scores())
     return True
 
 

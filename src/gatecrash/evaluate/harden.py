@@ -73,11 +73,13 @@ def harden(
         eligible = {name: classifier for name, classifier in models.items() if clean[name] >= least}
         tested: dict[str, Figures] = {}
         main = {name: models[name] for name in (OWN, reference) if name in models}
-        with keeping_figures(test.doubts(main), lambda: _so_far(clean, tested)):
+        doubts = test.doubts(main)
+        with keeping_figures(doubts, lambda: _so_far(clean, tested)):
             chosen, audited = validation.choose(eligible)
             for name in track(list(models), "Auditing candidates"):
                 tested[name] = test.audit(name, models[name])
-        doubts = test.doubts(main | {chosen: models[chosen]})
+        if chosen not in main:
+            doubts = test.doubts(main | {chosen: models[chosen]})
         rows = tuple(
             Candidate(
                 name=name,

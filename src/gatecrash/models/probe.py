@@ -114,13 +114,13 @@ def _check_output(output: object, graph: Graph) -> None:
     check_width(output[0].numel(), graph)
 
 
-def _agree(first: Tensor, second: Tensor) -> bool:
+def agree(first: Tensor, second: Tensor) -> bool:
     size = float(first.nan_to_num(0, 0, 0).abs().mean())
     return torch.allclose(first, second, atol=1e-5 * size, equal_nan=True)
 
 
 def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
-    if _agree(output, _run(model, graph, runner)):
+    if agree(output, _run(model, graph, runner)):
         return runner, output, []
     remedies = {
         "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
@@ -128,7 +128,7 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
     }
     for remedy, steady in remedies.items():
         output = _run(model, graph, steady)
-        if _agree(output, _run(model, graph, steady)):
+        if agree(output, _run(model, graph, steady)):
             return steady, output, [f"The model is random in evaluation mode. {remedy}."]
     raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
 
