@@ -28,12 +28,12 @@ from gatecrash.attacks import (
     Speit,
     Tdgia,
 )
-from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.runner import AttackRunner, TransferWork
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.judge import Judge
-from gatecrash.models.builtin import LAYERS
+from gatecrash.models.zoo.builtin import LAYERS
 
 BUDGETS = {"cora": [(200, 500), (60, 1200)], "citeseer": [(200, 500)]}
 DOMAINS = ("box", "realistic")

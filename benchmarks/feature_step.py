@@ -15,9 +15,9 @@ from common import median_ms, print_table
 
 import gatecrash
 from gatecrash.attacks import Random
+from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.losses import cross_entropy
-from gatecrash.attacks.problem import WhiteBox
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: np.ndarray) -> list[str]:

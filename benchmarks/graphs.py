@@ -12,7 +12,7 @@ import duckdb
 import numpy as np
 
 import gatecrash
-from gatecrash.core.graph import SPLITS
+from gatecrash.core.graph.graph import SPLITS
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from scipy.sparse import coo_matrix
 from torch import Tensor, nn
 
 from gatecrash import Graph, Injection
-from gatecrash.core.threat import Budget
-from gatecrash.models.builtin import BuiltinModel
+from gatecrash.core.threat.threat import Budget
+from gatecrash.models.zoo.builtin import BuiltinModel
 
 try:
     from grb.attack.pgd import PGD

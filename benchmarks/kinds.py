@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 
 import gatecrash
 from gatecrash.engine import build_engine
-from gatecrash.models.builtin import LAYERS
+from gatecrash.models.zoo.builtin import LAYERS
 
 NODES, EDGES, SEED = 200, 500, 100
 

@@ -9,7 +9,7 @@ import torch
 from common import print_table
 
 import gatecrash
-from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.evaluate.audit.plan import AuditPlan
 
 
 class Masked(torch.nn.Module):

@@ -17,8 +17,8 @@ from grb_peer import grb_pgd, grb_tdgia
 
 import gatecrash
 from gatecrash.attacks import GradientAttack, Tdgia
-from gatecrash.attacks.problem import Transfer
-from gatecrash.core.domains.box import Box
+from gatecrash.attacks.access.problem import Transfer
+from gatecrash.core.threat.domains.box import Box
 from gatecrash.evaluate.judge import Judge
 
 SEEDS = (0, 1, 2)

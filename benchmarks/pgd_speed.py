@@ -19,11 +19,11 @@ from grb_peer import grb_pgd
 
 import gatecrash
 from gatecrash.attacks import ATTACKS, Random
+from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.losses import cross_entropy
-from gatecrash.attacks.problem import WhiteBox
 from gatecrash.core.sparse import Pattern, SparseMatrix
-from gatecrash.models.builtin import BuiltinModel
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.zoo.builtin import BuiltinModel
 
 STEPS = 1000
 PEER_STEPS = 20

@@ -15,11 +15,11 @@ from common import print_table
 
 import gatecrash
 from gatecrash.attacks import ATTACKS
-from gatecrash.attacks.problem import WhiteBox
-from gatecrash.core.domains import Domain
-from gatecrash.core.row_search import RowSearch
-from gatecrash.core.seeds import stream
-from gatecrash.core.threat import Budget
+from gatecrash.attacks.access.problem import WhiteBox
+from gatecrash.core.graph.row_search import RowSearch
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.domains import Domain
+from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.detectability import Detector
 

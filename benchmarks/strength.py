@@ -13,9 +13,9 @@ from common import print_table
 
 import gatecrash
 from gatecrash import attacks
-from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
-from gatecrash.attacks.surrogates import Surrogates
-from gatecrash.core.seeds import stream
+from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.access.surrogates import Surrogates
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.evaluate.judge import Judge
 
 SEEDS = (0, 1, 2)

@@ -24,7 +24,7 @@ from torch_geometric.nn import (
 )
 
 from gatecrash import Graph, Injection
-from gatecrash.models.builtin import Architecture, BuiltinModel
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 needs_real_data = pytest.mark.skipif(not os.environ.get("GATECRASH_DATA"), reason="GATECRASH_DATA is not set")
 

@@ -3,33 +3,33 @@
 from importlib.metadata import version
 
 from gatecrash.core.errors import GatecrashError, InputError, InvalidInjectionError
-from gatecrash.core.goal import Goal
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import OutOfMemoryError
-from gatecrash.core.threat import Threat
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.memory import OutOfMemoryError
+from gatecrash.core.threat.goal import Goal
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.threat import Threat
 from gatecrash.data.conversion import convert
 from gatecrash.data.generated import generate
 from gatecrash.data.named import load
 from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
-from gatecrash.evaluate.audit import audit
-from gatecrash.evaluate.certificate import Certificate
-from gatecrash.evaluate.certificate_files import load_certificate
-from gatecrash.evaluate.certify import certify
-from gatecrash.evaluate.external import judge
-from gatecrash.evaluate.flip import flip, train_policy
-from gatecrash.evaluate.flip_files import load_flips
-from gatecrash.evaluate.flip_judge import Flip
-from gatecrash.evaluate.flip_result import Flips
-from gatecrash.evaluate.harden import harden
-from gatecrash.evaluate.hardening import Hardening, load_hardening
-from gatecrash.evaluate.poison import poison
-from gatecrash.evaluate.replay import replay
-from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.result_files import load_result
-from gatecrash.models.pruning import Pruned
-from gatecrash.models.storage import load_model, save_model
+from gatecrash.evaluate.audit.external import judge
+from gatecrash.evaluate.audit.plan import audit
+from gatecrash.evaluate.audit.replay import replay
+from gatecrash.evaluate.audit.result import Result
+from gatecrash.evaluate.audit.result_files import load_result
+from gatecrash.evaluate.certify.certificate import Certificate
+from gatecrash.evaluate.certify.files import load_certificate
+from gatecrash.evaluate.certify.plan import certify
+from gatecrash.evaluate.flip.files import load_flips
+from gatecrash.evaluate.flip.judge import Flip
+from gatecrash.evaluate.flip.plan import flip, train_policy
+from gatecrash.evaluate.flip.poison import poison
+from gatecrash.evaluate.flip.result import Flips
+from gatecrash.evaluate.harden.hardening import Hardening, load_hardening
+from gatecrash.evaluate.harden.plan import harden
+from gatecrash.models.zoo.pruning import Pruned
+from gatecrash.models.zoo.storage import load_model, save_model
 
 __version__ = version("gatecrash")
 

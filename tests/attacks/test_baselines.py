@@ -10,19 +10,20 @@ from torch_geometric.nn import SGConv
 
 import gatecrash
 from gatecrash import Goal, InputError, Threat
-from gatecrash.attacks import Afgsm, GNia, MetaAttack, Speit, Tdgia, afgsm, links
-from gatecrash.attacks.g_nia.attack import Lesson, relaxed_loss
-from gatecrash.attacks.g_nia.tasks import Briefing
-from gatecrash.attacks.linear import Contest, linearised
-from gatecrash.attacks.meta import attack as meta
-from gatecrash.attacks.problem import WhiteBox
+from gatecrash.attacks import Afgsm, GNia, MetaAttack, Speit, Tdgia, links
+from gatecrash.attacks.access.problem import WhiteBox
+from gatecrash.attacks.baselines import afgsm
+from gatecrash.attacks.baselines.g_nia.attack import Lesson, relaxed_loss
+from gatecrash.attacks.baselines.g_nia.tasks import Briefing
+from gatecrash.attacks.baselines.linear import Contest, linearised
+from gatecrash.attacks.baselines.meta import attack as meta
 from gatecrash.data.generated import generate
 from gatecrash.engine import build_engine
 from gatecrash.engine.base import real_scores
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.margins import margins
-from gatecrash.models.builtin import Architecture, BuiltinModel
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 
 def white_box(model, graph, nodes, edges, targets=None):

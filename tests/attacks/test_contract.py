@@ -9,10 +9,10 @@ import torch
 
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage import focus, forecast
 from gatecrash.attacks.coverage.ensemble import Ensemble
-from gatecrash.attacks.problem import Transfer, WhiteBox
-from gatecrash.core.domains import DOMAINS
+from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 ACCESSES = ["white-box", "transfer"]

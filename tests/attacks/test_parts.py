@@ -10,17 +10,17 @@ from torch.nn.utils import parameters_to_vector
 
 from gatecrash import Goal, InputError, Threat, train
 from gatecrash.attacks import Coverage, GradientAttack, losses
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.access.surrogates import attention_hedges
+from gatecrash.attacks.baselines.perturbation import perturbed
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
 from gatecrash.attacks.coverage.reach import Reach
-from gatecrash.attacks.perturbation import perturbed
-from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.attacks.steps import l2_direction, noisy_start
-from gatecrash.attacks.surrogates import attention_hedges
 from gatecrash.attacks.wiring import gradient_wiring, independent_wiring
 from gatecrash.engine import build_engine
 from gatecrash.engine.base import real_scores
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 def white_box(model, graph, threat):

@@ -10,13 +10,13 @@ from torch import nn
 import gatecrash
 from gatecrash import Goal, Injection, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import QUERY_ATTACKS, Coverage, Manner, Query, QueryAttack, Random, Search
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage.manner import blind_manners
-from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.attacks.query.climb import Climb
 from gatecrash.attacks.query.moves import Moves
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
-from gatecrash.core.domains import DOMAINS
+from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 COVERAGE = Coverage(("gcn",), rounds=1, steps=4)

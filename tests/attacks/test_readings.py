@@ -7,13 +7,13 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from gatecrash import Goal, Injection, InputError, Threat
 from gatecrash.attacks import GradientAttack, links
-from gatecrash.attacks.problem import WhiteBox
-from gatecrash.attacks.similarity import homophily_term
+from gatecrash.attacks.access.problem import WhiteBox
+from gatecrash.attacks.constraints.similarity import homophily_term
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.wiring import gradient_wiring
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import real_scores
-from gatecrash.engine.incremental import IncrementalEngine
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 def white_box(model, graph, nodes, edges):

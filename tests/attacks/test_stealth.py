@@ -10,12 +10,12 @@ from support import random_injection
 import gatecrash
 from gatecrash import Goal, Injection, InputError, Threat
 from gatecrash.attacks import Coverage, GradientAttack, QueryAttack, Speit, Tdgia
-from gatecrash.attacks.likeness import Alike, real_links
-from gatecrash.attacks.problem import WhiteBox
-from gatecrash.attacks.stealth import Anchors, Stealthy, hidden
+from gatecrash.attacks.access.problem import WhiteBox
+from gatecrash.attacks.constraints.likeness import Alike, real_links
+from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.errors import InvalidInjectionError
-from gatecrash.core.validation import validate
-from gatecrash.evaluate import curve
+from gatecrash.core.threat.validation import validate
+from gatecrash.evaluate.audit import curve
 from gatecrash.evaluate.judge import Judge
 from gatecrash.report import tables, words
 

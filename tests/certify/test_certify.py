@@ -18,9 +18,9 @@ from gatecrash import Goal, InputError, Threat
 from gatecrash.attacks import ATTACKS
 from gatecrash.defences.smoothing import crowding, voting
 from gatecrash.defences.smoothing.crowding import Crowding
-from gatecrash.evaluate import certify as certifying
-from gatecrash.evaluate import certify_attacks
-from gatecrash.models.factory import read_weights
+from gatecrash.evaluate.certify import attacks as certify_attacks
+from gatecrash.evaluate.certify import plan as certifying
+from gatecrash.models.adapter.factory import read_weights
 from gatecrash.report import certificate_words
 
 STORED = Path(__file__).parent / "stored" / "certificate-1"

@@ -11,8 +11,8 @@ from gatecrash import InputError
 from gatecrash.defences.smoothing import voting
 from gatecrash.defences.smoothing.noise import Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
-from gatecrash.models.builtin import LAYERS
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.zoo.builtin import LAYERS
 
 GRAPH = awkward_graph(0)
 TARGETS = np.arange(0, GRAPH.num_nodes, 2)

@@ -14,7 +14,7 @@ from gatecrash.defences.smoothing.bounds import certified_nodes, least_leads
 from gatecrash.defences.smoothing.noise import Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.defences.smoothing.voting import smoothed
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 def outcomes(noise, links):

@@ -11,7 +11,7 @@ def test_a_missing_gpu_is_refused_and_cpu_never_asks_for_one(command, monkeypatc
     assert status == 2
     assert "cuda cannot be used" in errors
 
-    monkeypatch.setattr("gatecrash.core.devices._chosen", lambda name: {"cpu": torch.device("cpu")}[name])
+    monkeypatch.setattr("gatecrash.core.runtime.devices._chosen", lambda name: {"cpu": torch.device("cpu")}[name])
     quick = "--epochs 1" if name == "train" else "--model mlp --attack random --access white-box"
     assert command(f"{name} demo --device cpu {quick}")[0] == 0
 

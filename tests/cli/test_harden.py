@@ -7,13 +7,13 @@ import torch
 from support import UserStyle
 
 import gatecrash
-from gatecrash.attacks.gradient import GradientAttack
-from gatecrash.evaluate import contest
-from gatecrash.evaluate.audit import AuditPlan
-from gatecrash.evaluate.contest import Contest
-from gatecrash.evaluate.hardening import Figures
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.factory import read_weights
+from gatecrash.attacks.baselines.gradient import GradientAttack
+from gatecrash.evaluate.audit.plan import AuditPlan
+from gatecrash.evaluate.harden import selection as contest
+from gatecrash.evaluate.harden.hardening import Figures
+from gatecrash.evaluate.harden.selection import Contest
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.adapter.factory import read_weights
 from gatecrash.report.hardening_views import findings, usage
 
 STORED = Path(__file__).parent.parent / "evaluate" / "stored" / "hardening-1"

@@ -7,16 +7,18 @@ from gatecrash import Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.attacks.flip import FLIP_ATTACKS
 from gatecrash.cli import choices
-from gatecrash.core.goal import TARGET_SPLITS
+from gatecrash.core.threat.goal import TARGET_SPLITS
 from gatecrash.data.grb import PROTOCOLS
 from gatecrash.data.named import NAMED
 from gatecrash.defences.smoothing.noise import Noise
 from gatecrash.defences.training import RECIPES
-from gatecrash.evaluate import certify, flip, harden
-from gatecrash.evaluate.audit import ACCESSES
 from gatecrash.evaluate.audit.effort import EFFORTS
-from gatecrash.evaluate.candidates import DEFAULT_CANDIDATES
-from gatecrash.models.builtin import LAYERS, Architecture
+from gatecrash.evaluate.audit.plan import ACCESSES
+from gatecrash.evaluate.certify import plan as certify
+from gatecrash.evaluate.flip import plan as flip
+from gatecrash.evaluate.harden import plan as harden
+from gatecrash.evaluate.harden.candidates import DEFAULT_CANDIDATES
+from gatecrash.models.zoo.builtin import LAYERS, Architecture
 from gatecrash.studies.papers import PAPERS
 
 NAMES = {

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gatecrash import Graph, InputError, Threat
-from gatecrash.core.domains import copies
+from gatecrash.core.threat.domains import copies
 
 X = torch.from_numpy(np.random.default_rng(0).normal(size=(300, 5))).float()
 GRAPH = Graph(X, torch.tensor([[0, 1], [1, 0]]), torch.arange(300) % 2)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize, one_hot
 
 from gatecrash import Graph, InputError
-from gatecrash.core.domains import DOMAINS
-from gatecrash.core.domains.limits import Limit, limited
+from gatecrash.core.threat.domains import DOMAINS
+from gatecrash.core.threat.domains.limits import Limit, limited
 
 
 def domain_of(x, name="realistic"):

@@ -8,8 +8,8 @@ import torch
 
 import gatecrash
 from gatecrash.core import arrays
-from gatecrash.core.adjacency import Adjacency
-from gatecrash.core.feature_profile import FeatureProfile
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.feature_profile import FeatureProfile
 
 
 def test_copies_share_what_either_works_out():

@@ -7,8 +7,8 @@ import torch
 from report.accounts import accounts
 
 from gatecrash import Goal, Graph, Injection, InputError, InvalidInjectionError, Threat
-from gatecrash.core.selection import node_numbers_of
-from gatecrash.core.validation import validate
+from gatecrash.core.graph.selection import node_numbers_of
+from gatecrash.core.threat.validation import validate
 
 GRAPH = Graph(
     torch.eye(5),

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gatecrash.core import threads
+from gatecrash.core.runtime import threads
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from gatecrash import Graph, Injection, InputError, InvalidInjectionError, Threat
-from gatecrash.core.validation import validate
+from gatecrash.core.threat.validation import validate
 
 GRAPH = Graph(torch.eye(4), torch.tensor([[0, 1], [1, 0]]), torch.tensor([0, 1, 0, 1]))
 ROWS = torch.eye(4)[:2]

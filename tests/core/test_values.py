@@ -5,8 +5,8 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from gatecrash import Goal, Injection, InputError, Threat, generate
-from gatecrash.core.graph import as_graph
-from gatecrash.evaluate.record import ThreatRecord
+from gatecrash.core.graph.graph import as_graph
+from gatecrash.evaluate.audit.record import ThreatRecord
 
 
 def data(**changes):

@@ -8,12 +8,12 @@ from torch.nn.utils import parameters_to_vector
 
 import gatecrash
 from gatecrash.attacks import Coverage
-from gatecrash.attacks.sparring_coverage import SparringCoverage
-from gatecrash.core.seeds import stream
-from gatecrash.core.validation import validate
-from gatecrash.evaluate.poison import _fit_like
-from gatecrash.models import batches
-from gatecrash.models.batches import Batches, Examples
+from gatecrash.attacks.training.coverage import SparringCoverage
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.validation import validate
+from gatecrash.evaluate.flip.poison import _fit_like
+from gatecrash.models.training import batches
+from gatecrash.models.training.batches import Batches, Examples
 
 THREAT = gatecrash.Threat(nodes=9, edges=90, features="box")
 

@@ -6,7 +6,7 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 import gatecrash
-from gatecrash.attacks.gradient import GradientAttack
+from gatecrash.attacks.baselines.gradient import GradientAttack
 from gatecrash.defences.training import RECIPES
 
 

@@ -24,17 +24,17 @@ from torch.nn.functional import normalize, one_hot
 import gatecrash
 from gatecrash import Graph, Threat
 from gatecrash.attacks import ATTACKS, Coverage, GradientAttack, QueryAttack, Speit, Tdgia
-from gatecrash.attacks.problem import WhiteBox
+from gatecrash.attacks.access.problem import WhiteBox
+from gatecrash.attacks.access.surrogates import SURROGATES, Surrogate
 from gatecrash.attacks.steps import descend
-from gatecrash.attacks.surrogates import SURROGATES, Surrogate
-from gatecrash.core import devices
-from gatecrash.core.domains import DOMAINS
+from gatecrash.core.runtime import devices
+from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.engine import build_engine
-from gatecrash.models import batches, imitation
-from gatecrash.models.builtin import LAYERS
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.inference import known_layers
-from gatecrash.models.training import Recipe
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.chunks import known_layers
+from gatecrash.models.training import batches, imitation
+from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.zoo.builtin import LAYERS
 
 IS_SIMULATED = "GATECRASH_SIMULATED_GPU" in os.environ
 if IS_SIMULATED:

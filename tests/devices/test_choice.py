@@ -3,8 +3,8 @@ import torch
 
 import gatecrash
 from gatecrash import InputError
-from gatecrash.core import devices
-from gatecrash.core.devices import CPU, current_device, using_device
+from gatecrash.core.runtime import devices
+from gatecrash.core.runtime.devices import CPU, current_device, using_device
 
 
 def chosen(name):

@@ -5,10 +5,10 @@ import torch
 from support import UserStyle, awkward_graph, randomised
 
 import gatecrash
-from gatecrash.core.memory import explaining_memory
+from gatecrash.core.runtime.memory import explaining_memory
 from gatecrash.data.reading import reading
 from gatecrash.engine import choice
-from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 
 GRAPH = awkward_graph(0)
 

@@ -26,7 +26,7 @@ from torch_geometric.nn import APPNP, GAT, GCN, ChebConv, GATConv, GCNConv, Grap
 
 from gatecrash import InputError
 from gatecrash.engine import build_engine
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 F, C = FEATURES, CLASSES
 

@@ -19,9 +19,10 @@ from support import (
     weighted_layers,
 )
 
-from gatecrash.engine import Batch, build_engine, incremental
+from gatecrash.engine import Batch, build_engine
+from gatecrash.engine.accelerators import incremental
 from gatecrash.engine.base import real_scores
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 LOCAL = {
     "gcn": lambda: builtin("gcn"),

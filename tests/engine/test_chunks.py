@@ -35,13 +35,16 @@ from torch_geometric.nn import (
 )
 
 from gatecrash import InputError
-from gatecrash.core import arrays, scratch
-from gatecrash.engine import build_engine, patched, surgery
+from gatecrash.core import arrays
+from gatecrash.core.runtime import scratch
+from gatecrash.engine import build_engine, patched
+from gatecrash.engine.accelerators import cached_model as surgery
 from gatecrash.engine.base import real_scores
-from gatecrash.models import inference
-from gatecrash.models.builtin import LAYERS
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.inference import chunked_layers, form
+from gatecrash.models import chunks as inference
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.chunks import chunked_layers
+from gatecrash.models.chunks import decomposition as form
+from gatecrash.models.zoo.builtin import LAYERS
 
 F, C = FEATURES, CLASSES
 GRAPH = awkward_graph(1)

@@ -21,7 +21,7 @@ from support import (
 from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv
 
 from gatecrash.engine import build_engine
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 MODELS = {
     "gcn": lambda: builtin("gcn"),

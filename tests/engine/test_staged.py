@@ -8,12 +8,13 @@ import torch
 from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
 
 from gatecrash import Injection, InputError
-from gatecrash.engine import appnp, build_engine, staged_pass
+from gatecrash.engine import build_engine, staged_pass
+from gatecrash.engine.accelerators import appnp
 from gatecrash.engine.base import real_scores
 from gatecrash.engine.choice import subgraph_engine
-from gatecrash.models import cosines
-from gatecrash.models.builtin import Architecture, BuiltinModel
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.zoo import cosines
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 STAGED = [*DEFENDED, "nlgcn"]
 

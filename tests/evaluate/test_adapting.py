@@ -10,12 +10,12 @@ from torch import nn
 import gatecrash
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.constraints.likeness import Alike, homophily_levels, real_links
 from gatecrash.attacks.flip import LocalSearch
-from gatecrash.attacks.likeness import Alike, homophily_levels, real_links
-from gatecrash.attacks.problem import Transfer, WhiteBox
-from gatecrash.attacks.sounding import Sounding
-from gatecrash.evaluate.audit import AuditPlan
-from gatecrash.models.classifier import as_classifier
+from gatecrash.attacks.trials import Sounding
+from gatecrash.evaluate.audit.plan import AuditPlan
+from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.report import repeat, words
 
 THREAT = Threat(20, 60, features="box")

@@ -9,7 +9,7 @@ from support import UserStyle
 import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks import GradientAttack
-from gatecrash.evaluate import result_files
+from gatecrash.evaluate.audit import result_files
 
 STORED = Path(__file__).parent / "stored"
 VIEWS = ("report.html", "targets.csv", "fake-nodes.csv", "fake-edges.csv")

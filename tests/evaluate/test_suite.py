@@ -14,7 +14,7 @@ import gatecrash
 from gatecrash import Goal, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack
 from gatecrash.attacks.query.margins import Margins
-from gatecrash.core.goal import Aim
+from gatecrash.core.threat.goal import Aim
 from gatecrash.evaluate.audit import suite
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.report import repeat, words

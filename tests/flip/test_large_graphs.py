@@ -7,9 +7,9 @@ from support import CLASSES, Pooling, UserStyle, awkward_graph, builtin, random_
 import gatecrash
 from gatecrash import Threat
 from gatecrash.attacks.flip import LocalSearch, candidates, problem
-from gatecrash.evaluate.flip_judge import FlipJudge
-from gatecrash.models import inference
-from gatecrash.models.classifier import as_classifier
+from gatecrash.evaluate.flip.judge import FlipJudge
+from gatecrash.models import chunks as inference
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 def shorten_lists(monkeypatch):

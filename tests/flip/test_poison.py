@@ -4,7 +4,7 @@ import torch
 import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks import Coverage
-from gatecrash.evaluate.poison import _fit_like
+from gatecrash.evaluate.flip.poison import _fit_like
 
 
 def small_gcn(data, seed):

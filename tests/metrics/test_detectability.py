@@ -4,8 +4,9 @@ import torch
 from support import random_injection
 
 from gatecrash import Graph, Injection, generate
-from gatecrash.core import arrays, row_search
-from gatecrash.core.resemblance import Resemblance
+from gatecrash.core import arrays
+from gatecrash.core.graph import row_search
+from gatecrash.core.graph.resemblance import Resemblance
 from gatecrash.metrics import outliers
 from gatecrash.metrics.detectability import Detector
 

@@ -10,8 +10,8 @@ from torch_geometric.nn import GCNConv
 
 import gatecrash
 from gatecrash.metrics.hessian import Spectrum, similarity, spectrum
-from gatecrash.models.builtin import LAYERS
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.zoo.builtin import LAYERS
 
 
 @pytest.fixture(scope="module")

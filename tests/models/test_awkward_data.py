@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import gatecrash
-from gatecrash.models import blocks
-from gatecrash.models.balance import class_weights
-from gatecrash.models.scaling import column_scaling
+from gatecrash.models.training.balance import class_weights
+from gatecrash.models.training.scaling import column_scaling
+from gatecrash.models.zoo import blocks
 
 DENSE = gatecrash.generate(nodes=500, edges=1500, features=12, classes=2, binary=False)
 

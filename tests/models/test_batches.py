@@ -8,8 +8,8 @@ import torch
 from support import awkward_graph, builtin, randomised
 
 from gatecrash import Injection
-from gatecrash.models.batches import Batches, Examples
-from gatecrash.models.builtin import LAYERS
+from gatecrash.models.training.batches import Batches, Examples
+from gatecrash.models.zoo.builtin import LAYERS
 
 NODES = np.array([0, 3, 17, 40, 58])
 

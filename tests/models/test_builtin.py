@@ -7,10 +7,10 @@ from torch import nn
 from torch_geometric.nn import GINConv, SAGEConv, SGConv
 
 import gatecrash
-from gatecrash.core.files import pack_tensors
+from gatecrash.core.runtime.files import pack_tensors
 from gatecrash.engine import build_engine
-from gatecrash.models.builtin import LAYERS
-from gatecrash.models.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
+from gatecrash.models.zoo.builtin import LAYERS
+from gatecrash.models.zoo.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import GCNConv
 
 from gatecrash import InputError
-from gatecrash.core.graph import as_graph
+from gatecrash.core.graph.graph import as_graph
 from gatecrash.engine import build_engine
 from gatecrash.engine.base import real_scores
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 GRAPH = awkward_graph(0)
 TWO_CLASSES = replace(GRAPH, y=GRAPH.y % 2, class_names=())

@@ -9,8 +9,8 @@ from support import DEFENDED, awkward_graph, builtin, randomised
 from torch.nn.functional import cosine_similarity, cross_entropy, elu, layer_norm
 
 import gatecrash
-from gatecrash.models import defended, median
-from gatecrash.models.batches import Batches, Examples
+from gatecrash.models.training.batches import Batches, Examples
+from gatecrash.models.zoo import defended, median
 
 GRAPH = awkward_graph(0, nodes=30)
 LINKS = [(j, i) for j, i in GRAPH.edge_index.T.tolist() if i != j]

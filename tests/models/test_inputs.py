@@ -8,8 +8,8 @@ from torch_geometric import transforms
 
 from gatecrash import InputError
 from gatecrash.core.errors import AdapterNeededError
-from gatecrash.core.graph import as_graph
-from gatecrash.models.classifier import as_classifier
+from gatecrash.core.graph.graph import as_graph
+from gatecrash.models.adapter.classifier import as_classifier
 
 
 class Net(nn.Module):

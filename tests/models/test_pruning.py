@@ -10,7 +10,7 @@ from torch_geometric.nn import GAT
 
 from gatecrash import InputError, Pruned
 from gatecrash.engine import build_engine
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
 
 GRAPH = weighted(awkward_graph(0))
 

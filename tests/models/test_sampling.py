@@ -10,12 +10,13 @@ from torch.nn.functional import cosine_similarity
 from torch.nn.utils import parameters_to_vector
 
 import gatecrash
-from gatecrash.attacks.perturbation import perturbed
-from gatecrash.attacks.surrogates import SURROGATES, Surrogates
-from gatecrash.models import batches, training
-from gatecrash.models.blocks import Fields, Sampling
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.thinned import thinned_scores
+from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates
+from gatecrash.attacks.baselines.perturbation import perturbed
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.training import batches
+from gatecrash.models.training import fitting as training
+from gatecrash.models.training.thinned import thinned_scores
+from gatecrash.models.zoo.blocks import Fields, Sampling
 
 GRAPH = gatecrash.generate(nodes=1500, edges=6000, features=12, classes=3, binary=False)
 

@@ -12,9 +12,9 @@ from rich.console import Console
 
 import gatecrash
 from gatecrash.attacks import Coverage, GradientAttack
-from gatecrash.core.graph import Origin
-from gatecrash.core.spreadsheet import csv_bytes
-from gatecrash.core.text import printable
+from gatecrash.core.graph.graph import Origin
+from gatecrash.core.runtime.spreadsheet import csv_bytes
+from gatecrash.core.runtime.text import printable
 from gatecrash.data.named import NAMED
 from gatecrash.report import repeat, words
 from gatecrash.report.terminal import audit_summary

@@ -14,7 +14,8 @@ import gatecrash
 from gatecrash import InputError
 from gatecrash.attacks import GradientAttack
 from gatecrash.data.named import NAMED
-from gatecrash.studies import audit_cell, flip_cell, papers, workshop
+from gatecrash.studies import artifacts as workshop
+from gatecrash.studies import audit_cell, flip_cell, papers
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.runner import run_study
 from gatecrash.studies.spec import GraphSpec, Study

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatecrash.attacks.afgsm import Afgsm
+from gatecrash.attacks.access.problem import Attack, Problem
+from gatecrash.attacks.baselines.afgsm import Afgsm
+from gatecrash.attacks.baselines.g_nia import GNia
+from gatecrash.attacks.baselines.gradient import GradientAttack
+from gatecrash.attacks.baselines.meta import MetaAttack
+from gatecrash.attacks.baselines.random import Random
+from gatecrash.attacks.baselines.speit import Speit
+from gatecrash.attacks.baselines.tdgia import Tdgia
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.coverage.manner import Manner
-from gatecrash.attacks.g_nia import GNia
-from gatecrash.attacks.gradient import GradientAttack
-from gatecrash.attacks.meta import MetaAttack
-from gatecrash.attacks.problem import Attack, Problem
 from gatecrash.attacks.query import Query, QueryAttack, Search
-from gatecrash.attacks.random import Random
-from gatecrash.attacks.speit import Speit
-from gatecrash.attacks.tdgia import Tdgia
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 
 _SIGN_FAMILY = {
     "pgd": GradientAttack(),

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.steps import Objective
-from gatecrash.core.domains import Domain
-from gatecrash.core.progress import track
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.threat.domains import Domain
 
 
 def adam_descend(

@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.core.arrays import Bools, Ints, distinct
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
-from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 
 LINKS_PER_BLOCK = 2048
 LARGEST_FIELD = 2**18

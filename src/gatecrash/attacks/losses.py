@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from gatecrash.core.goal import Aim
+from gatecrash.core.threat.goal import Aim
 from gatecrash.metrics.margins import margins
 
 FEW_CLASSES = 12

@@ -5,7 +5,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from gatecrash.attacks.surrogates import SURROGATES
+from gatecrash.attacks.access.surrogates import SURROGATES
 from gatecrash.core.errors import InputError, require_choice, require_count
 
 

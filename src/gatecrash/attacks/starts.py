@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from gatecrash.attacks.problem import Problem
-from gatecrash.core.injection import Injection
-from gatecrash.core.validation import validate
+from gatecrash.attacks.access.problem import Problem
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.validation import validate
 
 
 def completed(problem: Problem, start: Injection | None, make: Callable[[Problem], Injection]) -> Injection:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.domains import Domain
+from gatecrash.core.threat.domains import Domain
 
 Direction = Callable[[Tensor], Tensor]
 """From a gradient, which it may overwrite, to a direction whose entries have a size of about 1."""

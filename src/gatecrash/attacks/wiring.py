@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.links import among, link_blocks, link_slopes
 from gatecrash.attacks.losses import cross_entropy
-from gatecrash.attacks.problem import Problem
 from gatecrash.core.arrays import Ints, distinct, rank_in_group, stable_order
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
 
 PAIRS_PER_EDGE = 16

@@ -73,11 +73,11 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
-    from gatecrash.core.devices import using_device
-    from gatecrash.core.goal import Goal
-    from gatecrash.evaluate.audit import AuditPlan
-    from gatecrash.evaluate.external import Submission
-    from gatecrash.evaluate.result_files import check_destination
+    from gatecrash.core.runtime.devices import using_device
+    from gatecrash.core.threat.goal import Goal
+    from gatecrash.evaluate.audit.external import Submission
+    from gatecrash.evaluate.audit.plan import AuditPlan
+    from gatecrash.evaluate.audit.result_files import check_destination
     from gatecrash.report.terminal import audit_summary
     from gatecrash.report.views import REPORT_FILE
 

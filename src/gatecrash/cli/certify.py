@@ -62,13 +62,13 @@ def certify(
     json: options.Json = False,
 ) -> None:
     """Prove how many fake nodes cannot change a smoothed model's predictions."""
-    from gatecrash.core.devices import using_device
-    from gatecrash.core.goal import Goal
+    from gatecrash.core.runtime.devices import using_device
+    from gatecrash.core.threat.goal import Goal
     from gatecrash.defences.smoothing.noise import Noise
-    from gatecrash.evaluate.certificate_files import check_destination
-    from gatecrash.evaluate.certify import CertifyPlan
-    from gatecrash.evaluate.certify_attacks import DEFAULT_ATTACKS
-    from gatecrash.models.builtin import LAYERS
+    from gatecrash.evaluate.certify.attacks import DEFAULT_ATTACKS
+    from gatecrash.evaluate.certify.files import check_destination
+    from gatecrash.evaluate.certify.plan import CertifyPlan
+    from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.report.certificate_views import PAGE_FILE, summary
 
     if attack and no_attacks:

@@ -10,8 +10,8 @@ from gatecrash.cli import choices
 from gatecrash.core.errors import InputError, require_choice
 
 if TYPE_CHECKING:
-    from gatecrash.core.graph import Graph
-    from gatecrash.core.threat import Threat
+    from gatecrash.core.graph.graph import Graph
+    from gatecrash.core.threat.threat import Threat
 
 Protocol = Annotated[
     str | None,

@@ -55,9 +55,9 @@ def flip(
 ) -> None:
     """Find the cheapest injection that changes each single node's prediction, and rank the nodes by it."""
     from gatecrash.attacks.flip import GFaker, Policy
-    from gatecrash.core.files import check_writable
-    from gatecrash.evaluate.flip import FlipPlan
-    from gatecrash.evaluate.flip_files import check_destination
+    from gatecrash.core.runtime.files import check_writable
+    from gatecrash.evaluate.flip.files import check_destination
+    from gatecrash.evaluate.flip.plan import FlipPlan
     from gatecrash.report.flip_summary import flip_summary
 
     threat = limits.threat(nodes, edges, max_degree, features)

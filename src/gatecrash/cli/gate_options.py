@@ -8,7 +8,7 @@ from gatecrash.cli.threat_options import number
 from gatecrash.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gatecrash.evaluate.result import Result
+    from gatecrash.evaluate.audit.result import Result
 
 GATE_FAILED = 1
 

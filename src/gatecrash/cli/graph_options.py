@@ -11,7 +11,7 @@ from gatecrash.cli import choices
 from gatecrash.cli.options import split_names
 
 if TYPE_CHECKING:
-    from gatecrash.core.graph import Graph
+    from gatecrash.core.graph.graph import Graph
 
 GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"A file, a folder, or one of: {choices.GRAPHS}.")]
 

@@ -43,10 +43,10 @@ def harden(
     json: options.Json = False,
 ) -> None:
     """Compare defences under a threat, and save the best."""
-    from gatecrash.core.devices import current_device, using_device
-    from gatecrash.evaluate.harden import harden as compare
-    from gatecrash.evaluate.hardening import check_destination
-    from gatecrash.models.builtin import LAYERS
+    from gatecrash.core.runtime.devices import current_device, using_device
+    from gatecrash.evaluate.harden.hardening import check_destination
+    from gatecrash.evaluate.harden.plan import harden as compare
+    from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.report.hardening_views import PAGE_FILE, summary, usage
 
     threat = limits.threat(nodes, edges, max_degree, features, stealth)

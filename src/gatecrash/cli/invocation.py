@@ -19,7 +19,7 @@ INPUT_OPTIONS = (
 
 def spare_inputs(context: Context) -> None:
     """Until the command ends, nothing replaces a file that it reads."""
-    from gatecrash.core.files import sparing
+    from gatecrash.core.runtime.files import sparing
 
     paths = [Path(word).expanduser() for name in INPUT_OPTIONS for word in _words(context.params.get(name))]
     context.with_resource(sparing(paths))
@@ -28,7 +28,7 @@ def spare_inputs(context: Context) -> None:
 @contextmanager
 def claiming(context: Context, out: Path | None, check: Callable[[Path, bool], None]) -> Iterator[None]:
     """Spares the inputs and, with a folder, keeps other runs out of it and finished parts in it."""
-    from gatecrash.core.files import check_apart
+    from gatecrash.core.runtime.files import check_apart
     from gatecrash.data.named import NAMED
     from gatecrash.evaluate.journal import journalling
 
@@ -54,7 +54,7 @@ def claiming(context: Context, out: Path | None, check: Callable[[Path, bool], N
 
 def command_line(context: Context) -> tuple[str, ...]:
     """The words that run this command again from the same folder, without those that say where its result goes."""
-    from gatecrash.core.files import relative
+    from gatecrash.core.runtime.files import relative
 
     def shown(name: str | None, word: str) -> str:
         return relative(word, Path.cwd()) if name in INPUT_OPTIONS else word

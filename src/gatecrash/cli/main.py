@@ -35,8 +35,8 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**given: Any) -> None:
         try:
-            from gatecrash.core.memory import explaining_memory
-            from gatecrash.models.failures import blaming_model
+            from gatecrash.core.runtime.memory import explaining_memory
+            from gatecrash.models.adapter.failures import blaming_model
 
             if not gc.isenabled():
                 gc.freeze()

@@ -13,7 +13,7 @@ from gatecrash.core.errors import InputError
 if TYPE_CHECKING:
     from torch import nn
 
-    from gatecrash.core.graph import Graph
+    from gatecrash.core.graph.graph import Graph
 
 Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
 Model = Annotated[
@@ -22,13 +22,13 @@ Model = Annotated[
 
 
 def obtain_model(name: str, graph: "Graph", seed: int, weights: Path | None = None) -> "nn.Module":
-    from gatecrash.core.devices import current_device
-    from gatecrash.core.progress import announce
+    from gatecrash.core.runtime.devices import current_device
+    from gatecrash.core.runtime.progress import announce
     from gatecrash.defences.training import train
     from gatecrash.evaluate.journal import graph_digest, recalled_model
-    from gatecrash.models.builtin import LAYERS
-    from gatecrash.models.factory import from_factory, names_factory
-    from gatecrash.models.storage import load_model
+    from gatecrash.models.adapter.factory import from_factory, names_factory
+    from gatecrash.models.zoo.builtin import LAYERS
+    from gatecrash.models.zoo.storage import load_model
 
     def trained() -> "nn.Module":
         announce(f"Training {name} on {graph.name}")
@@ -52,7 +52,7 @@ def graph_and_model(
     graph: "Graph", name: str, seed: int, weights: Path | None
 ) -> tuple["Graph", Callable[[], "nn.Module"]]:
     """The model comes on demand, so that bad input is refused before any training."""
-    from gatecrash.models.classifier import with_model_classes
+    from gatecrash.models.adapter.classifier import with_model_classes
 
     model = cache(lambda: obtain_model(name, graph, seed, weights))
     return graph if graph.num_classes > 1 else with_model_classes(graph, model()), model

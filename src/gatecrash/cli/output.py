@@ -5,7 +5,7 @@ import sys
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from gatecrash.core.text import printable
+from gatecrash.core.runtime.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -15,7 +15,7 @@ def progress_bars() -> AbstractContextManager[None]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from gatecrash.core.progress import showing
+    from gatecrash.core.runtime.progress import showing
 
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
@@ -40,7 +40,7 @@ def show_json(content: object) -> None:
 
 
 def show_interruption(interruption: KeyboardInterrupt, as_json: bool) -> None:
-    from gatecrash.core.interruption import Interrupted
+    from gatecrash.core.runtime.interruption import Interrupted
 
     if isinstance(interruption, Interrupted) and as_json:
         show_json({"incomplete": True, "doubts": interruption.doubts, "figures": interruption.figures})

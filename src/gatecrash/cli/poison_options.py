@@ -13,10 +13,10 @@ from gatecrash.core.errors import InputError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from gatecrash.core.graph import Graph
-    from gatecrash.evaluate.flip_result import Flips
-    from gatecrash.evaluate.poison import Poisoning
-    from gatecrash.evaluate.result import Result
+    from gatecrash.core.graph.graph import Graph
+    from gatecrash.evaluate.audit.result import Result
+    from gatecrash.evaluate.flip.poison import Poisoning
+    from gatecrash.evaluate.flip.result import Flips
 
 Poison = Annotated[bool, Option("--poison", help="Also retrain on the attacked graph, beside the clean one.")]
 Fit = Annotated[str | None, Option(help="For --poison: package.module:function, called as function(data, seed).")]
@@ -27,8 +27,8 @@ class Retraining(Protocol):
 
 
 def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraining | None:
-    from gatecrash.evaluate.poison import poison
-    from gatecrash.models.factory import import_function, names_factory
+    from gatecrash.evaluate.flip.poison import poison
+    from gatecrash.models.adapter.factory import import_function, names_factory
 
     if fit is not None and not asked:
         raise InputError("--fit goes with --poison.")

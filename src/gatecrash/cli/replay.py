@@ -41,8 +41,8 @@ def replay(
 ) -> None:
     """Check saved injections against their threat again, and score them on the same model or another."""
     from gatecrash.data.named import announce_losses, load
-    from gatecrash.evaluate import replay as replaying
-    from gatecrash.evaluate.result import Result
+    from gatecrash.evaluate.audit import replay as replaying
+    from gatecrash.evaluate.audit.result import Result
     from gatecrash.report.flip_summary import flip_summary
     from gatecrash.report.terminal import audit_summary
 

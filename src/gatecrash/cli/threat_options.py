@@ -10,7 +10,7 @@ from gatecrash.cli.options import split_names
 from gatecrash.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gatecrash.core.threat import Threat
+    from gatecrash.core.threat.threat import Threat
 
 Nodes = Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")]
 Edges = Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")]
@@ -69,7 +69,7 @@ class Limits:
     def threat(
         self, nodes: int | None, edges: int | None, max_degree: int | None, features: str, stealth: bool = False
     ) -> "Threat":
-        from gatecrash.core.threat import Threat
+        from gatecrash.core.threat.threat import Threat
 
         parts = () if self.fake_edge is None else self.fake_edge.split(",")
         edge = tuple(number("--fake-edge", part) for part in parts)

@@ -52,19 +52,19 @@ def train(
     """Train a built-in model, or harden one of your own, and save it."""
     import torch
 
-    from gatecrash.core.devices import current_device, using_device
-    from gatecrash.core.files import check_writable, write_atomically
-    from gatecrash.core.graph import SPLITS
-    from gatecrash.core.injection import Injection
-    from gatecrash.core.threat import Threat
+    from gatecrash.core.graph.graph import SPLITS
+    from gatecrash.core.runtime.devices import current_device, using_device
+    from gatecrash.core.runtime.files import check_writable, write_atomically
+    from gatecrash.core.threat.injection import Injection
+    from gatecrash.core.threat.threat import Threat
     from gatecrash.defences import training
     from gatecrash.defences.adversarial import train_adversarially
     from gatecrash.engine.base import real_scores
     from gatecrash.metrics.margins import share
-    from gatecrash.models.builtin import LAYERS
-    from gatecrash.models.classifier import as_classifier
-    from gatecrash.models.factory import names_factory
-    from gatecrash.models.storage import pack_weights
+    from gatecrash.models.adapter.classifier import as_classifier
+    from gatecrash.models.adapter.factory import names_factory
+    from gatecrash.models.zoo.builtin import LAYERS
+    from gatecrash.models.zoo.storage import pack_weights
     from gatecrash.report.terminal import facts
 
     threat = limits.threat(nodes, edges, max_degree, features)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gatecrash.core.arrays import Ints, group_pointers, stable_order
-from gatecrash.core.devices import mirrored
+from gatecrash.core.runtime.devices import mirrored
 
 SPARSE_BELOW = 0.1
 

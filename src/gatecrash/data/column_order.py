@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from gatecrash.core.arrays import row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Column, Graph
+from gatecrash.core.graph.graph import Column, Graph
 from gatecrash.data.layouts.arrays import read_json
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import reading

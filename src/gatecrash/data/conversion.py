@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gatecrash.core.graph import Graph
-from gatecrash.core.progress import announce
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.progress import announce
 from gatecrash.data.named import load
 from gatecrash.data.spill import spilling
 from gatecrash.data.store.placing import drafting

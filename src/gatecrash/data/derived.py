@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Ints, row_blocks
-from gatecrash.core.graph import Derivation, Graph
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Derivation, Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.data.edges import Edges
 
 SAMPLED_NODES, SAMPLED_EDGES = 256, 1024

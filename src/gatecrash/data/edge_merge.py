@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Bools, Floats, Ints, row_blocks
-from gatecrash.core.progress import track
-from gatecrash.core.structure import Structure
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.structure import Structure
+from gatecrash.core.runtime.progress import track
 from gatecrash.data.edges import Edges, check_edges, tidying_notes
 from gatecrash.data.limits import require_at_most
 from gatecrash.data.mapping import as_tensor

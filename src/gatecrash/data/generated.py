@@ -7,8 +7,8 @@ import torch
 
 from gatecrash.core.arrays import Floats, Ints, distinct, group_pointers, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.data.edges import both_ways
 from gatecrash.data.splits import stratified_split
 

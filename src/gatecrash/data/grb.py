@@ -7,9 +7,9 @@ import numpy as np
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.seeds import stream
-from gatecrash.core.threat import Threat
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.threat import Threat
 
 PROTOCOLS = {"grb": "full", "grb-easy": "easy", "grb-medium": "medium", "grb-hard": "hard"}
 DEGREE_RANKS = {"easy": (0.05, 0.35), "medium": (0.35, 0.65), "hard": (0.65, 0.95)}

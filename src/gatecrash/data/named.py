@@ -11,8 +11,8 @@ import scipy.sparse
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph, Origin, as_graph
-from gatecrash.core.progress import announce
+from gatecrash.core.graph.graph import Graph, Origin, as_graph
+from gatecrash.core.runtime.progress import announce
 from gatecrash.data import limits, sources
 from gatecrash.data.assembly import assemble
 from gatecrash.data.column_order import ColumnOrder, in_order, names_of, wanted_columns

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data.layouts import benchmarks, networks, planetoid
 from gatecrash.data.layouts.matlab import read_mat
 from gatecrash.data.layouts.npz import read_npz

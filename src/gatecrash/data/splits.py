@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph import UNLABELLED, Graph
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import UNLABELLED, Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.data.wording import count
 
 Split = tuple[Ints, Ints, Ints]

@@ -11,21 +11,21 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks.sparring_coverage import SparringCoverage
-from gatecrash.core.devices import current_device, using_device
+from gatecrash.attacks.training.coverage import SparringCoverage
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.progress import track
-from gatecrash.core.seeds import stream
-from gatecrash.core.threads import threads_for
-from gatecrash.core.threat import Budget, Threat
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.runtime.devices import current_device, using_device
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.defences.examples import held_out, labelled_examples, spare_nodes, with_model_labels
 from gatecrash.defences.own_passes import OwnPasses
-from gatecrash.models.balance import class_weights
-from gatecrash.models.batches import Batches, Examples, is_large
-from gatecrash.models.builtin import Architecture, BuiltinModel
-from gatecrash.models.classifier import Classifier, as_classifier
-from gatecrash.models.training import THIN_DECAY, Recipe, fit
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
+from gatecrash.models.training.balance import class_weights
+from gatecrash.models.training.batches import Batches, Examples, is_large
+from gatecrash.models.training.fitting import THIN_DECAY, Recipe, fit
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 Model = TypeVar("Model", bound=nn.Module)
 

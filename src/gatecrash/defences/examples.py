@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import real_scores
-from gatecrash.models.balance import class_weights
-from gatecrash.models.batches import Examples
-from gatecrash.models.classifier import as_classifier
-from gatecrash.models.inductive import without
-from gatecrash.models.training import accuracy_of
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.training.balance import class_weights
+from gatecrash.models.training.batches import Examples
+from gatecrash.models.training.fitting import accuracy_of
+from gatecrash.models.training.inductive import without
 
 MOST_MODEL_LABELS_PER_LABEL = 20
 

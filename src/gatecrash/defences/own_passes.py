@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import is_out_of_memory
-from gatecrash.core.seeds import torch_seeded
-from gatecrash.models.batches import Adversary, Examples
-from gatecrash.models.classifier import Classifier
+from gatecrash.core.runtime.devices import current_device
+from gatecrash.core.runtime.memory import is_out_of_memory
+from gatecrash.core.runtime.seeds import torch_seeded
+from gatecrash.core.threat.injection import Injection
+from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.training.batches import Adversary, Examples
 
 
 class OwnPasses:

@@ -5,18 +5,18 @@ from dataclasses import replace
 import torch
 from torch_geometric.data import Data
 
-from gatecrash.attacks.sparring import SparringPGD
-from gatecrash.core.devices import using_device
+from gatecrash.attacks.training.pgd import SparringPGD
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.seeds import stream
-from gatecrash.core.threads import threads_for
-from gatecrash.core.threat import Threat
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.runtime.devices import using_device
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat, train_adversarially
 from gatecrash.defences.examples import labelled_examples
-from gatecrash.models import kipf
-from gatecrash.models.builtin import Architecture, BuiltinModel, Method
-from gatecrash.models.training import R_NIA, Recipe, fit
+from gatecrash.models.training import kipf
+from gatecrash.models.training.fitting import R_NIA, Recipe, fit
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 
 RECIPES = {"default": Recipe(), "kipf": Recipe(), "r-nia": R_NIA}
 ADVERSARIES = ("pgd", "coverage")

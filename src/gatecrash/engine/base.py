@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.devices import CPU, current_device
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import tolerating
-from gatecrash.core.progress import announce
-from gatecrash.core.scratch import joined
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.devices import CPU, current_device
+from gatecrash.core.runtime.memory import tolerating
+from gatecrash.core.runtime.progress import announce
+from gatecrash.core.runtime.scratch import joined
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.split import chain_scores
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
-from gatecrash.models.classifier import Classifier
-from gatecrash.models.inference import wants_chunks
-from gatecrash.models.inference.split import chain_scores
+from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.chunks import wants_chunks
 
 TRIAL_LINKS = 16
 # A GPU may multiply with ten bits of precision.

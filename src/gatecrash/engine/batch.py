@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
 
 NO_PARTNER = -1
 

@@ -12,19 +12,19 @@ from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import tolerating
-from gatecrash.core.seeds import stream
-from gatecrash.engine.appnp import AppnpEngine
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.memory import tolerating
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.appnp import AppnpEngine
+from gatecrash.engine.accelerators.cached_model import OpenedModel
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine, real_scores
-from gatecrash.engine.incremental import IncrementalEngine
 from gatecrash.engine.staged import NonLocalEngine, StagedEngine
 from gatecrash.engine.subgraph import SubgraphEngine
-from gatecrash.engine.surgery import OpenedModel
 from gatecrash.engine.whole import WholeGraphEngine
-from gatecrash.models.classifier import Classifier, as_classifier
-from gatecrash.models.defended import DefendedConv
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
+from gatecrash.models.zoo.defended import DefendedConv
 
 WAYS = (IncrementalEngine.way, StagedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
 TOLERANCE = 1e-4

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, RowSet

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Bools, Ints, distinct, spans, stable_order
-from gatecrash.core.graph import Graph
-from gatecrash.core.inflow import pieces
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.in_edges import pieces
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import NO_PARTNER, Batch
 from gatecrash.engine.rows import RowReader, RowSet
 

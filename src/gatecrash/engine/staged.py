@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.devices import mirrored
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.devices import mirrored
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine, Wired
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.levels import Scope, apart, changed_levels
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, Changes, RowSet, take
 from gatecrash.engine.staged_pass import StagedModel, StagedPass
-from gatecrash.models.classifier import Classifier
+from gatecrash.models.adapter.classifier import Classifier
 
 ROWS_PER_PIECE = 2**15
 

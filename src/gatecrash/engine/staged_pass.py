@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.devices import CPU, mirrored
-from gatecrash.core.graph import Graph
-from gatecrash.core.inflow import pieces
-from gatecrash.core.injection import Injection
-from gatecrash.core.scratch import filled, release_pages
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.in_edges import pieces
+from gatecrash.core.runtime.devices import CPU, mirrored
+from gatecrash.core.runtime.scratch import filled, release_pages
 from gatecrash.core.sparse import Pattern
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.split import feature_blocks
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
-from gatecrash.models.blocks import Added, Block
-from gatecrash.models.builtin import BuiltinModel
 from gatecrash.models.copies import private_copy
-from gatecrash.models.defended import DefendedConv, in_stages
-from gatecrash.models.inference.split import feature_blocks
-from gatecrash.models.pruning import pruned_graph
-from gatecrash.models.screening import screen_for
+from gatecrash.models.zoo.blocks import Added, Block
+from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.defended import DefendedConv, in_stages
+from gatecrash.models.zoo.edge_filter import screen_for
+from gatecrash.models.zoo.pruning import pruned_graph
 
 EDGES_PER_PIECE = 2**16
 

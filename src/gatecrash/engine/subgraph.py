@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Ints, distinct
-from gatecrash.core.devices import mirrored
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.devices import mirrored
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine, Wired
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import RowSet
-from gatecrash.models.classifier import Classifier
+from gatecrash.models.adapter.classifier import Classifier
 
 
 class SubgraphEngine(Engine):

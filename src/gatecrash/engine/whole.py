@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from gatecrash.core.devices import mirrored
-from gatecrash.core.injection import Injection
+from gatecrash.core.runtime.devices import mirrored
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine, Wired, real_scores
 
 

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.domains.limits import column_named
-from gatecrash.core.graph import EDGE_FIELDS, Column, Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import tolerating
-from gatecrash.core.scratch import joined
-from gatecrash.core.threat import Threat
+from gatecrash.core.graph.graph import EDGE_FIELDS, Column, Graph
+from gatecrash.core.runtime.memory import tolerating
+from gatecrash.core.runtime.scratch import joined
+from gatecrash.core.threat.domains.limits import column_named
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.threat import Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
 from gatecrash.engine.base import real_scores
-from gatecrash.models.classifier import Classifier
-from gatecrash.models.factory import is_untrained
-from gatecrash.models.probe import agree
+from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.adapter.factory import is_untrained
+from gatecrash.models.adapter.probe import agree
 
 LEAST_VARIETY = 0.05
 """The predictions outside the most predicted class, as a share of the labels outside it."""

@@ -16,15 +16,15 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from torch import nn
 
-from gatecrash.core.devices import current_device
 from gatecrash.core.errors import InputError
-from gatecrash.core.files import write_atomically
-from gatecrash.core.graph import SPLITS, Graph
-from gatecrash.evaluate.record import package_versions
-from gatecrash.models.builtin import BuiltinModel
+from gatecrash.core.graph.graph import SPLITS, Graph
+from gatecrash.core.runtime.devices import current_device
+from gatecrash.core.runtime.files import write_atomically
+from gatecrash.evaluate.audit.record import package_versions
+from gatecrash.models.adapter.factory import read_weights
 from gatecrash.models.copies import frozen_copy
-from gatecrash.models.factory import read_weights
-from gatecrash.models.storage import load_model, pack_weights
+from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.storage import load_model, pack_weights
 
 T = TypeVar("T")
 

@@ -10,16 +10,16 @@ from torch import Tensor, nn
 
 from gatecrash.core.arrays import Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.goal import Aim
-from gatecrash.core.graph import UNLABELLED, Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.threat import Budget
-from gatecrash.core.validation import validate
+from gatecrash.core.graph.graph import UNLABELLED, Graph
+from gatecrash.core.threat.goal import Aim
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.threat import Budget
+from gatecrash.core.threat.validation import validate
 from gatecrash.engine.base import real_scores
 from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import margins, share
-from gatecrash.models.classifier import Classifier, as_classifier
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
 
 NOTICEABLE_CHANGE = 1e-5
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from gatecrash.core.graph import UNLABELLED, Graph
+from gatecrash.core.graph.graph import UNLABELLED, Graph
 
 LEAST_IMBALANCE = 2
 

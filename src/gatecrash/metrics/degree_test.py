@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gatecrash.core.arrays import Ints, distinct
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
 
 LEAST_DEGREE = 2
 PASSES_BELOW = 0.004

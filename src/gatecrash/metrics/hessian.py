@@ -15,10 +15,10 @@ from torch_geometric.data import Data
 
 from gatecrash.core.arrays import Floats, Ints, Nodes, node_numbers
 from gatecrash.core.errors import InputError, first_line, require_count
-from gatecrash.core.graph import Graph, as_graph
-from gatecrash.models.batches import Batches, Examples, is_large
-from gatecrash.models.classifier import Classifier, as_classifier
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.copies import private_copy
+from gatecrash.models.training.batches import Batches, Examples, is_large
 
 # The sparse product has no second derivative in the matrix's own values, which attention would need.
 FIXED_AGGREGATION = ("gcn", "sage", "gin", "sgc", "appnp", "mlp")

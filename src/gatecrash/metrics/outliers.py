@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.resemblance import Resemblance
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.resemblance import Resemblance
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
 
 FALSE_ALARMS = 0.05
 COMPONENTS = 8

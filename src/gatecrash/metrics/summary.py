@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gatecrash.core.graph import SPLITS, Graph
+from gatecrash.core.graph.graph import SPLITS, Graph
 
 
 @dataclass(frozen=True)

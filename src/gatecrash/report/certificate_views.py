@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 from rich.console import Group
 
-from gatecrash.core.graph import UNLABELLED
-from gatecrash.core.spreadsheet import csv_bytes
-from gatecrash.evaluate.certificate import Certificate
+from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.core.runtime.spreadsheet import csv_bytes
+from gatecrash.evaluate.certify.certificate import Certificate
 from gatecrash.report import certificate_words as wording
 from gatecrash.report import terminal
 from gatecrash.report.page import Tile, rendered

@@ -3,9 +3,9 @@
 from collections import Counter
 from statistics import median_low
 
-from gatecrash.core.graph import UNLABELLED
+from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.defences.smoothing.voting import SharedPasses
-from gatecrash.evaluate.certificate import Certificate
+from gatecrash.evaluate.certify.certificate import Certificate
 from gatecrash.report import words
 from gatecrash.report.tables import Sheet
 from gatecrash.report.words import IN_DOUBT, count, percent

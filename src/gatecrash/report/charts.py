@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatecrash.core.graph import UNLABELLED
-from gatecrash.evaluate.details import Neighbourhood
-from gatecrash.evaluate.record import CurvePoint, Finding
-from gatecrash.evaluate.result import Result
+from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.evaluate.audit.details import Neighbourhood
+from gatecrash.evaluate.audit.record import CurvePoint, Finding
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.report.words import class_in_words, count
 
 MOST_CLASSES_DRAWN = 12

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gatecrash.core.graph import UNLABELLED, Column
-from gatecrash.core.spreadsheet import csv_bytes
-from gatecrash.evaluate.record import Finding, GraphRecord
-from gatecrash.evaluate.result import Result
+from gatecrash.core.graph.graph import UNLABELLED, Column
+from gatecrash.core.runtime.spreadsheet import csv_bytes
+from gatecrash.evaluate.audit.record import Finding, GraphRecord
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.report.tables import falls
 
 LARGEST_EXACT_INTEGER = 2**53

@@ -7,10 +7,10 @@ from itertools import accumulate
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gatecrash.core.text import printable
-from gatecrash.evaluate.flip_judge import Flip
-from gatecrash.evaluate.flip_result import Flips
-from gatecrash.evaluate.poison import Poisoning
+from gatecrash.core.runtime.text import printable
+from gatecrash.evaluate.flip.judge import Flip
+from gatecrash.evaluate.flip.poison import Poisoning
+from gatecrash.evaluate.flip.result import Flips
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.report.terminal import facts, table, warnings
 from gatecrash.report.words import count, graph_in_words, model_in_words, threat_in_words

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gatecrash.evaluate.hardening import Comparison
+from gatecrash.evaluate.harden.hardening import Comparison
 
 LABEL_GAP = 5.0
 

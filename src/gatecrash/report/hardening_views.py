@@ -4,9 +4,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from gatecrash.core.text import printable
-from gatecrash.evaluate.candidates import OWN, OWN_CANDIDATES, PRUNED
-from gatecrash.evaluate.hardening import MODEL_FILE, Candidate, Comparison
+from gatecrash.core.runtime.text import printable
+from gatecrash.evaluate.harden.candidates import OWN, OWN_CANDIDATES, PRUNED
+from gatecrash.evaluate.harden.hardening import MODEL_FILE, Candidate, Comparison
 from gatecrash.report import frontier, words
 from gatecrash.report.page import Tile, rendered
 from gatecrash.report.tables import Sheet

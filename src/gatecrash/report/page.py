@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from gatecrash.core.text import printable
-from gatecrash.evaluate.result import Result
+from gatecrash.core.runtime.text import printable
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import charts, repeat, tables, words
 
 

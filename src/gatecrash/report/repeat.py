@@ -4,11 +4,11 @@ import shlex
 from dataclasses import fields
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
-from gatecrash.core.graph import Origin
+from gatecrash.core.graph.graph import Origin
+from gatecrash.evaluate.audit.external import UNKNOWN_ACCESS
+from gatecrash.evaluate.audit.result import Result
+from gatecrash.evaluate.audit.run import NO_ATTACK, PART, Run
 from gatecrash.evaluate.audit.runner import settings_of
-from gatecrash.evaluate.external import UNKNOWN_ACCESS
-from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.run import NO_ATTACK, PART, Run
 
 
 def command(result: Result) -> str | None:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gatecrash.core.graph import UNLABELLED
-from gatecrash.evaluate.result import Result
-from gatecrash.evaluate.run import Run
+from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.evaluate.audit.result import Result
+from gatecrash.evaluate.audit.run import Run
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.metrics.detectability import Comparison
 from gatecrash.report.words import NOT_MEASURED, area, class_in_words, percent

@@ -7,9 +7,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from gatecrash.core.interruption import Interrupted
-from gatecrash.core.text import printable
-from gatecrash.evaluate.result import Result
+from gatecrash.core.runtime.interruption import Interrupted
+from gatecrash.core.runtime.text import printable
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import tables, words
 
 

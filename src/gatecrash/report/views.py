@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from gatecrash.evaluate.record import Finding
-from gatecrash.evaluate.result import Result
+from gatecrash.evaluate.audit.record import Finding
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import exports
 from gatecrash.report.page import page
 

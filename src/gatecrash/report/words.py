@@ -1,10 +1,10 @@
 """An audit in sentences."""
 
-from gatecrash.core.graph import UNLABELLED
-from gatecrash.evaluate.flip_result import FlipSetting
-from gatecrash.evaluate.gates import GateOutcome
-from gatecrash.evaluate.record import Convergence, GraphRecord, Setting, ThreatRecord
-from gatecrash.evaluate.result import Result
+from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.evaluate.audit.gates import GateOutcome
+from gatecrash.evaluate.audit.record import Convergence, GraphRecord, Setting, ThreatRecord
+from gatecrash.evaluate.audit.result import Result
+from gatecrash.evaluate.flip.result import FlipSetting
 from gatecrash.metrics.outliers import FALSE_ALARMS
 
 NOT_MEASURED = "–"

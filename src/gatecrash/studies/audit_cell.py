@@ -8,18 +8,18 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gatecrash.attacks import Problem, Query
-from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
-from gatecrash.evaluate.audit import AuditPlan
+from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.judge import Judge
-from gatecrash.models.builtin import BuiltinModel
+from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.studies.artifacts import Part, Workshop, model_parts, train_model
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
-from gatecrash.studies.workshop import Part, Workshop, model_parts, train_model
 
 
 class TransferWithLabels(Transfer):

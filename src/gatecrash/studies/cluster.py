@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gatecrash.core.errors import InputError, first_line, require_count
-from gatecrash.core.files import write_atomically
-from gatecrash.core.graph import Graph
-from gatecrash.core.progress import announce, track
-from gatecrash.core.threads import using_threads
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.files import write_atomically
+from gatecrash.core.runtime.progress import announce, track
+from gatecrash.core.runtime.threads import using_threads
+from gatecrash.studies.artifacts import Part, Workshop
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.jobs import Job, run_batch
 from gatecrash.studies.spec import GraphSpec
 from gatecrash.studies.tables import Findings
-from gatecrash.studies.workshop import Part, Workshop
 
 if TYPE_CHECKING:
     from distributed import Client, Future

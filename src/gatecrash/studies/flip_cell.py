@@ -20,19 +20,19 @@ from gatecrash.attacks.flip import GFaker, Policy
 from gatecrash.attacks.flip.g_faker import every_other_class
 from gatecrash.attacks.flip.problem import Pairs
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.engine import Batch, build_engine
+from gatecrash.evaluate.audit.replay import replay
 from gatecrash.evaluate.audit.runner import settings_of
-from gatecrash.evaluate.flip import FlipPlan, flip, train_policy
-from gatecrash.evaluate.flip_result import Flips
-from gatecrash.evaluate.poison import poison
-from gatecrash.evaluate.replay import replay
+from gatecrash.evaluate.flip.plan import FlipPlan, flip, train_policy
+from gatecrash.evaluate.flip.poison import poison
+from gatecrash.evaluate.flip.result import Flips
 from gatecrash.metrics.degree_test import PASSES_BELOW
+from gatecrash.studies.artifacts import Part, Workshop, fit_of, model_part, model_parts
 from gatecrash.studies.keys import digest, spec_key
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
-from gatecrash.studies.workshop import Part, Workshop, fit_of, model_part, model_parts
 
 HELD_OUT = 0.1
 PARTNERS_KEPT = 10

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pooch
 
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data import sources
 from gatecrash.data.download import DATA_VARIABLE
 from gatecrash.data.grb import scale_features, split_by_degree

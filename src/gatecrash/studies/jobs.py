@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gatecrash.core.progress import announce
+from gatecrash.core.runtime.progress import announce
 from gatecrash.studies import audit_cell, flip_cell, spectrum_cell
+from gatecrash.studies.artifacts import Part, Workshop, check_model
 from gatecrash.studies.graphs import load_graph, located
 from gatecrash.studies.keys import cell_key, digest, graph_key
 from gatecrash.studies.spec import Cell, GraphSpec, Study
 from gatecrash.studies.tables import Findings
-from gatecrash.studies.workshop import Part, Workshop, check_model
 
 TASKS = {"audit": audit_cell, "flip": flip_cell, "spectrum": spectrum_cell}
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from gatecrash.attacks.coverage.manner import PLAIN
-from gatecrash.core.graph import SPLITS, Graph
+from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.evaluate.audit.runner import settings_of
 from gatecrash.studies.spec import Cell, Spec
 

@@ -9,16 +9,16 @@ from os import PathLike
 from pathlib import Path
 
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.files import check_format, check_writable, write_atomically
-from gatecrash.core.progress import announce, track
-from gatecrash.core.threads import using_threads
-from gatecrash.evaluate.record import package_versions
+from gatecrash.core.runtime.files import check_format, check_writable, write_atomically
+from gatecrash.core.runtime.progress import announce, track
+from gatecrash.core.runtime.threads import using_threads
+from gatecrash.evaluate.audit.record import package_versions
+from gatecrash.studies.artifacts import Workshop
 from gatecrash.studies.cluster import check_cluster, run_on_cluster
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.jobs import Job, batches, plan, run_batch
 from gatecrash.studies.spec import Study, read_study
 from gatecrash.studies.tables import TABLE_FILES, Findings, Outcome, describe, write_tables
-from gatecrash.studies.workshop import Workshop
 
 CELL_FORMAT = 1
 

@@ -14,11 +14,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.attacks.flip import FLIP_ATTACKS
 from gatecrash.core.errors import InputError, first_line, require_choice
-from gatecrash.core.threat import Threat
+from gatecrash.core.threat.threat import Threat
 from gatecrash.data.named import NAMED
 from gatecrash.defences.training import RECIPES
-from gatecrash.models.builtin import Architecture
-from gatecrash.models.training import Recipe
+from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.zoo.builtin import Architecture
 
 MOST_CELLS = 100_000
 TASK_KEYS = {

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from torch import nn
 
-from gatecrash.attacks.perturbation import perturbed
+from gatecrash.attacks.baselines.perturbation import perturbed
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.metrics.hessian import Spectrum, similarity, spectrum
-from gatecrash.models.classifier import as_classifier
+from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.studies.artifacts import Part, Workshop, model_parts
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
-from gatecrash.studies.workshop import Part, Workshop, model_parts
 
 
 def check(cell: Cell, graph: Graph) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 from rich.table import Table
 from scipy.special import stdtrit
 
-from gatecrash.core.files import relative, write_atomically
-from gatecrash.core.spreadsheet import csv_bytes
+from gatecrash.core.runtime.files import relative, write_atomically
+from gatecrash.core.runtime.spreadsheet import csv_bytes
 from gatecrash.report.terminal import table
 from gatecrash.studies.spec import Cell, Spec
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.access.surrogates import SURROGATES
 from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
 from gatecrash.attacks.coverage.focus import affords_link_gradient, focused
 from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.coverage.planner import Planner
 from gatecrash.attacks.coverage.relinking import Relinker
-from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.starts import completed
 from gatecrash.attacks.steps import noisy_start
-from gatecrash.attacks.surrogates import SURROGATES
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.injection import Injection
-from gatecrash.core.progress import track
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.threat.injection import Injection
 
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1

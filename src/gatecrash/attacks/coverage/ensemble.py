@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.losses import failure_chances, soft_failures
-from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.steps import descend
 from gatecrash.core.arrays import Ints
-from gatecrash.core.devices import CPU, current_device, mirrored
-from gatecrash.core.injection import Injection
-from gatecrash.core.scratch import release_pages
+from gatecrash.core.runtime.devices import CPU, current_device, mirrored
+from gatecrash.core.runtime.scratch import release_pages
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
 from gatecrash.metrics.margins import typical_margin
 

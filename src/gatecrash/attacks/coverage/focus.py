@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.coverage.pushes import measure_pushes
 from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods, push_shapes
 from gatecrash.attacks.losses import margin
-from gatecrash.attacks.problem import Problem
 from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
-from gatecrash.core.inflow import pieces
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.in_edges import pieces
+from gatecrash.core.runtime.seeds import stream
 
 MOST_FORECAST_VALUES = 2**23
 """Pairs of an anchor and a target, times classes."""

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from gatecrash.attacks.likeness import Alike, homophily_levels, partner_copies, real_links
-from gatecrash.attacks.problem import Problem
-from gatecrash.core.domains import Domain
+from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.constraints.likeness import Alike, homophily_levels, partner_copies, real_links
 from gatecrash.core.errors import InputError
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.domains import Domain
+from gatecrash.core.threat.injection import Injection
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Floats, Ints, distinct
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Graph
 
 
 @dataclass(frozen=True, eq=False)

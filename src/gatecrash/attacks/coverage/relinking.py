@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.core.arrays import Ints, distinct, rank_in_group
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import LinkGradient
 
 MOST_LINKS_SCORED = 2**20

@@ -8,7 +8,7 @@ import torch
 from gatecrash.attacks.flip.moves import entry_points
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.core.arrays import Ints, distinct, row_blocks
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 from gatecrash.engine.rows import RowSet

@@ -15,8 +15,8 @@ from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.flip.q_network import Embedded, GraphInputs, QNetwork
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.progress import announce, track
-from gatecrash.core.seeds import torch_seeded
+from gatecrash.core.runtime.progress import announce, track
+from gatecrash.core.runtime.seeds import torch_seeded
 from gatecrash.engine.batch import NO_PARTNER
 
 DISCOUNTS = {"probability": 0.1, "label": 0.9}

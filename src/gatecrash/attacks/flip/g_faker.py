@@ -13,7 +13,7 @@ from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.flip.q_network import GraphInputs
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.threat import Budget
+from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Batch
 
 MOST_TRAINING_NODES = 2000

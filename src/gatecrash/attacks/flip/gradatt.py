@@ -12,7 +12,7 @@ from gatecrash.attacks.flip.candidates import shortlist
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, require_count
-from gatecrash.core.progress import track
+from gatecrash.core.runtime.progress import track
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 from gatecrash.engine.rows import RowSet

@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from gatecrash.attacks.constraints.likeness import homophily_levels
 from gatecrash.attacks.flip import moves
 from gatecrash.attacks.flip.candidates import shortlist
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.flip.sweeps import Sweeper
-from gatecrash.attacks.likeness import homophily_levels
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import require_count
-from gatecrash.core.progress import track
+from gatecrash.core.runtime.progress import track
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 

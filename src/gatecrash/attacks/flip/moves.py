@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.attacks.constraints.likeness import Alike
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
-from gatecrash.attacks.likeness import Alike
 from gatecrash.attacks.steps import descend, noisy_start
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.engine import Batch

@@ -11,7 +11,7 @@ from gatecrash.attacks.flip.problem import FlipProblem
 from gatecrash.attacks.flip.q_network import Embedded, GraphInputs, QNetwork
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_writable, pack_tensors, read_tensors, write_atomically
+from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.surrogates import Surrogates
+from gatecrash.attacks.access.surrogates import Surrogates
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.threat import Budget
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Batch, Engine, build_engine
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.batch import NO_PARTNER
-from gatecrash.engine.incremental import IncrementalEngine
 from gatecrash.metrics.margins import margins, typical_margin
 
 ANY_CLASS = -1

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.sparse import Pattern, SparseMatrix, sparse_if_mostly_zeros
 from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER

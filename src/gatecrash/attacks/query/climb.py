@@ -8,7 +8,7 @@ import torch
 from gatecrash.attacks.query.forecast import directions_of
 from gatecrash.attacks.query.scoring import Answer, Scoring
 from gatecrash.core.arrays import Bools, Floats, Ints
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 
 RANKING_TEMPERATURE = 0.05
 ALIKE = 0.9

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gatecrash.attacks.losses import failure_chances
 from gatecrash.core.arrays import Bools, Floats, Ints
-from gatecrash.core.goal import Aim
+from gatecrash.core.threat.goal import Aim
 
 FAR = 1e9
 LITTLE_REGRET = 0.3

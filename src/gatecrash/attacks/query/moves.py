@@ -14,9 +14,9 @@ from gatecrash.attacks.query.climb import Climb
 from gatecrash.attacks.query.forecast import LinkForecast
 from gatecrash.attacks.query.relinking import Plan, Relinking
 from gatecrash.core.arrays import Ints, rank_in_group
-from gatecrash.core.devices import mirrored
-from gatecrash.core.injection import Injection
-from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.core.runtime.devices import mirrored
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 
 Move = Callable[[float], None]
 

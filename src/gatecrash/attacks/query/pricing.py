@@ -10,7 +10,7 @@ from gatecrash.attacks.coverage.layout import share_out
 from gatecrash.attacks.query.scoring import Scoring
 from gatecrash.attacks.wiring import random_wiring
 from gatecrash.core.arrays import Floats, Ints, rank_in_group
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 
 MOST_TRIAL_LINKS = 3
 TARGETS_PER_EDGE = 2

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.core.arrays import Floats, Ints
 
 SOURCES = {"end": 0.4, "real": 0.3, "nearby": 0.3}

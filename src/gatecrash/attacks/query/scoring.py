@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.constraints.likeness import real_links
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.focus import focused
 from gatecrash.attacks.coverage.manner import Manner
-from gatecrash.attacks.likeness import real_links
-from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.query.margins import Margins
 from gatecrash.core.arrays import Floats, Ints
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 from gatecrash.metrics.margins import typical_margin
 
 Answer = tuple[Injection, Floats]

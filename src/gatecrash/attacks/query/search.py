@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.coverage.manner import PLAIN, Manner
-from gatecrash.attacks.problem import Problem
 from gatecrash.attacks.query.climb import Climb, rank
 from gatecrash.attacks.query.moves import Moves
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
 from gatecrash.attacks.query.screening import Screening
 from gatecrash.core.errors import require_count
-from gatecrash.core.injection import Injection
-from gatecrash.core.progress import track
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.threat.injection import Injection
 
 Starts = Injection | Sequence[Injection] | None
 

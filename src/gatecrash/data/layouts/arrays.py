@@ -14,7 +14,7 @@ import scipy.sparse
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.progress import announce
+from gatecrash.core.runtime.progress import announce
 from gatecrash.data import limits
 from gatecrash.data.edges import Edges
 from gatecrash.data.reading import reading

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
 from gatecrash.data.grb import DEGREE_RANKS, UNSCALED

@@ -8,7 +8,7 @@ import scipy.io
 import scipy.sparse
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
 from gatecrash.data.assembly import assemble
 from gatecrash.data.layouts.arrays import adjacency_edges

@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
 from gatecrash.data.reading import Options, reading
 from gatecrash.data.tables.cells import Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from gatecrash.core.arrays import node_numbers
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import SPLITS, Graph
+from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.data import limits
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges

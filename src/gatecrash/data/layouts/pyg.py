@@ -13,8 +13,8 @@ from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import BaseStorage, EdgeStorage, GlobalStorage, NodeStorage
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.files import load_weights_only
-from gatecrash.core.graph import DATA_FIELDS, MASKS, Graph, as_graph
+from gatecrash.core.graph.graph import DATA_FIELDS, MASKS, Graph, as_graph
+from gatecrash.core.runtime.files import load_weights_only
 from gatecrash.data import limits
 from gatecrash.data.reading import Options, reading
 from gatecrash.data.wording import listing, quote

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.facts import Facts
-from gatecrash.core.feature_profile import FeatureProfile
-from gatecrash.core.graph import EDGE_FIELDS, SPLITS, UNLABELLED, Graph, Origin
-from gatecrash.core.packed_ids import PackedIds
-from gatecrash.core.structure import Structure
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.cache import Facts
+from gatecrash.core.graph.feature_profile import FeatureProfile
+from gatecrash.core.graph.graph import EDGE_FIELDS, SPLITS, UNLABELLED, Graph, Origin
+from gatecrash.core.graph.packed_ids import PackedIds
+from gatecrash.core.graph.structure import Structure
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.store.arrays import checksum, map_array
 from gatecrash.data.store.manifest import Manifest, damaged, read_manifest

@@ -11,8 +11,8 @@ from typing import get_args
 import duckdb
 
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.files import check_writable, is_input
-from gatecrash.core.memory import OutOfMemoryError
+from gatecrash.core.runtime.files import check_writable, is_input
+from gatecrash.core.runtime.memory import OutOfMemoryError
 from gatecrash.data.store.manifest import MANIFEST, ArrayName
 from gatecrash.data.wording import listing
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gatecrash.core.files import write_atomically
-from gatecrash.core.graph import SPLITS, Graph
-from gatecrash.core.packed_ids import PackedIds
-from gatecrash.core.progress import track
+from gatecrash.core.graph.graph import SPLITS, Graph
+from gatecrash.core.graph.packed_ids import PackedIds
+from gatecrash.core.runtime.files import write_atomically
+from gatecrash.core.runtime.progress import track
 from gatecrash.data.store.arrays import write_array
 from gatecrash.data.store.manifest import MANIFEST, Manifest
 

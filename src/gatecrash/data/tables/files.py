@@ -17,7 +17,7 @@ from pathlib import Path
 import duckdb
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.progress import announce
+from gatecrash.core.runtime.progress import announce
 from gatecrash.data import limits
 from gatecrash.data.reading import reading, visible_entries
 from gatecrash.data.spill import spill_folder

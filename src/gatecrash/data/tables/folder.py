@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data.reading import Options, unread_files, visible_entries
 from gatecrash.data.tables.cells import Table, is_unnamed
 from gatecrash.data.tables.feature_ids import lists_feature_ids

@@ -9,7 +9,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles

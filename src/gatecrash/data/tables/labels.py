@@ -6,7 +6,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import SPLITS, UNLABELLED
+from gatecrash.core.graph.graph import SPLITS, UNLABELLED
 from gatecrash.data.limits import MAX_CLASSES
 from gatecrash.data.splits import Split
 from gatecrash.data.tables.cells import Cells, Table, key

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from gatecrash.attacks.problem import Problem
+from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.steps import descend
 from gatecrash.core.arrays import VALUES_PER_BLOCK, Floats, Ints
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.noise import sample_keys
 from gatecrash.defences.smoothing.voting import SharedPasses, Smoothed
 from gatecrash.engine.rows import RowSet

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.memory import is_out_of_memory, tolerating
-from gatecrash.core.seeds import stream
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Keys, Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
-from gatecrash.models.classifier import Classifier
+from gatecrash.models.adapter.classifier import Classifier
 
 TOLERANCE = 1e-4
 LIGHT_NOISE = Noise(0.4, 0.2)

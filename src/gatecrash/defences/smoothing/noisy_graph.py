@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.adjacency import Adjacency
 from gatecrash.core.arrays import Bools, Ints, distinct, row_blocks
-from gatecrash.core.graph import Graph
-from gatecrash.core.injection import Injection
-from gatecrash.core.scratch import joined
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.scratch import joined
+from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.noise import Keys, Noise
-from gatecrash.models.classifier import Classifier
+from gatecrash.models.adapter.classifier import Classifier
 
 
 class _Side(NamedTuple):

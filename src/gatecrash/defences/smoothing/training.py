@@ -10,13 +10,13 @@ from torch.nn.functional import cross_entropy
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.progress import track
-from gatecrash.core.seeds import torch_seeded
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.runtime.seeds import torch_seeded
 from gatecrash.defences.smoothing.noise import sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
-from gatecrash.models.balance import class_weights
-from gatecrash.models.classifier import Classifier, private_copy
-from gatecrash.models.training import Recipe
+from gatecrash.models.adapter.classifier import Classifier, private_copy
+from gatecrash.models.training.balance import class_weights
+from gatecrash.models.training.fitting import Recipe
 
 EXAMPLES_PER_STEP = 256
 VALIDATION_EXAMPLES = 2048

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from gatecrash.core.arrays import VALUES_PER_BLOCK, Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.injection import Injection
-from gatecrash.core.progress import announce, track
-from gatecrash.core.scratch import scratch
+from gatecrash.core.runtime.progress import announce, track
+from gatecrash.core.runtime.scratch import scratch
+from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.locality import require_local, shares_passes
 from gatecrash.defences.smoothing.noise import NO_LINKS, Keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph, Parts
 from gatecrash.engine.rows import RowSet
-from gatecrash.models.classifier import Classifier
+from gatecrash.models.adapter.classifier import Classifier
 
 VALUES_PER_PASS = 2**22
 LEAST_WIDTH = 128

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from gatecrash.core.goal import Aim
-from gatecrash.core.graph import Graph
-from gatecrash.core.threat import Budget
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.goal import Aim
+from gatecrash.core.threat.threat import Budget
 
 LEAST_QUERIES = 12
 FULL_EFFORT_UP_TO = 2.0

@@ -9,28 +9,28 @@ from torch import nn
 from torch_geometric.data import Data
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Query, QueryAttack
-from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
-from gatecrash.attacks.stealth import check_can_hide
-from gatecrash.core.devices import using_device
+from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.goal import Aim, Goal
-from gatecrash.core.graph import Graph, as_graph
-from gatecrash.core.interruption import Partial, keeping_figures
-from gatecrash.core.threads import threads_for
-from gatecrash.core.threat import Budget, Threat
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.runtime.devices import using_device
+from gatecrash.core.runtime.interruption import Partial, keeping_figures
+from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threat.goal import Aim, Goal
+from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.evaluate.audit import schedule, suite
+from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.audit.effort import EFFORTS
+from gatecrash.evaluate.audit.gates import Gate, MinRecall, gates_on
+from gatecrash.evaluate.audit.record import Setting
+from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.audit.runner import AnyAttack, AttackRunner, TransferWork
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
-from gatecrash.evaluate.conclude import conclude, rare_class_aim
-from gatecrash.evaluate.gates import Gate, MinRecall, gates_on
 from gatecrash.evaluate.judge import Judge, Verdict
-from gatecrash.evaluate.record import Setting
-from gatecrash.evaluate.result import Result
-from gatecrash.models.classifier import check_threshold, with_model_classes
-from gatecrash.models.failures import blaming_model
+from gatecrash.models.adapter.classifier import check_threshold, with_model_classes
+from gatecrash.models.adapter.failures import blaming_model
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"

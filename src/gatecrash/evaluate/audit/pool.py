@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gatecrash.core.injection import Injection
+from gatecrash.core.threat.injection import Injection
+from gatecrash.evaluate.audit.curve import Judged
+from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
-from gatecrash.evaluate.curve import Judged
 from gatecrash.evaluate.judge import Judge, Verdict
-from gatecrash.evaluate.run import Run
 
 
 class Entry(NamedTuple):

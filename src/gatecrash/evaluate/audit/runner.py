@@ -10,25 +10,25 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 
 from gatecrash.attacks import Problem, Query
-from gatecrash.attacks.problem import Transfer, WhiteBox, public_labels
-from gatecrash.attacks.query.problem import QueryWithLabels
+from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
+from gatecrash.attacks.access.query import QueryWithLabels
+from gatecrash.attacks.access.surrogates import Surrogates
 from gatecrash.attacks.query.search import Starts
-from gatecrash.attacks.surrogates import Surrogates
 from gatecrash.core.arrays import fingerprint
-from gatecrash.core.files import pack_tensors, read_tensors
-from gatecrash.core.goal import Aim
-from gatecrash.core.injection import Injection
-from gatecrash.core.progress import announce
-from gatecrash.core.scratch import release_pages
-from gatecrash.core.seeds import stream
-from gatecrash.core.validation import validate
+from gatecrash.core.runtime.files import pack_tensors, read_tensors
+from gatecrash.core.runtime.progress import announce
+from gatecrash.core.runtime.scratch import release_pages
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.goal import Aim
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.validation import validate
 from gatecrash.evaluate.audit.pool import Entry, Pool
+from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.journal import digest, graph_digest, model_digest, recalled
 from gatecrash.evaluate.judge import Judge
-from gatecrash.evaluate.run import Run
-from gatecrash.models.failures import blaming_model
+from gatecrash.models.adapter.failures import blaming_model
 
 AnyAttack = Callable[..., Any]
 

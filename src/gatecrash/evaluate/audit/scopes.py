@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from gatecrash.attacks.stealth import check_can_hide
-from gatecrash.core.domains import DOMAINS
-from gatecrash.core.domains.copies import Copies
-from gatecrash.core.domains.limits import limited
+from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph import Graph
-from gatecrash.core.threat import Budget
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.domains import DOMAINS
+from gatecrash.core.threat.domains.copies import Copies
+from gatecrash.core.threat.domains.limits import limited
+from gatecrash.core.threat.threat import Budget
 
 NESTED_FEATURES = ("copies", "realistic", "box")
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gatecrash.attacks import ATTACKS, Coverage, Manner, Query
-from gatecrash.attacks.problem import Transfer, WhiteBox
-from gatecrash.attacks.sounding import Gradient, Sounding
-from gatecrash.core.injection import Injection
-from gatecrash.core.seeds import stream
-from gatecrash.engine.incremental import IncrementalEngine
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.trials import Gradient, Sounding
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.evaluate.audit.effort import Effort
 from gatecrash.evaluate.audit.pool import Entry
+from gatecrash.evaluate.audit.record import Convergence
+from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AttackRunner
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
-from gatecrash.evaluate.record import Convergence
-from gatecrash.evaluate.run import Run
 
 CLEAR_LEAD = 1.01
 BEST_STARTS = 3

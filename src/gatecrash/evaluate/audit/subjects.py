@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatecrash.core.goal import Aim
-from gatecrash.core.graph import Graph
-from gatecrash.evaluate.gates import Gate
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.goal import Aim
+from gatecrash.evaluate.audit.gates import Gate
 from gatecrash.evaluate.judge import Verdict
 
 

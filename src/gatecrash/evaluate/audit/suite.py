@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GradientAttack, Manner, Query, Search
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
-from gatecrash.attacks.problem import Transfer, WhiteBox
 from gatecrash.attacks.query.search import Starts
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.files import write_atomically
+from gatecrash.core.runtime.files import write_atomically
 from gatecrash.studies.papers import fake_nodes, r_nia
 from gatecrash.studies.runner import run_study
 from gatecrash.studies.spec import Study, read_study

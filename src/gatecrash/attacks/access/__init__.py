@@ -1,0 +1,1 @@
+"""What an attack is handed under each access."""

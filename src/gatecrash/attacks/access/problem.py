@@ -1,0 +1,201 @@
+"""What an attack is handed: the budget, the goal, and no more knowledge than its access allows."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gatecrash.attacks.access.oracle import Oracle
+from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates, attention_hedges
+from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.domains import DOMAINS, Domain
+from gatecrash.core.threat.domains.limits import limited
+from gatecrash.core.threat.goal import Aim
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.threat import Budget
+from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.accelerators.incremental import IncrementalEngine
+from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.zoo.builtin import BuiltinModel
+
+
+class Problem(ABC):
+    """`graph` carries only the labels that the attacker knows."""
+
+    access: ClassVar[str]
+
+    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+        self.graph = graph
+        self.budget = budget
+        self.aim = aim
+        self.seed = seed
+        self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
+        self.focused: dict[Hashable, Any] = {}
+
+    def under(self, budget: Budget) -> Self:
+        """The same problem with another budget. The two share their models and engines."""
+        other = copy.copy(self)
+        other.budget, other.focused = budget, {}
+        for name in ("realistic_rows", "_anchors"):
+            vars(other).pop(name, None)
+        other.surrogates = self.surrogates
+        return other
+
+    @abstractmethod
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
+        """The models to attack: the victim if the access allows, else surrogates of these kinds.
+
+        If `hedged`, a surrogate with attention is replaced by its `attention_hedges`.
+        """
+
+    @abstractmethod
+    def labels(self, engine: Engine) -> Tensor:
+        """For each target, the class to move it away from."""
+
+    @abstractmethod
+    def beliefs(self) -> Tensor:
+        """For each target and class, how likely the attacker finds it that this is the true label."""
+
+    @property
+    @abstractmethod
+    def way(self) -> str | None:
+        """The engine's way for the attacked models, once there is one."""
+
+    def oracle(self, targets: Ints) -> Oracle:
+        """The victim's exact logits for a sorted subset of the targets."""
+        raise InputError(f"This attack needs the model's outputs, which {self.access} access does not give.")
+
+    def injection(self, features: Tensor, fakes: Ints, partners: Ints) -> Injection:
+        """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
+        edges = np.stack([fakes + self.graph.num_nodes, partners])
+        return Injection(features, torch.from_numpy(edges), self.budget.directed)
+
+    def constrained(self, domain: Domain, injection: Injection) -> Domain:
+        """The rows of the domain that the threat allows under this wiring. It serves one run of feature steps."""
+        return domain if self.budget.stealth is None else Stealthy.of(domain, self._anchors, injection)
+
+    def admissible(self, injection: Injection) -> Injection:
+        """The injection, moved within the limits that depend on its wiring. Under stealth it may lose fake nodes."""
+        return injection if self.budget.stealth is None else hidden(injection, self._anchors)
+
+    def proposer(self, engine: Engine) -> IncrementalEngine:
+        """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""
+        if not isinstance(engine, IncrementalEngine):
+            (engine,) = self._engines_of(["gcn"])
+        assert isinstance(engine, IncrementalEngine)
+        return engine
+
+    @cached_property
+    def surrogates(self) -> Surrogates:
+        return Surrogates(self.graph, self.seed)
+
+    @cached_property
+    def realistic_rows(self) -> Domain | None:
+        """Those within a `box`, if the threat's limits leave any."""
+        if self.budget.threat.features == "box":
+            with suppress(InputError):
+                return limited(DOMAINS["realistic"](self.graph), self.budget.limits)
+        return None
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        return Anchors(self.graph, self.budget)
+
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        return self.surrogates.train(kind)
+
+    def _engines_of(self, kinds: Sequence[str], hedged: bool = False) -> list[Engine]:
+        engines = []
+        for kind in kinds:
+            key = kind, hedged and SURROGATES[kind].kind == "gat"
+            if key not in self._surrogate_engines:
+                models = attention_hedges(self._surrogate(kind)) if key[1] else [self._surrogate(kind)]
+                self._surrogate_engines[key] = [build_engine(model, self.graph, self.aim.targets) for model in models]
+            engines += self._surrogate_engines[key]
+        return engines
+
+
+class WhiteBox(Problem):
+    """The victim's weights and every true label: the worst case."""
+
+    access = "white-box"
+
+    def __init__(self, victim: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
+        super().__init__(graph, budget, aim, seed)
+        if not victim.has_gradient:
+            raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
+        self._engine = build_engine(victim, graph, aim.targets)
+
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
+        return [self._engine]
+
+    def oracle(self, targets: Ints) -> Oracle:
+        return Oracle(self._engine.narrowed(targets))
+
+    def labels(self, engine: Engine) -> Tensor:
+        return self.graph.y[self.aim.targets]
+
+    def beliefs(self) -> Tensor:
+        clean = self._engine.clean
+        return one_hot(self.labels(self._engine), clean.shape[1]).to(clean.dtype)
+
+    @property
+    def way(self) -> str:
+        return self._engine.way
+
+
+class Transfer(Problem):
+    """The graph and the training and validation labels: neither the victim nor any target's label.
+
+    With `only`, that model is the one surrogate, whichever kinds an attack asks for. Studies compare attacks so.
+    """
+
+    access = "transfer"
+
+    def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int, only: BuiltinModel | None = None) -> None:
+        super().__init__(graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, seed)
+        self._only = only
+
+    def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
+        kinds = surrogates if self._only is None else [self._only.architecture.kind]
+        return self._engines_of(kinds, hedged)
+
+    def _surrogate(self, kind: str) -> BuiltinModel:
+        if self._only is not None and kind == self._only.architecture.kind:
+            return self._only
+        return super()._surrogate(kind)
+
+    def labels(self, engine: Engine) -> Tensor:
+        return engine.clean.argmax(1)
+
+    def beliefs(self) -> Tensor:
+        if self._only is not None:
+            return self.engines([])[0].clean.softmax(1)
+        return self.surrogates.label_beliefs(self.aim.targets)
+
+    @property
+    def way(self) -> str | None:
+        return next((engines[0].way for engines in self._surrogate_engines.values()), None)
+
+
+def public_labels(graph: Graph, targets: Ints) -> Ints:
+    """The nodes whose labels a transfer attacker has. With no training split, all but the test nodes."""
+    if len(graph.train):
+        known = np.union1d(graph.train, graph.val)
+    else:
+        known = np.setdiff1d(np.arange(graph.num_nodes), graph.test)
+    return graph.labelled(np.setdiff1d(known, targets))
+
+
+Attack = Callable[[Problem, np.random.Generator], Injection]
+"""By convention a frozen dataclass of settings. Those of the library also take `start`, an injection to go on from."""

@@ -1,0 +1,94 @@
+"""Models that the attacker trains to stand for the victim."""
+
+import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.attacks.training.pgd import SparringPGD
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.base import real_scores
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
+from gatecrash.models.training.balance import class_weights
+from gatecrash.models.training.batches import Examples
+from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.zoo.builtin import LAYERS, Architecture, BuiltinModel
+
+HEDGED_ATTENTION = 0.3
+
+
+class Surrogate(NamedTuple):
+    kind: str
+    recipe: Recipe = Recipe()
+    adversarial: bool = False
+
+
+SURROGATES = {
+    **{kind: Surrogate(kind) for kind in LAYERS},
+    "gcn-early": Surrogate("gcn", Recipe(epochs=15)),
+    **{f"{kind}-adversarial": Surrogate(kind, adversarial=True) for kind in LAYERS},
+}
+
+
+class Surrogates:
+    """They draw from a seed stream of their own, so none is the victim's twin even under the same seed.
+
+    They keep their last epoch, when weight decay has settled them. But many victims were stopped early, and then
+    rely on other features: `gcn-early` stands for those.
+    """
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._graph = graph
+        self._seed = seed
+        self._trained: dict[str, BuiltinModel] = {}
+        self._known = graph.labelled(np.arange(graph.num_nodes))
+
+    @property
+    def training_nodes(self) -> Ints:
+        """The victim's own training nodes, as far as their labels are known."""
+        nodes = self._graph.labelled(self._graph.train)
+        return nodes if len(nodes) else self._known
+
+    def train(self, kind: str) -> BuiltinModel:
+        if kind not in self._trained:
+            self._trained[kind] = self._fit(kind, self.training_nodes, "surrogate")
+        return self._trained[kind]
+
+    def label_beliefs(self, nodes: Ints) -> Tensor:
+        """Class probabilities for the sorted nodes, from a model that learns from all the known labels."""
+        with torch.no_grad():
+            scores = real_scores(self._labeller, self._graph, Injection.empty(self._graph), rows=nodes)
+        weights = class_weights(self._graph.y[self._known], self._graph.num_classes)
+        # Class weights taught the model that all classes are equally common. Beliefs need the real shares.
+        return (scores if weights is None else scores - weights.log()).softmax(1)
+
+    @cached_property
+    def _labeller(self) -> Classifier:
+        return as_classifier(self._fit("gcn", self._known, "labeller"), self._graph)
+
+    def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
+        layer, recipe, adversarial = SURROGATES[kind]
+        architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
+        rng, adversary = stream(self._seed, purpose, kind), SparringPGD.on(self._graph) if adversarial else None
+        return fit(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
+
+
+def attention_hedges(gat: BuiltinModel) -> list[BuiltinModel]:
+    """Two copies that stand for any GAT with such weights, since attention differs with each training run.
+
+    Their hidden layers attend evenly. Their last layers attend faintly, and in opposite ways: a victim's one head
+    there favours about half of the classes, and nothing tells which.
+    """
+    hedges = [copy.deepcopy(gat), copy.deepcopy(gat)]
+    for hedge, sign in zip(hedges, (1, -1), strict=True):
+        for layer in hedge.convs:
+            factor = sign * HEDGED_ATTENTION if layer is hedge.convs[-1] else 0
+            layer.get_parameter("att_src").data.mul_(factor)
+            layer.get_parameter("att_dst").data.mul_(factor)
+    return hedges

@@ -1,0 +1,1 @@
+"""Published attacks, the R-NIA family among them."""

@@ -1,0 +1,1 @@
+"""Limits that keep fake rows like real ones."""

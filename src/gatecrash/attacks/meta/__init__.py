@@ -1,5 +1,0 @@
-"""MetaAttack, as Wang et al. 2020 adapt it to fake nodes."""
-
-from gatecrash.attacks.meta.attack import MetaAttack
-
-__all__ = ["MetaAttack"]

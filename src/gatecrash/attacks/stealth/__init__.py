@@ -1,7 +1,0 @@
-"""Keeps an attack's fake nodes within the real nodes' range of CAD and homophily."""
-
-from gatecrash.attacks.stealth.anchors import Anchors
-from gatecrash.attacks.stealth.domain import Stealthy
-from gatecrash.attacks.stealth.repair import check_can_hide, hidden
-
-__all__ = ["Anchors", "Stealthy", "check_can_hide", "hidden"]

@@ -1,0 +1,1 @@
+"""The quick attacks that adversarial training runs before every step."""

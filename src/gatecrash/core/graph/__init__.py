@@ -1,0 +1,1 @@
+"""The graph under audit, and what follows from it."""

@@ -1,0 +1,45 @@
+"""Long loops report here. Nothing is shown unless a caller, such as the command, installs a display."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich.progress import Progress
+
+from gatecrash.core.runtime.text import printable
+
+T = TypeVar("T")
+
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def showing(display: Progress) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        with display:
+            yield
+    finally:
+        _display.reset(token)
+
+
+def track(items: Sequence[T], label: str) -> Iterator[T]:
+    display = _display.get()
+    if display is None:
+        yield from items
+        return
+    task = display.add_task(label, total=len(items))
+    try:
+        for item in items:
+            yield item
+            display.advance(task)
+    finally:
+        display.remove_task(task)
+
+
+def announce(text: str) -> None:
+    """One line that stays, for logs where a bar cannot move."""
+    display = _display.get()
+    if display is not None:
+        display.console.print(printable(text), markup=False, highlight=False, style="dim")

@@ -1,0 +1,164 @@
+"""The incremental way: the clean graph is computed once, and an injection recomputes only what it changes."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.accelerators.base import EdgeSlope
+from gatecrash.engine.accelerators.cached_model import OpenedModel
+from gatecrash.engine.accelerators.local_pass import LocalPass, Trace
+from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
+from gatecrash.engine.batch import Batch
+from gatecrash.engine.levels import Scope, apart, changed_levels
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import NO_ROWS, RowSet
+from gatecrash.models.adapter.classifier import Classifier
+
+VALUES_PER_PIECE = 2**24
+LEAST_ROW_WIDTH = 64
+
+
+class IncrementalEngine(Engine):
+    way = "incremental"
+
+    def __init__(
+        self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor, opened: OpenedModel, same_rows: bool
+    ) -> None:
+        super().__init__(model, graph, targets, clean)
+        self._opened = opened
+        self._same_rows = same_rows
+
+    def _aim_at(self, targets: Ints, clean: Tensor) -> None:
+        super()._aim_at(targets, clean)
+        self._scope = Scope.of(self.graph, self._targets)
+
+    def scores(self, injection: Injection) -> Tensor:
+        if not self._opened.stand_ins:
+            return self.clean.clone()
+        patched = PatchedGraph.of(self.graph, injection)
+        levels = self._levels(patched, self._scope, with_degrees=True)
+        with torch.no_grad():
+            return self._all_scores(levels[-1], self._pass(patched, levels)(injection.features.clone()))
+
+    def wire(self, injection: Injection) -> Wired:
+        """New edges change degrees, which reach a hop further than the features do. That is settled here."""
+        if not self._opened.stand_ins:
+            classes, dtype = self.clean.shape[1], self.clean.dtype
+            return Wired(torch.arange(0), lambda rows: rows[:0, :1].expand(0, classes).to(dtype), lambda: self.clean)
+        patched = PatchedGraph.of(self.graph, injection)
+        live = self._levels(patched, self._scope, with_degrees=False)
+        if not any(stand_in.reads_sender_degree for stand_in in self._opened.stand_ins):
+            return Wired(self._positions(live[-1]), self._pass(patched, live), lambda: self.clean)
+
+        # The targets that only degrees reach are by far the most, and wait until someone asks for them.
+        changed = self._levels(patched, self._scope._replace(targets=NO_ROWS), with_degrees=True)
+        traces: list[Trace] = []
+        with torch.no_grad():
+            self._pass(patched, changed)(injection.features.clone(), traces)
+        knowing = partial(
+            LocalPass, self._opened, patched, same_rows=self._same_rows, known=[t.hop.known for t in traces]
+        )
+
+        def settled() -> Tensor:
+            rows = patched.downstream(RowSet.of(changed[-2].rows, patched.touched.rows), self._targets)
+            with torch.no_grad():
+                scores = knowing([patched.fakes, *[NO_ROWS] * (len(live) - 2), rows])(injection.features.clone())
+            return self._all_scores(rows, scores)
+
+        return Wired(self._positions(live[-1]), knowing(live), cache(settled))
+
+    def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
+        """The slope of a loss on all targets' logits, in the weight of any link that a fake node could have.
+
+        An absent link is differentiated at weight 0, and a present one at weight 1.
+        """
+        patched = PatchedGraph.of(self.graph, injection)
+        levels = self._receptive_levels(patched, self._scope)
+        slope = self._edge_slope(self._pass(patched, levels), injection.features, loss)
+        return lambda fakes, partners: slope(fakes, partners) + (0 if injection.directed else slope(partners, fakes))
+
+    def scores_apart(self, batch: Batch) -> Tensor:
+        if not self._opened.stand_ins:
+            return self.clean[self._scope.targets.locate(batch.targets)]
+        scores = [self.clean[:0]]
+        for part in self._parts(batch):
+            patched, scope = apart(self.graph, part)
+            levels = self._levels(patched, scope, with_degrees=True)
+            levels[-1] = scope.targets
+            scores.append(self._pass(patched, levels, part)(part.features))
+        return torch.cat(scores)
+
+    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
+        """From sorted real nodes to the slope of a loss on `scores_apart`, as (injection, fake node, real node)."""
+        if not self._opened.stand_ins:
+            return lambda nodes: self.clean.new_zeros(len(batch), batch.num_fakes, len(nodes))
+        batch = batch.compact()
+        patched, scope = apart(self.graph, batch)
+        levels = self._receptive_levels(patched, scope)
+        slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
+        fakes = patched.fakes.rows.reshape(len(batch), -1)
+        near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels)).rows
+
+        def table_for(nodes: Ints) -> Tensor:
+            # A far partner only sends its clean message to the fake node, so one product covers every copy.
+            if batch.directed:
+                table = self.clean.new_zeros(*fakes.shape, len(nodes))
+            else:
+                table = slope(len(batch) * patched.stride + nodes[None, None], fakes[..., None])
+            column = RowSet(nodes).locate(patched.nodes(near))
+            partners, column = near[column >= 0], column[column >= 0]
+            copy, partners = partners // patched.stride, partners[:, None]
+            inwards = 0 if batch.directed else slope(partners, fakes[copy])
+            table[copy, :, column] = slope(fakes[copy], partners) + inwards
+            return table
+
+        return table_for
+
+    def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
+        traces: list[Trace] = []
+        with torch.enable_grad():
+            value = loss(forward(features.clone(), traces)) if self._opened.stand_ins else self.clean
+        taps = [trace.tap for trace in traces if trace.tap is not None]
+        gradients = torch.autograd.grad(value, taps, allow_unused=True, materialize_grads=True) if taps else ()
+        slopes = [
+            stand_in.edge_slope(trace.hop, trace.aggregate, gradient)
+            for stand_in, trace, gradient in zip(self._opened.stand_ins, traces, gradients, strict=True)
+        ]
+
+        def total(senders: Ints, receivers: Ints) -> Tensor:
+            zero = self.clean.new_zeros(np.broadcast_shapes(senders.shape, receivers.shape))
+            return sum((slope(senders, receivers) for slope in slopes), zero)
+
+        return total
+
+    def _levels(self, patched: PatchedGraph, scope: Scope, with_degrees: bool) -> list[RowSet]:
+        return changed_levels(patched, scope, [with_degrees and s.reads_sender_degree for s in self._opened.stand_ins])
+
+    def _receptive_levels(self, patched: PatchedGraph, scope: Scope) -> list[RowSet]:
+        """The rows that change, and all that lead to a target: a link that is not there yet could change those."""
+        levels, needed = self._levels(patched, scope, with_degrees=True), scope.targets
+        for depth in range(len(levels) - 1, 0, -1):
+            levels[depth] = RowSet.of(levels[depth].rows, needed.rows)
+            needed = patched.upstream(needed) if depth > 1 else needed
+        return levels
+
+    def _parts(self, batch: Batch) -> Iterator[Batch]:
+        """Pieces that each fit in a modest amount of memory."""
+        width = max(self.graph.num_features if self._same_rows else 0, LEAST_ROW_WIDTH)
+        return batch.parts(self.graph, VALUES_PER_PIECE // width)
+
+    def _pass(self, patched: PatchedGraph, levels: list[RowSet], batch: Batch | None = None) -> LocalPass:
+        feature_rows = None if batch is None else batch.feature_rows.ravel()
+        return LocalPass(self._opened, patched, levels, self._same_rows, feature_rows=feature_rows)
+
+    def _positions(self, rows: RowSet) -> Tensor:
+        return torch.from_numpy(self._scope.targets.locate(rows.rows))
+
+    def _all_scores(self, rows: RowSet, scores: Tensor) -> Tensor:
+        return self.clean.index_copy(0, self._positions(rows), scores)

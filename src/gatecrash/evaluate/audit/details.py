@@ -1,0 +1,150 @@
+"""What happened node by node, under the user's ids: all that a report needs once the graph is gone."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.selection import ids_of
+from gatecrash.core.threat.injection import Injection
+from gatecrash.evaluate.audit.record import Record
+from gatecrash.evaluate.audit.run import Run
+from gatecrash.evaluate.judge import Judge, Outcome
+
+MARGIN_DIGITS = 4
+NEIGHBOURS_DRAWN = 8
+FAKES_DRAWN = 5
+CLEAREST_DEGREE = 5
+
+
+class Predictions(Record):
+    """For each target. A margin is the logit of its label, or else its clean prediction, less the best other."""
+
+    classes: tuple[int, ...]
+    margins: tuple[float, ...]
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Predictions":
+        leads = outcome.margins.float().nan_to_num().double().numpy()
+        scale = 10 ** (MARGIN_DIGITS - 1 - np.floor(np.log10(np.where(leads, np.abs(leads), 1))))
+        rounded = (leads * scale).round() / scale
+        return cls(classes=tuple(outcome.classes.tolist()), margins=tuple(rounded.tolist()))
+
+
+class DrawnNode(Record):
+    id: str
+    kind: Literal["target", "real", "fake"]
+    label: int = -1
+
+
+class Neighbourhood(Record):
+    """One flipped target, first, with some of its neighbours and of the fake nodes within two hops.
+
+    `target` is its position among the targets, and `edges` hold positions in `nodes`.
+    """
+
+    target: int
+    nodes: tuple[DrawnNode, ...]
+    edges: tuple[tuple[int, int], ...]
+    neighbours: int
+    fakes: int
+
+
+class InjectionDetails(Record):
+    predictions: Predictions
+    neighbourhood: Neighbourhood | None
+
+
+class Details(Record):
+    """`ids`, `labels` and `degrees` are the targets'. `injections` go with the result's findings."""
+
+    ids: tuple[str, ...]
+    labels: tuple[int, ...]
+    degrees: tuple[int, ...]
+    clean: Predictions
+    injections: tuple[InjectionDetails, ...]
+    partner_ids: dict[int, str]
+    fake_prefix: str
+
+    @classmethod
+    def of(cls, judge: Judge, featured: Sequence[tuple[Run, Ints]]) -> "Details":
+        """`featured` pairs each finding's run with the targets that it is about."""
+        graph, targets = judge.graph, judge.aim.targets
+        ends = distinct(np.concatenate([run.injection.edges.numpy().ravel() for run, _ in featured]))
+        partners = ends[ends < graph.num_nodes]
+        prefix = "fake-"
+        while any(name.startswith(prefix) for name in graph.node_ids or ()):
+            prefix = f"_{prefix}"
+        return cls(
+            ids=tuple(ids_of(graph, targets)),
+            labels=tuple(graph.y[targets].tolist()),
+            degrees=tuple(graph.incoming.degree(targets).tolist()),
+            clean=Predictions.of(judge.clean_outcome),
+            injections=tuple(
+                InjectionDetails(
+                    predictions=Predictions.of(judge.outcome(run.injection)),
+                    neighbourhood=_neighbourhood(graph, targets, run, wanted, prefix),
+                )
+                for run, wanted in featured
+            ),
+            partner_ids=dict(zip(partners.tolist(), ids_of(graph, partners), strict=True)),
+            fake_prefix=prefix,
+        )
+
+    def without_ids(self) -> "Details":
+        """With made-up names, whose numbers say nothing about where a node stands in the user's files."""
+        names = [f"target-{number + 1}" for number in np.random.default_rng().permutation(len(self.ids))]
+
+        def renamed(around: Neighbourhood) -> Neighbourhood:
+            words = {"target": names[around.target], "real": ""}
+            nodes = tuple(node.model_copy(update={"id": words.get(node.kind, node.id)}) for node in around.nodes)
+            return around.model_copy(update={"nodes": nodes})
+
+        injections = tuple(
+            each.model_copy(update={"neighbourhood": each.neighbourhood and renamed(each.neighbourhood)})
+            for each in self.injections
+        )
+        return self.model_copy(update={"ids": tuple(names), "injections": injections, "partner_ids": {}})
+
+
+def _neighbourhood(graph: Graph, targets: Ints, run: Run, wanted: Ints, prefix: str) -> Neighbourhood | None:
+    flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
+    if not len(flipped):
+        return None
+    partners, fakes = np.sort(run.injection.edges.numpy(), axis=0)
+    centre = _clearest(graph, flipped, partners)
+    around = distinct(graph.incoming.expand(centre)[1])
+    real = np.concatenate([centre, around[np.argsort(~np.isin(around, partners), kind="stable")][:NEIGHBOURS_DRAWN]])
+    near = np.concatenate([fakes[partners == centre[0]], fakes[np.isin(partners, real)]])
+    drawn = np.array(list(dict.fromkeys(near.tolist()))[:FAKES_DRAWN], dtype=np.int64)
+    return Neighbourhood(
+        target=int(np.searchsorted(targets, centre[0])),
+        nodes=(
+            *(
+                DrawnNode(id=name, kind="real" if position else "target", label=label)
+                for position, (name, label) in enumerate(zip(ids_of(graph, real), graph.y[real].tolist(), strict=True))
+            ),
+            *(DrawnNode(id=f"{prefix}{fake - graph.num_nodes}", kind="fake") for fake in drawn),
+        ),
+        edges=_edges_among(graph, run.injection, real, drawn),
+        neighbours=len(around),
+        fakes=len(distinct(fakes[np.isin(partners, around) | (partners == centre[0])])),
+    )
+
+
+def _clearest(graph: Graph, flipped: Ints, partners: Ints) -> Ints:
+    """The flipped target that draws best: close to a fake node, with a handful of neighbours."""
+    linked = distinct(partners[partners < graph.num_nodes])
+    is_close = np.isin(flipped, np.concatenate([linked, graph.outgoing.expand(linked)[1]]))
+    return flipped[np.lexsort([np.abs(graph.incoming.degree(flipped) - CLEAREST_DEGREE), ~is_close])[:1]]
+
+
+def _edges_among(graph: Graph, injection: Injection, real: Ints, fakes: Ints) -> tuple[tuple[int, int], ...]:
+    nodes = np.concatenate([real, fakes])
+    owners, neighbours = graph.incoming.expand(real)
+    edges = np.concatenate([np.stack([real[owners], neighbours]), injection.edges.numpy()], axis=1)
+    position = {node: index for index, node in enumerate(nodes.tolist())}
+    pairs = ((position[u], position[v]) for u, v in edges[:, np.isin(edges, nodes).all(0)].T.tolist())
+    return tuple(sorted({(min(pair), max(pair)) for pair in pairs}))

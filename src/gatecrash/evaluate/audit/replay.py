@@ -1,0 +1,123 @@
+"""Judging saved injections again."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from torch_geometric.data import Data
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.runtime.progress import track
+from gatecrash.core.threat.goal import Goal
+from gatecrash.core.threat.threat import Threat
+from gatecrash.data.named import load
+from gatecrash.evaluate.audit.conclude import conclude
+from gatecrash.evaluate.audit.gates import MinRecall, gates_on
+from gatecrash.evaluate.audit.record import GraphRecord, Setting
+from gatecrash.evaluate.audit.result import Result
+from gatecrash.evaluate.audit.result_files import RESULT_FILE, load_result
+from gatecrash.evaluate.flip.files import FLIPS_FILE, load_flips
+from gatecrash.evaluate.flip.judge import FlipJudge
+from gatecrash.evaluate.flip.result import Flips
+from gatecrash.evaluate.judge import Judge
+from gatecrash.models.adapter.classifier import Classifier, as_classifier
+from gatecrash.models.adapter.function import PredictFunction, as_module
+
+OTHER_MODEL = "These injections were made for another model. An attack on this one may well find stronger ones."
+
+
+def replay(
+    saved: Result | Flips | str | PathLike[str],
+    model: nn.Module | PredictFunction | None = None,
+    graph: Graph | Data | None = None,
+    *,
+    threshold: float | None = None,
+    static: Sequence[str | int] = (),
+    min_accuracy: float | None = None,
+    min_recall: MinRecall | None = None,
+) -> Any:
+    """Check the injections of an audit or of flips against their threat, and score them on their model or another.
+
+    A graph from `gatecrash.load` and a built-in model are found again by themselves. Any other must be passed
+    in: no code that a result names is ever imported. The threshold is the saved one unless another is given, and
+    `static` adds to the threat's. Gives a `Result` for an audit, and `Flips` for flips.
+    """
+    found = saved if isinstance(saved, Result | Flips) else load_saved(saved)
+    graph, model = graph_of(found, graph), found.victim if model is None else model
+    if model is None:
+        raise InputError(
+            f"The attacked {found.setting.model.name} is not a built-in model, so it was not saved. "
+            "Pass it in, or name it with --model and --weights."
+        )
+    model = as_module(model, graph.num_classes)
+    threshold = found.setting.model.threshold if threshold is None else threshold
+    threat = found.setting.threat.to_threat()
+    threat = replace(threat, static=(*threat.static, *Threat(static=static).static))
+    if isinstance(found, Result):
+        return _replay_audit(found, model, graph, threat, threshold, min_accuracy, min_recall)
+    if min_accuracy is not None or min_recall is not None:
+        raise InputError("Gates on accuracy and recall apply to an audit, not to flips.")
+    return _replay_flips(found, model, graph, threat, threshold)
+
+
+def load_saved(folder: str | PathLike[str]) -> Result | Flips:
+    if Path(folder).name == FLIPS_FILE:
+        return load_flips(Path(folder).parent)
+    holds_flips = (Path(folder) / FLIPS_FILE).exists() and not (Path(folder) / RESULT_FILE).exists()
+    return load_flips(folder) if holds_flips else load_result(folder)
+
+
+def graph_of(found: Result | Flips, given: Graph | Data | None) -> Graph:
+    """The graph that was attacked: the given one, once checked, or else read again from where it came."""
+    record = found.setting.graph
+    if given is None and record.origin is None:
+        raise InputError("This ran on a graph of your own. Pass it in as graph=..., or name its files with --graph.")
+    graph = load(**load_arguments(record)) if given is None else as_graph(given)
+    if graph.fingerprint != record.fingerprint:
+        raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
+    # A Data has none of the names that the threat's limits may use.
+    return replace(graph, columns=record.columns, class_names=record.class_names)
+
+
+def load_arguments(record: GraphRecord) -> dict[str, Any]:
+    """Those that read the graph as it was read then. Ordered columns come with the categories that they had."""
+    if record.origin is None:
+        return {}
+    return asdict(record.origin) | {"columns": record.columns if record.origin.columns else None}
+
+
+def _replay_audit(
+    result: Result,
+    model: nn.Module,
+    graph: Graph,
+    threat: Threat,
+    threshold: float | None,
+    min_accuracy: float | None,
+    min_recall: MinRecall | None,
+) -> Result:
+    setting = result.setting
+    aim = replace(Goal(setting.goal.targets).on(graph), to=setting.goal.to)
+    gates = gates_on(graph, aim, min_accuracy, min_recall)
+    judge = Judge(model, graph, threat.on(graph, aim.targets), aim, threshold)
+    runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
+    now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
+    return conclude(judge, Setting.of(judge, setting.seed), runs, gates, [_note(result, judge.model, now == then)])
+
+
+def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threat: Threat, threshold: float | None) -> Flips:
+    judge = FlipJudge(as_classifier(model, graph, threat.fake_edge, threshold), graph, threat.on(graph))
+    again = [judge(flip.node, flip.before, flip.to, flip.injection) for flip in track(flips, "Judging")]
+    note = _note(flips, judge.model, [flip.after for flip in again] == [flip.after for flip in flips])
+    return Flips.of(judge, again, flips.run, flips.setting.seed, [note])
+
+
+def _note(found: Result | Flips, model: Classifier, is_unchanged: bool) -> str:
+    if model.fingerprint != found.setting.model.fingerprint:
+        return OTHER_MODEL
+    if model.threshold != found.setting.model.threshold:
+        return OTHER_MODEL.replace("another model", "another threshold")
+    return "Every saved figure was reproduced." if is_unchanged else "The figures differ from the saved ones."

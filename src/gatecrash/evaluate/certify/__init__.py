@@ -1,0 +1,1 @@
+"""Proven bounds on a smoothed model's accuracy."""

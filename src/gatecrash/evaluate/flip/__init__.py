@@ -1,0 +1,1 @@
+"""Attacks on single nodes, and poisoning with them."""

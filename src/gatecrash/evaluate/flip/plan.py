@@ -1,0 +1,231 @@
+"""One independent attack on each of many single nodes."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch_geometric.data import Data
+
+from gatecrash.attacks.access.problem import public_labels
+from gatecrash.attacks.access.surrogates import Surrogates
+from gatecrash.attacks.flip import FLIP_ATTACKS, FlipAttack, FlipProblem, GFaker, Policy
+from gatecrash.attacks.flip.g_faker import check_threat, other_pairs
+from gatecrash.attacks.flip.problem import ANY_CLASS, Pairs
+from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.selection import Selection, ids_of, node_numbers_of, select
+from gatecrash.core.runtime.progress import announce, track
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threat.goal import class_number
+from gatecrash.core.threat.threat import Budget, Threat
+from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.whole import WholeGraphEngine
+from gatecrash.evaluate.audit.plan import name_attacks
+from gatecrash.evaluate.audit.runner import settings_of
+from gatecrash.evaluate.flip.judge import FlipJudge
+from gatecrash.evaluate.flip.result import FlipRun, Flips
+from gatecrash.models.adapter.classifier import as_classifier, check_threshold, with_model_classes
+from gatecrash.models.adapter.function import PredictFunction, QueriedFunction, as_module
+
+FLIP_ACCESSES = ("white-box", "transfer", "query")
+DEFAULT_FLIP_ATTACK = "local-search"
+DEFAULT_EDGES = 11
+
+Victim = nn.Module | PredictFunction
+Classes = int | str | Sequence[int | str | None] | np.ndarray | torch.Tensor | None
+
+
+def flip(
+    model: Victim,
+    graph: Graph | Data,
+    nodes: Selection | int | str | None = None,
+    to: Classes = None,
+    *,
+    attack: str | FlipAttack = DEFAULT_FLIP_ATTACK,
+    threat: Threat | None = None,
+    access: str | None = None,
+    threshold: float | None = None,
+    seed: int = 0,
+) -> Flips:
+    """For each node on its own, look for the cheapest injection that changes the model's prediction.
+
+    Args:
+        model: A module, or a plain function of `x` and `edge_index` that returns probabilities or classes.
+        graph: The graph, exactly as the model is to be given it.
+        nodes: Node numbers or ids, which may repeat. By default the test nodes.
+        to: The wanted class, or one for each node. By default any other.
+        attack: A name or an attack object.
+        threat: What each attack may add. By default one `realistic` fake node with 11 edges.
+        access: `white-box`, `transfer` or `query`. By default the most that the model and the attack allow.
+        threshold: For two classes, the probability of class 1 above which it is predicted.
+        seed: The same seed gives the same result.
+    """
+    graph = as_graph(graph)
+    graph = with_model_classes(graph, as_module(model, graph.num_classes))
+    return FlipPlan.of(graph, nodes, to, attack, threat, access, threshold, seed).run(model)
+
+
+def train_policy(
+    model: Victim,
+    graph: Graph | Data,
+    nodes: Selection | None = None,
+    to: Classes = None,
+    *,
+    attack: GFaker | None = None,
+    threat: Threat | None = None,
+    seed: int = 0,
+) -> Policy:
+    """Train g-Faker on pairs of `nodes` and `to`, or by default on the nodes outside the test split."""
+    attack, threat = attack or GFaker(), threat or Threat(features="zero")
+    graph = as_graph(graph)
+    plan = FlipPlan.of(graph, range(graph.num_nodes) if nodes is None else nodes, to, attack, threat, None, None, seed)
+    return plan.train_policy(model, spared=graph.test if nodes is None else None)
+
+
+@dataclass(frozen=True, eq=False)
+class FlipPlan:
+    """All of a run but the model, checked, so that bad input is refused before a model is trained."""
+
+    graph: Graph
+    budget: Budget
+    nodes: Ints
+    to: Ints
+    is_every_test_node: bool
+    name: str
+    attack: FlipAttack
+    access: str | None
+    threshold: float | None
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        graph: Graph,
+        nodes: Selection | int | str | None,
+        to: Classes,
+        attack: str | FlipAttack,
+        threat: Threat | None,
+        access: str | None,
+        threshold: float | None,
+        seed: int,
+    ) -> "FlipPlan":
+        require_count("seed", seed, least=0)
+        ((name, chosen),) = name_attacks([attack], FLIP_ATTACKS).items()
+        if access is not None:
+            require_choice("access", access, FLIP_ACCESSES)
+            if access not in (usable := getattr(chosen, "accesses", FLIP_ACCESSES)):
+                raise InputError(f"{name} cannot run under {access} access. It needs {' or '.join(usable)}.")
+        check_threshold(threshold, graph)
+        numbers = graph.test if nodes is None else _numbers_in_order(graph, nodes)
+        if not len(numbers):
+            raise InputError("There are no nodes to flip. Name some, or give the graph test nodes.")
+        budget = _budget(graph, (threat or Threat()).with_direction())
+        if isinstance(chosen, GFaker):
+            check_threat(budget)
+            name = "g-faker"
+        wanted = _wanted_classes(graph, to, len(numbers))
+        return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, threshold, seed)
+
+    def run(self, model: Victim) -> Flips:
+        with threads_for(self.graph):
+            return self._run(model)
+
+    def _run(self, model: Victim) -> Flips:
+        judge = self._judge(model)
+        pairs = self._pairs(judge)
+        problem = self._problem(judge, pairs)
+        announce(f"Attacking with {self.name} ({problem.access})")
+        started = time.perf_counter()
+        batches = self.attack(problem, stream(self.seed, "attack", self.name, problem.access))
+        seconds = round(time.perf_counter() - started, 3)
+
+        injections = [batch.injection(index, self.graph) for batch in batches for index in range(len(batch))]
+        goals = zip(pairs.nodes.tolist(), pairs.current.tolist(), pairs.to.tolist(), injections, strict=True)
+        flips = [judge(n, c, None if to == ANY_CLASS else to, i) for n, c, to, i in track(list(goals), "Judging")]
+        queries = problem.queries if problem.access == "query" else None
+        run = FlipRun(self.name, problem.access, settings_of(self.attack), problem.way, seconds, queries)
+        misled = int(((problem.pairs.current != pairs.current) & (pairs.to == ANY_CLASS)).sum())
+        note = f"The surrogate has another class than the model for {misled:,} nodes, so the attack on them is weak."
+        return Flips.of(judge, flips, run, self.seed, [f"{note} Naming the wanted class avoids that."] * bool(misled))
+
+    def train_policy(self, model: Victim, spared: Ints | None) -> Policy:
+        """On the plan's own pairs or, with `spared`, on nodes other than those."""
+        assert isinstance(self.attack, GFaker)
+        with threads_for(self.graph):
+            judge, rng = self._judge(model), stream(self.seed, "policy")
+            problem = self._problem(judge, self._pairs(judge))
+            pairs = problem.pairs if spared is None else other_pairs(problem, spared, rng)
+            return self.attack.train(problem, pairs, rng)
+
+    def _judge(self, model: Victim) -> FlipJudge:
+        model = as_module(model, self.graph.num_classes)
+        classifier = as_classifier(model, self.graph, self.budget.threat.fake_edge, self.threshold)
+        return FlipJudge(classifier, self.graph, self.budget)
+
+    def _pairs(self, judge: FlipJudge) -> Pairs:
+        pairs = Pairs(self.nodes, judge.clean[self.nodes].argmax(1).numpy(), self.to)
+        already = pairs.current == pairs.to
+        if already.any() and (already.all() or not self.is_every_test_node):
+            (name,), wanted = ids_of(self.graph, pairs.nodes[already][:1]), pairs.to[already][0]
+            raise InputError(f"The model already takes node {name} for class {self.graph.class_names[wanted]}.")
+        return pairs[~already]
+
+    def _problem(self, judge: FlipJudge, pairs: Pairs) -> FlipProblem:
+        graph, model, every = judge.graph, judge.model, np.arange(self.graph.num_nodes)
+        usable = getattr(self.attack, "accesses", FLIP_ACCESSES)
+        possible = [name for name in FLIP_ACCESSES if name in usable and (model.has_gradient or name != "white-box")]
+        access = self.access or ("query" if "query" in possible and not model.has_gradient else possible[0])
+        if access == "white-box" and not model.has_gradient:
+            raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
+        if access != "white-box":
+            graph = graph.with_labels_of(public_labels(graph, pairs.nodes) if access == "transfer" else every[:0])
+
+        engine: Engine
+        if access == "transfer":
+            if not len(graph.labelled(every)):
+                raise InputError("Transfer access needs labelled training nodes that are not under attack.")
+            engine = build_engine(Surrogates(graph, self.seed).train("gcn"), graph, every)
+            pairs = replace(pairs, current=engine.clean[pairs.nodes].argmax(1).numpy())
+        elif isinstance(model.model, QueriedFunction):
+            engine = WholeGraphEngine(model, graph, every, judge.clean)
+        else:
+            engine = build_engine(model, graph, every)
+        return FlipProblem(access, engine, graph, self.budget, pairs, self.seed)
+
+
+def _budget(graph: Graph, threat: Threat) -> Budget:
+    if not isinstance(threat, Threat):
+        raise InputError(f"threat must be a gatecrash.Threat, not {type(threat).__name__}.")
+    if threat.stealth:
+        raise InputError("flip does not take stealth. For one node under stealth, audit with it as the only target.")
+    threat = replace(threat, nodes=threat.nodes or 1)
+    if threat.edges is None:
+        roomy = replace(threat, edges=1).on(graph)
+        partners = min(len(roomy.linkable), threat.max_degree or DEFAULT_EDGES)
+        threat = replace(threat, edges=min(DEFAULT_EDGES, roomy.nodes * partners))
+    return threat.on(graph)
+
+
+def _numbers_in_order(graph: Graph, nodes: Selection | int | str) -> Ints:
+    # Through a list, so that an array of objects, as pandas gives, shows whether it holds ids or numbers.
+    given = np.atleast_1d(np.asarray(np.asarray(nodes).tolist()))
+    if given.dtype.kind == "U":
+        return node_numbers_of(graph, given.tolist())
+    if given.dtype == np.bool_:
+        return select(graph, given, "nodes")
+    select(graph, np.unique(given), "nodes")
+    return given.astype(np.int64).ravel()
+
+
+def _wanted_classes(graph: Graph, to: Classes, count: int) -> Ints:
+    given = to.tolist() if isinstance(to, np.ndarray | torch.Tensor) else to
+    labels: list[Any] = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    if len(labels) not in (1, count):
+        raise InputError(f"Give one wanted class, or one for each of the {count:,} nodes, not {len(labels):,}.")
+    return np.resize([ANY_CLASS if label is None else class_number(graph, label) for label in labels], count)

@@ -1,0 +1,1 @@
+"""Candidate defences, their audits, and the choice among them."""

@@ -1,0 +1,179 @@
+"""A private, frozen copy of a model that always answers in logits."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+
+import torch
+from torch import Tensor, nn
+
+from gatecrash.core.arrays import fingerprint
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.devices import CPU
+from gatecrash.core.runtime.scratch import joined
+from gatecrash.core.threat.injection import FakeEdge
+from gatecrash.models.adapter.calling import possible_calls
+from gatecrash.models.adapter.probe import Findings, check_width, probe
+from gatecrash.models.adapter.runner import Runner
+from gatecrash.models.copies import frozen_copy, private_copy
+from gatecrash.models.hooks import has_hooks
+from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.pruning import Pruned, unwrapped
+
+__all__ = ["Classifier", "as_classifier", "private_copy"]
+
+
+class Classifier(nn.Module):
+    """Called as `classifier(x, edge_index)`; returns one logit for each node and class.
+
+    It holds the weights and attributes of its graph's edges, which come first in `edge_index`. Any later edge is
+    a fake one. `notes` tell the user what the probe found.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        findings: Findings,
+        notes: tuple[str, ...],
+        fake_edge: FakeEdge,
+        threshold: float | None,
+        graph: Graph,
+    ) -> None:
+        super().__init__()
+        self._used, self._unused = graph.used_classes, graph.unused_classes
+        self.model = model
+        self._is_builtin = _is_builtin(model)
+        self.runner, self.readout = findings.runner, findings.readout
+        self.has_gradient = findings.has_gradient
+        self.notes = notes
+        self.fake_edge = fake_edge
+        self.threshold = threshold
+
+    def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
+        """For part of the graph, `edges` gives each edge's number there. Numbers past the last are fake edges."""
+        return self.logits(self.runner(self.model, x, edge_index, edges))
+
+    def logits(self, output: Tensor) -> Tensor:
+        """From what the model itself returns."""
+        scores = self.readout(output if output.dtype == torch.float64 else output.float())
+        if self.threshold is not None:
+            if scores.shape[1] != 2:
+                raise InputError(f"A threshold needs two classes, but the model has {scores.shape[1]}.")
+            is_second = torch.arange(2, dtype=scores.dtype, device=scores.device)
+            scores = scores - is_second * math.log(self.threshold / (1 - self.threshold))
+        if not self._unused or scores.shape[1] != len(self._used):
+            return scores
+        # A class that the model has no output for stays below all the others.
+        columns, lowest = list(scores.unbind(1)), 2 * scores.amin(1) - scores.amax(1) - 1
+        for number in self._unused:
+            columns.insert(number, lowest)
+        return torch.stack(columns, dim=1)
+
+    def copy_on(self, device: torch.device) -> "Classifier":
+        """A private copy with its weights and edge values on the device."""
+        copy, call = private_copy(self), self.runner.call
+        if device != CPU:
+            values = {name: value.to(device) for name, value in call.edge_values.items()}
+            copy.to(device).runner = replace(self.runner, call=replace(call, edge_values=values))
+        return copy
+
+    @property
+    def second_class(self) -> int:
+        """The class that `threshold` is about."""
+        return self._used[1] if self._unused else 1
+
+    @property
+    def reads_edge_values(self) -> bool:
+        return bool(self.runner.call.edge_values)
+
+    @property
+    def builtin(self) -> BuiltinModel | None:
+        return self.model if self._is_builtin and isinstance(self.model, BuiltinModel) else None
+
+    @property
+    def is_plain_chain(self) -> bool:
+        """Known, without a probe, to be a chain of known layers that works row by row between them."""
+        return self.builtin is not None and self.builtin.is_plain_chain
+
+    @property
+    def prunes(self) -> bool:
+        """Known to drop edges by their ends' features, which a probe may miss where it happens to drop none."""
+        return any(isinstance(m, Pruned) or (isinstance(m, BuiltinModel) and m.prunes) for m in self.model.modules())
+
+    @property
+    def name(self) -> str:
+        return type(self.model).__name__ if self.builtin is None else self.builtin.architecture.kind
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the weights and buffers."""
+        return fingerprint(v.to_dense() for v in self.model.state_dict().values() if isinstance(v, Tensor))
+
+
+def as_classifier(
+    model: nn.Module, graph: Graph, fake_edge: FakeEdge = None, threshold: float | None = None
+) -> Classifier:
+    """Copy the model, and find out how to get repeatable logits from it on this graph.
+
+    Args:
+        model: A module, or a `Classifier` of this graph, which keeps the settings that are not given anew.
+        graph: The clean graph.
+        fake_edge: The weight or attributes of fake edges. By default typical real ones.
+        threshold: For two classes, the probability of class 1 above which it is predicted.
+    """
+    if isinstance(model, Classifier):
+        fake_edge = model.fake_edge if fake_edge is None else fake_edge
+        threshold = model.threshold if threshold is None else threshold
+        if (fake_edge, threshold) == (model.fake_edge, model.threshold):
+            return model
+        model = model.model
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+    check_threshold(threshold, graph)
+
+    model, notes = frozen_copy(model)
+    dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
+    if type(inner := unwrapped(model)) is BuiltinModel:
+        _check_fits(inner, graph)
+    if _is_builtin(model):
+        call = possible_calls(model, graph, fake_edge)[0]
+        findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
+    else:
+        findings = probe(model, graph, dtype, fake_edge)
+    return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold, graph).eval()
+
+
+def with_model_classes(graph: Graph, model: nn.Module) -> Graph:
+    """A graph without labels names no classes. The model says how many there are."""
+    if graph.num_classes > 1:
+        return graph
+    classifier = as_classifier(model, graph)
+    x, edges = (graph.x[:1], graph.edge_index[:, :0]) if classifier.is_plain_chain else (graph.x, graph.edge_index)
+    with torch.no_grad():
+        return graph.with_classes(classifier(joined(x), joined(edges)).shape[1])
+
+
+def check_threshold(threshold: float | None, graph: Graph) -> None:
+    if threshold is None:
+        return
+    if not (isinstance(threshold, Real) and 0 < threshold < 1):
+        raise InputError(f"threshold must be a probability above 0 and under 1, not {threshold!r}.")
+    if len(graph.used_classes) > 2:
+        raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")
+
+
+def _is_builtin(model: nn.Module) -> bool:
+    """With a hook it may compute anything, and so counts as a user's."""
+    return type(model) is BuiltinModel and not has_hooks(model)
+
+
+def _check_fits(model: BuiltinModel, graph: Graph) -> None:
+    if model.architecture.features != graph.num_features:
+        raise InputError(
+            f"The model takes {model.architecture.features:,} features, but the graph has {graph.num_features:,}."
+        )
+    model.schema.check(graph)
+    check_width(model.architecture.classes, graph)
+    if not all(weight.isfinite().all() for weight in model.state_dict().values()):
+        raise InputError("The model's weights hold NaN or an infinite value.")

@@ -1,0 +1,105 @@
+"""A user's model from `package.module:factory` and a file of weights."""
+
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from gatecrash.core.arrays import fingerprint
+from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.files import load_weights_only
+from gatecrash.core.runtime.seeds import stream, torch_seeded
+
+FIRST_WEIGHTS = "_gatecrash_first_weights"
+CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
+
+
+def names_factory(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w.]+:[\w.]+", name)) and not Path(name).is_file()
+
+
+def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
+    """Call the factory with nothing or, if it requires two arguments, with the numbers of features and classes."""
+    state = None if weights is None else read_weights(weights)
+    model = _made(name, graph, seed)
+    if state is not None:
+        try:
+            model.load_state_dict(state)
+        except RuntimeError as error:
+            why = str(error).splitlines()[-1].strip().rstrip(".")
+            raise InputError(f"{weights} does not fit the model from {name}: {why}.") from error
+    # A factory that trains leaves gradients, and one that loads weights gives the same ones under any seed.
+    elif all(p.grad is None for p in model.parameters()) and _digest(model) != _digest(_made(name, graph, seed + 1)):
+        vars(model)[FIRST_WEIGHTS] = _digest(model)
+    return model
+
+
+def is_untrained(model: nn.Module) -> bool:
+    """Whether it still has the random weights that its factory drew."""
+    return FIRST_WEIGHTS in vars(model) and vars(model)[FIRST_WEIGHTS] == _digest(model)
+
+
+def _digest(model: nn.Module) -> str:
+    return fingerprint(p.detach().cpu().to_dense() for p in model.parameters() if not nn.parameter.is_lazy(p))
+
+
+def _made(name: str, graph: Graph, seed: int) -> nn.Module:
+    try:
+        with torch_seeded(stream(seed, "factory")):
+            model = factory = _resolve(name)
+            if not isinstance(factory, nn.Module):
+                required = [p for p in inspect.signature(factory).parameters.values() if _is_required(p)]
+                model = factory(graph.num_features, graph.num_classes) if len(required) == 2 else factory()
+    except Exception as error:
+        raise InputError(f"Cannot make a model from {name}: {first_line(error)}.") from error
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{name} must return a torch.nn.Module, not {type(model).__name__}.")
+    return model
+
+
+def read_weights(path: Path) -> Mapping[str, Tensor]:
+    """A state dict, from safetensors or from `torch.save`, alone or in a checkpoint. No code in the file is run."""
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        state = load_weights_only(path)
+    except UnpicklingError as error:
+        raise InputError(
+            f"{path} holds something other than tensors, and loading that could run code. "
+            "Save the weights with torch.save(model.state_dict(), path)."
+        ) from error
+    except Exception as error:
+        raise InputError(f"Cannot read {path} as weights: {first_line(error)}.") from error
+    if isinstance(state, Mapping):
+        state = next((state[key] for key in CHECKPOINT_KEYS if isinstance(state.get(key), Mapping)), state)
+    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
+        raise InputError(f"{path} holds a {type(state).__name__} that is not a state dict.")
+    return state
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    try:
+        function = _resolve(name)
+    except Exception as error:
+        raise InputError(f"Cannot import {name}: {first_line(error)}.") from error
+    if not callable(function):
+        raise InputError(f"{name} is not a function.")
+    return function
+
+
+def _resolve(name: str) -> Any:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    return pkgutil.resolve_name(name)
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD

@@ -1,0 +1,58 @@
+"""One repeatable run of a model, from a graph to its raw output."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gatecrash.core.graph.structure import Structure
+from gatecrash.models.adapter.calling import Call
+from gatecrash.models.adapter.interception import Interception, globally_seeded
+from gatecrash.models.chunks import wants_chunks
+from gatecrash.models.chunks.chunked_layers import in_chunks
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How to run one model.
+
+    Args:
+        call: How its `forward` takes the graph.
+        dtype: The type of its weights.
+        structure: The clean graph's, whose neighbour lists serve passes in chunks.
+        skips_dropout: It leaves dropout on in evaluation mode.
+        draws: If it is random in another way, how many fixed draws are averaged.
+        unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
+        rounds: It rounds values that follow from the features, which would hide them from a gradient.
+    """
+
+    call: Call
+    dtype: torch.dtype
+    structure: Structure
+    skips_dropout: bool = False
+    draws: int = 0
+    unsquashes: bool = False
+    rounds: bool = False
+
+    def __deepcopy__(self, _: object) -> "Runner":
+        return self
+
+    def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
+        x = x.to(self.dtype)
+        if not self.draws:
+            with in_chunks(model, self.structure) if wants_chunks(edge_index) else nullcontext():
+                return self._once(model, x, edge_index, edges, None)
+        outputs = []
+        for draw in range(self.draws):
+            with globally_seeded(draw):
+                outputs.append(self._once(model, x.clone(), edge_index, edges, draw))
+        return torch.stack(outputs).mean(0)
+
+    def _once(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None, draw: int | None) -> Any:
+        if not (self.skips_dropout or self.draws or self.unsquashes or (self.rounds and torch.is_grad_enabled())):
+            return self.call(model, x, edge_index, edges)
+        with Interception(draw) as seen:
+            output = self.call(model, x, edge_index, edges)
+        return seen.logits if self.unsquashes else output

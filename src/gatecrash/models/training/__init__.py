@@ -1,0 +1,1 @@
+"""How built-in models learn."""
