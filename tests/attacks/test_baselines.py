@@ -15,7 +15,7 @@ from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.baselines import afgsm
 from gatecrash.attacks.baselines.g_nia.attack import Lesson, relaxed_loss
 from gatecrash.attacks.baselines.g_nia.tasks import Briefing
-from gatecrash.attacks.baselines.linear import Contest, linearised
+from gatecrash.attacks.baselines.linear import ClassPairs, linearised
 from gatecrash.attacks.baselines.meta import attack as meta
 from gatecrash.data.generated import generate
 from gatecrash.engine import build_engine
@@ -159,7 +159,7 @@ def test_sequential_meta_attack_freezes_the_earlier_nodes(graph, model):
 def test_g_nia_trains_on_the_hinge_under_its_top_scored_links(graph, model):
     problem = white_box(model, graph, 3, 6)
     (engine,), labels, nodes = problem.engines([]), graph.y[graph.test], np.arange(graph.num_nodes)
-    briefing = Briefing(engine, Contest.of(engine.clean, labels, None), linearised(engine, rng()), nodes, graph.test)
+    briefing = Briefing(engine, ClassPairs.of(engine.clean, labels, None), linearised(engine, rng()), nodes, graph.test)
     tasks = briefing.tasks(np.arange(3), np.arange(3), np.full(3, 2), rng())
     near = [set(looped(graph)[target].nonzero()[:, 0].tolist()) for target in graph.test[:3]]
     assert [set(tasks.candidates[tasks.owners == fake]) for fake in range(3)] == near

@@ -11,7 +11,7 @@ import gatecrash
 from gatecrash import Goal, Injection, InputError, Threat
 from gatecrash.attacks import Coverage, GradientAttack, QueryAttack, Speit, Tdgia
 from gatecrash.attacks.access.problem import WhiteBox
-from gatecrash.attacks.constraints.likeness import Alike, real_links
+from gatecrash.attacks.constraints.likeness import HomophilyConstraint, real_links
 from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.threat.validation import validate
@@ -112,7 +112,10 @@ def test_rows_that_are_drawn_to_their_partners_keep_that_homophily():
     injection = Injection(rows, torch.stack([torch.arange(150, 160), torch.arange(10)]))
     low, high = budget.stealth.homophily_range
     means = []
-    for base in (budget.domain, Alike.of(budget.domain, WORDS, *real_links(WORDS, injection), (low + high) / 2)):
+    for base in (
+        budget.domain,
+        HomophilyConstraint.of(budget.domain, WORDS, *real_links(WORDS, injection), (low + high) / 2),
+    ):
         domain = Stealthy.of(base, Anchors(WORDS, budget), injection)
         found = [domain.project(rows, gain) for _ in range(8)][-1]
         means.append(measures(WORDS, injection.with_features(found))[1].mean())

@@ -8,7 +8,7 @@ from torch.nn.utils import parameters_to_vector
 
 import gatecrash
 from gatecrash.attacks import Coverage
-from gatecrash.attacks.training.coverage import SparringCoverage
+from gatecrash.attacks.training.coverage import TrainingCoverageAttack
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.validation import validate
 from gatecrash.evaluate.flip.poison import _fit_like
@@ -38,7 +38,7 @@ def robust_accuracy(model, graph):
 
 def spar(model, graph, threat, calls):
     """The last injection against the test nodes, and their accuracy under it."""
-    adversary, injections, rng = SparringCoverage(threat.on(graph), len(graph.test)), [], stream(0)
+    adversary, injections, rng = TrainingCoverageAttack(threat.on(graph), len(graph.test)), [], stream(0)
 
     def spy(*arguments):
         injections.append(adversary(*arguments))

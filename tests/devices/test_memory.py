@@ -47,7 +47,7 @@ def test_other_errors_pass():
         torch.ones(2) + torch.ones(3)
 
 
-@pytest.mark.parametrize("place", [(choice, "OpenedModel"), (IncrementalEngine, "wire")])
+@pytest.mark.parametrize("place", [(choice, "CachedModel"), (IncrementalEngine, "wire")])
 def test_the_engine_does_not_go_on_to_a_larger_way(monkeypatch, place):
     monkeypatch.setattr(*place, fill_torch)
     with pytest.raises(gatecrash.OutOfMemoryError):

@@ -11,7 +11,7 @@ import gatecrash
 from gatecrash import Goal, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
-from gatecrash.attacks.constraints.likeness import Alike, homophily_levels, real_links
+from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels, real_links
 from gatecrash.attacks.flip import LocalSearch
 from gatecrash.attacks.trials import Sounding
 from gatecrash.evaluate.audit.plan import AuditPlan
@@ -135,7 +135,7 @@ def test_rows_that_a_median_ignores_give_way_to_gentler_ones(graph):
 def test_alike_rows_are_valid_and_reach_their_level(graph, features):
     budget, rng = Threat(20, 20, features=features).on(graph), np.random.default_rng(0)
     injection = Random()(Transfer(graph, budget, Goal().on(graph), 0), rng)
-    domain = Alike.of(budget.domain, graph, *real_links(graph, injection), 0.5)
+    domain = HomophilyConstraint.of(budget.domain, graph, *real_links(graph, injection), 0.5)
     partners, gain = (
         graph.x[injection.edges[1]],
         torch.from_numpy(rng.standard_normal(injection.features.shape)).float(),

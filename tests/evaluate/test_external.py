@@ -29,7 +29,7 @@ def edge_set(pairs):
     return sorted(zip(*pairs.tolist(), strict=True))
 
 
-FORMS = {
+DECOMPOSITIONS = {
     "one direction": lambda graph: PAIRS,
     "the other": lambda graph: PAIRS[::-1],
     "both, as rows of floats": lambda graph: BOTH.T.astype(float),
@@ -43,11 +43,11 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", DECOMPOSITIONS)
 def test_every_form_gives_the_same_injection(form, graph):
     everyone = np.vstack([graph.x.numpy(), ROWS])
     for features in (ROWS, torch.tensor(ROWS, requires_grad=True), everyone, scipy.sparse.lil_matrix(everyone)):
-        injection, notes = from_arrays(graph, features, FORMS[form](graph))
+        injection, notes = from_arrays(graph, features, DECOMPOSITIONS[form](graph))
         assert edge_set(injection.edges) == edge_set(PAIRS)
         assert injection.features.equal(torch.tensor(ROWS).float())
         assert not notes

@@ -14,7 +14,7 @@ import gatecrash
 from gatecrash import InputError
 from gatecrash.attacks import GradientAttack
 from gatecrash.data.named import NAMED
-from gatecrash.studies import artifacts as workshop
+from gatecrash.studies import artifacts as artifacts
 from gatecrash.studies import audit_cell, flip_cell, papers
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.runner import run_study
@@ -45,11 +45,11 @@ def study(graph, monkeypatch, tmp_path):
     monkeypatch.setitem(NAMED, "demo", lambda: graph)
     real = audit_cell.run
 
-    def counted(cells, workshop):
+    def counted(cells, artifacts):
         if len(run.ran) == run.dies_after:
             raise KeyboardInterrupt
         run.ran.append((cells[0].attack.attack, cells[0].seed))
-        return real(cells, workshop)
+        return real(cells, artifacts)
 
     def run(text, out="out", **options):
         run.ran = []
@@ -149,8 +149,8 @@ def attacked(monkeypatch):
 
 
 def test_injections_and_models_are_made_once_for_all_victims_and_grids(study, attacked, graph, monkeypatch):
-    trained, real = [], workshop.train
-    monkeypatch.setattr(workshop, "train", lambda **settings: trained.append(settings) or real(**settings))
+    trained, real = [], artifacts.train
+    monkeypatch.setattr(artifacts, "train", lambda **settings: trained.append(settings) or real(**settings))
     same_again = TRANSFER.replace('"maa"', '"mta", rho = 0')
     rows = study(f'[[grid]]\nname = "a"{TRANSFER}[[grid]]\nname = "b"{same_again}')
 

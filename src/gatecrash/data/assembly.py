@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.cache import Facts
+from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.graph import UNLABELLED, Column, Graph
 from gatecrash.data import limits
 from gatecrash.data.derived import derived_as_listed
@@ -49,10 +49,10 @@ def assemble(
     y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else _classes(labels, num_nodes, notes)
     if options.keep_repeats or spill_folder() is None:
         edges = (with_repeats if options.keep_repeats else tidy)(edges, num_nodes, options.directed, notes)
-        edge_index, facts = torch.from_numpy(np.stack([edges.source, edges.target])), Facts()
+        edge_index, cache = torch.from_numpy(np.stack([edges.source, edges.target])), GraphCache()
     else:
         edges, structure = tidy_on_disk(edges, num_nodes, options.directed, notes)
-        edge_index, facts = structure.edge_index, Facts().knowing("structure", [structure.edge_index], structure)
+        edge_index, cache = structure.edge_index, GraphCache().knowing("structure", [structure.edge_index], structure)
     train, val, test = split or (np.empty(0, dtype=np.int64),) * 3
     graph = Graph(
         as_tensor(x),
@@ -68,7 +68,7 @@ def assemble(
         edge_attr=_tensor(edges.attributes),
         notes=tuple(notes),
         other_inputs=other_inputs,
-        facts=facts,
+        cache=cache,
     )
     if features is None or edge_index.shape[1] == len(listed.source):
         return graph

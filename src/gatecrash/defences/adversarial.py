@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks.training.coverage import SparringCoverage
+from gatecrash.attacks.training.coverage import TrainingCoverageAttack
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import current_device, using_device
@@ -87,7 +87,7 @@ def train_adversarially(
                 fit(shape, training, validation, Recipe(recipe.epochs), rng),
             ]
             training = with_model_labels(training, validation, spare, teachers)
-        _fit(learner, training, SparringCoverage(budget, len(graph.test) or len(training.nodes)), recipe, rng)
+        _fit(learner, training, TrainingCoverageAttack(budget, len(graph.test) or len(training.nodes)), recipe, rng)
     trained = learner.model.cpu().eval()
     if isinstance(trained, BuiltinModel):
         fields = json.loads(json.dumps(vars(resolved)))
@@ -126,7 +126,7 @@ def _learner(frozen: Classifier, original: nn.Module) -> Classifier:
 
 
 def _fit(
-    learner: Classifier, examples: Examples, adversary: SparringCoverage, recipe: Recipe, rng: np.random.Generator
+    learner: Classifier, examples: Examples, adversary: TrainingCoverageAttack, recipe: Recipe, rng: np.random.Generator
 ) -> None:
     """Each step lowers the mean of a clean loss and an attacked one. The last epoch is kept."""
     graph, nodes = examples

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch_geometric.data import Data
 
-from gatecrash.attacks.training.pgd import SparringPGD
+from gatecrash.attacks.training.pgd import TrainingPGDAttack
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
@@ -70,7 +70,7 @@ def train(
         raise InputError(f"The recipe kipf is for a gcn, not a {kind}.")
     settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
     training, validation = labelled_examples(graph, inductive)
-    adversary = SparringPGD.on(training.graph) if adversarial and adversarial != "coverage" else None
+    adversary = TrainingPGDAttack.on(training.graph) if adversarial and adversarial != "coverage" else None
     loop = kipf.fit_kipf if recipe == "kipf" else fit
     with using_device(device), threads_for(graph):
         model = loop(architecture, training, validation, settings, rng, adversary)

@@ -17,7 +17,7 @@ from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.appnp import AppnpEngine
-from gatecrash.engine.accelerators.cached_model import OpenedModel
+from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine, real_scores
 from gatecrash.engine.staged import NonLocalEngine, StagedEngine
@@ -42,9 +42,9 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
     with torch.no_grad():
         if model.is_plain_chain and way in (None, IncrementalEngine.way):
             # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
-            opened = OpenedModel(model, graph, targets)
+            cached = CachedModel(model, graph, targets)
             kind = AppnpEngine if model.name == "appnp" else IncrementalEngine
-            return kind(model, graph, targets, opened.clean, opened, same_rows=False)
+            return kind(model, graph, targets, cached.clean, cached, same_rows=False)
         if model.builtin is not None and way in (None, StagedEngine.way):
             if model.builtin.is_defended:
                 return StagedEngine(model, graph, targets)
@@ -86,9 +86,9 @@ def _first_match(
 
 def _incremental_engines(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> Iterator[Engine]:
     with tolerating(Exception):
-        opened = OpenedModel(model, graph, targets)
+        cached = CachedModel(model, graph, targets)
         for same_rows in (False, True):
-            yield IncrementalEngine(model, graph, targets, clean, opened, same_rows)
+            yield IncrementalEngine(model, graph, targets, clean, cached, same_rows)
 
 
 def _subgraph_engines(

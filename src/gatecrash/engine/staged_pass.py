@@ -21,7 +21,7 @@ from gatecrash.models.copies import private_copy
 from gatecrash.models.zoo.blocks import Added, Block
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.defended import DefendedConv, in_stages
-from gatecrash.models.zoo.edge_filter import screen_for
+from gatecrash.models.zoo.edge_filter import edge_filter_for
 from gatecrash.models.zoo.pruning import pruned_graph
 
 EDGES_PER_PIECE = 2**16
@@ -56,8 +56,10 @@ class StagedModel:
 
         def compute(piece: slice) -> Tensor:
             block, inputs = block_into(clean, RowSet(rows[piece]), self.like)
-            screened = screen_for(self.model, self.graph, [block], 0)(no_features) if len(self.tables) == 1 else [None]
-            output = layer.mix(take(self.tables[-1], inputs), block, screened[0])
+            filtered = (
+                edge_filter_for(self.model, self.graph, [block], 0)(no_features) if len(self.tables) == 1 else [None]
+            )
+            output = layer.mix(take(self.tables[-1], inputs), block, filtered[0])
             return later[0].project(output, None) if later else layer.finish(output, None)
 
         return filled(pieces(self.graph.incoming.degree(rows) + 1, EDGES_PER_PIECE), compute)
@@ -119,16 +121,16 @@ class StagedPass:
             self._blocks.append(block)
             self._constants.append(mirrored(fixed, torch.from_numpy(live), torch.from_numpy(sources)))
         fakes = len(patched.fakes) if feature_rows is None else int(feature_rows.max(initial=-1)) + 1
-        self._screen = screen_for(staged.model, staged.graph, self._blocks, fakes)
+        self._filter = edge_filter_for(staged.model, staged.graph, self._blocks, fakes)
 
     def __call__(self, features: Tensor, seen: list[Changes] | None = None) -> Tensor:
         """If `seen` is given, each layer adds its level's projections to it."""
         (model, layers), features = self._staged.on(features.device), features.to(self._staged.like.dtype)
         x = model.standardise(features)
-        for depth, screened in enumerate(self._screen(features)):
+        for depth, filtered in enumerate(self._filter(features)):
             layer, (fixed, live, sources) = layers[depth], self._constants[depth](x.device)
             projected = layer.project(x, None) if depth else layer.project_input(x, None)
             if seen is not None:
                 seen.append(Changes(self._levels[depth], projected))
-            x = layer.mix(fixed.index_copy(0, live, projected.index_select(0, sources)), self._blocks[depth], screened)
+            x = layer.mix(fixed.index_copy(0, live, projected.index_select(0, sources)), self._blocks[depth], filtered)
         return layers[-1].finish(x, None)

@@ -23,15 +23,15 @@ Role = Literal["victim", "surrogate"]
 
 @dataclass(frozen=True)
 class Part:
-    """A file that cells share, so that it is made once. `make(workshop, path)` reads no parts but those in `needs`."""
+    """A file that cells share, so that it is made once. `make(artifacts, path)` reads no parts but those in `needs`."""
 
     file: str
-    make: Callable[["Workshop", Path], None]
+    make: Callable[["ArtifactCache", Path], None]
     needs: tuple["Part", ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Workshop:
+class ArtifactCache:
     graph: Graph
     folder: Path
 
@@ -81,5 +81,5 @@ def train_model(spec: ModelSpec, graph: Graph, seed: int, role: Role = "victim")
     return train(graph=graph, seed=seed, role=role, device="cpu", **spec.model_dump())
 
 
-def _store_model(spec: ModelSpec, seed: int, role: Role, workshop: Workshop, path: Path) -> None:
-    save_model(train_model(spec, workshop.graph, seed, role), path, overwrite=True)
+def _store_model(spec: ModelSpec, seed: int, role: Role, artifacts: ArtifactCache, path: Path) -> None:
+    save_model(train_model(spec, artifacts.graph, seed, role), path, overwrite=True)

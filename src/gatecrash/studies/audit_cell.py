@@ -17,7 +17,7 @@ from gatecrash.engine import Engine
 from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.zoo.builtin import BuiltinModel
-from gatecrash.studies.artifacts import Part, Workshop, model_parts, train_model
+from gatecrash.studies.artifacts import ArtifactCache, Part, model_parts, train_model
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
 
@@ -56,20 +56,20 @@ def parts(cell: Cell, graph: list[str]) -> list[Part]:
     return model_parts(cell, graph)
 
 
-def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
+def run(cells: Sequence[Cell], artifacts: ArtifactCache) -> Iterator[Findings]:
     """Attack once, and judge that injection for each of the cells."""
     first = cells[0]
-    plan = check(first, workshop.graph)
-    problem = _problem(first, plan, workshop)
+    plan = check(first, artifacts.graph)
+    problem = _problem(first, plan, artifacts)
     # Under a given surrogate all attacks draw the same numbers, so those that share a rule start and wire alike.
     rng = stream(first.seed, "attack", "any" if first.surrogate else first.attack_name, problem.access)
     started = time.perf_counter()
     injection = problem.admissible(first.build_attack()(problem, rng))
     shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 3)}
-    if cad := workshop.detector.cad(_linked_part(injection, plan.graph)):
+    if cad := artifacts.detector.cad(_linked_part(injection, plan.graph)):
         shared["cad"] = cad.fake
     for cell in cells:
-        yield _judged(cell, injection, plan, workshop) | shared, {}
+        yield _judged(cell, injection, plan, artifacts) | shared, {}
 
 
 def _linked_part(injection: Injection, graph: Graph) -> Injection:
@@ -84,20 +84,20 @@ def _access(cell: Cell) -> str:
     return cell.access or Transfer.access
 
 
-def _problem(cell: Cell, plan: AuditPlan, workshop: Workshop) -> Problem:
+def _problem(cell: Cell, plan: AuditPlan, artifacts: ArtifactCache) -> Problem:
     graph, budget, aim = plan.graph, plan.budget, plan.aim
     if _access(cell) == Transfer.access:
-        only = workshop.model(cell.surrogate, cell.seed, "surrogate") if cell.surrogate else None
+        only = artifacts.model(cell.surrogate, cell.seed, "surrogate") if cell.surrogate else None
         return TransferWithLabels(plan, only) if cell.true_labels else Transfer(graph, budget, aim, cell.seed, only)
-    victim = Judge(workshop.model(cell.model, cell.seed), graph, budget, aim).model
+    victim = Judge(artifacts.model(cell.model, cell.seed), graph, budget, aim).model
     if cell.access == WhiteBox.access:
         return WhiteBox(victim, graph, budget, aim, cell.seed)
     return Query(victim, graph.with_labels_of(public_labels(graph, aim.targets)), budget, aim, cell.seed)
 
 
-def _judged(cell: Cell, injection: Injection, plan: AuditPlan, workshop: Workshop) -> dict[str, Any]:
+def _judged(cell: Cell, injection: Injection, plan: AuditPlan, artifacts: ArtifactCache) -> dict[str, Any]:
     spec = cell.judged_on or cell.model
-    judge = Judge(workshop.model(spec, cell.seed), plan.graph, plan.budget, plan.aim)
+    judge = Judge(artifacts.model(spec, cell.seed), plan.graph, plan.budget, plan.aim)
     accuracy = judge(injection).accuracy
     if cell.poison:
         retrained = train_model(spec, injection.apply(plan.graph), cell.seed)

@@ -21,7 +21,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.files import write_atomically
 from gatecrash.core.runtime.progress import announce, track
 from gatecrash.core.runtime.threads import using_threads
-from gatecrash.studies.artifacts import Part, Workshop
+from gatecrash.studies.artifacts import ArtifactCache, Part
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.jobs import Job, run_batch
 from gatecrash.studies.spec import GraphSpec
@@ -118,7 +118,7 @@ class _Tasks:
         self._graphs: dict[GraphSpec, Future] = {}
         self.parts: dict[str, Future] = {}
 
-    def submit(self, work: Callable[[Workshop], Any], source: GraphSpec, needs: Iterable[Part]) -> "Future":
+    def submit(self, work: Callable[[ArtifactCache], Any], source: GraphSpec, needs: Iterable[Part]) -> "Future":
         files = [self._part(part, source) for part in needs]
         return self._submit(partial(_in_workshop, work, self._threads), self._graph(source), *files)
 
@@ -151,16 +151,16 @@ def _same(value: object) -> object:
     return value
 
 
-def _in_workshop(work: Callable[[Workshop], Any], threads: int, graph: Graph, *files: File) -> Any:
+def _in_workshop(work: Callable[[ArtifactCache], Any], threads: int, graph: Graph, *files: File) -> Any:
     with _one_at_a_time, using_threads(threads), tempfile.TemporaryDirectory() as scratch:
         for name, content in files:
             write_atomically(Path(scratch, name), content)
-        return work(Workshop(graph, Path(scratch)))
+        return work(ArtifactCache(graph, Path(scratch)))
 
 
-def _file(part: Part, workshop: Workshop) -> File:
-    return part.file, workshop.path(part).read_bytes()
+def _file(part: Part, artifacts: ArtifactCache) -> File:
+    return part.file, artifacts.path(part).read_bytes()
 
 
-def _cells(batch: list[Job], workshop: Workshop) -> list[Findings]:
-    return list(run_batch(batch, workshop))
+def _cells(batch: list[Job], artifacts: ArtifactCache) -> list[Findings]:
+    return list(run_batch(batch, artifacts))

@@ -29,7 +29,7 @@ from gatecrash.evaluate.flip.plan import FlipPlan, flip, train_policy
 from gatecrash.evaluate.flip.poison import poison
 from gatecrash.evaluate.flip.result import Flips
 from gatecrash.metrics.degree_test import PASSES_BELOW
-from gatecrash.studies.artifacts import Part, Workshop, fit_of, model_part, model_parts
+from gatecrash.studies.artifacts import ArtifactCache, Part, fit_of, model_part, model_parts
 from gatecrash.studies.keys import digest, spec_key
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
@@ -65,18 +65,18 @@ def parts(cell: Cell, graph: list[str]) -> list[Part]:
     return model_parts(cell, graph) + ([_policy(cell, graph)] if isinstance(cell.build_attack(), GFaker) else [])
 
 
-def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
-    return (_run(cell, workshop) for cell in cells)
+def run(cells: Sequence[Cell], artifacts: ArtifactCache) -> Iterator[Findings]:
+    return (_run(cell, artifacts) for cell in cells)
 
 
-def _run(cell: Cell, workshop: Workshop) -> Findings:
-    graph, model = workshop.graph, workshop.model(cell.model, cell.seed)
+def _run(cell: Cell, artifacts: ArtifactCache) -> Findings:
+    graph, model = artifacts.graph, artifacts.model(cell.model, cell.seed)
     _, pairs = split_pairs(model, graph, cell.seed)
     pairs, attack = pairs[: cell.pairs], cell.build_attack()
     figures: dict[str, float] = {}
     details: dict[str, Any] = {}
     if isinstance(attack, GFaker):
-        policy = Policy.load(workshop.path(_policy(cell, workshop.key)))
+        policy = Policy.load(artifacts.path(_policy(cell, artifacts.key)))
         attack = replace(attack, policy=policy)
         figures |= {"training_queries": policy.queries, "training_seconds": policy.seconds}
         details["curve"] = [[point.step, point.success] for point in policy.curve]
@@ -96,7 +96,7 @@ def _run(cell: Cell, workshop: Workshop) -> Findings:
         rates, details["margin"] = (found.poisoned[0], found.clean[0]), found.margins
     else:
         if cell.judged_on not in (None, cell.model):
-            flips = replay(flips, workshop.model(cell.judged_on, cell.seed), graph)
+            flips = replay(flips, artifacts.model(cell.judged_on, cell.seed), graph)
         rates, details["margin"] = (flips.success_rate, flips.clean_success_rate), [one.margin for one in flips]
     return {"success_rate": rates[0], "clean_success_rate": rates[1], **figures}, details
 
@@ -107,8 +107,8 @@ def _policy(cell: Cell, graph: list[str]) -> Part:
     return Part(f"policies/{digest(key)}.safetensors", partial(_store_policy, cell), (victim,))
 
 
-def _store_policy(cell: Cell, workshop: Workshop, path: Path) -> None:
-    graph, model = workshop.graph, workshop.model(cell.model, cell.seed)
+def _store_policy(cell: Cell, artifacts: ArtifactCache, path: Path) -> None:
+    graph, model = artifacts.graph, artifacts.model(cell.model, cell.seed)
     pairs, _ = split_pairs(model, graph, cell.seed)
     attack, threat = cell.build_attack(), cell.budget.build()
     policy = train_policy(model, graph, pairs.nodes, pairs.to, attack=attack, threat=threat, seed=cell.seed)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatecrash.core.runtime.progress import announce
 from gatecrash.studies import audit_cell, flip_cell, spectrum_cell
-from gatecrash.studies.artifacts import Part, Workshop, check_model
+from gatecrash.studies.artifacts import ArtifactCache, Part, check_model
 from gatecrash.studies.graphs import load_graph, located
 from gatecrash.studies.keys import cell_key, digest, graph_key
 from gatecrash.studies.spec import Cell, GraphSpec, Study
@@ -68,5 +68,5 @@ def batches(jobs: Sequence[Job]) -> list[list[Job]]:
     return [list(batch.values()) for batch in found.values()]
 
 
-def run_batch(batch: Sequence[Job], workshop: Workshop) -> Iterator[Findings]:
-    return TASKS[batch[0].cell.task].run([job.cell for job in batch], workshop)
+def run_batch(batch: Sequence[Job], artifacts: ArtifactCache) -> Iterator[Findings]:
+    return TASKS[batch[0].cell.task].run([job.cell for job in batch], artifacts)

@@ -13,7 +13,7 @@ from gatecrash.core.runtime.files import check_format, check_writable, write_ato
 from gatecrash.core.runtime.progress import announce, track
 from gatecrash.core.runtime.threads import using_threads
 from gatecrash.evaluate.audit.record import package_versions
-from gatecrash.studies.artifacts import Workshop
+from gatecrash.studies.artifacts import ArtifactCache
 from gatecrash.studies.cluster import check_cluster, run_on_cluster
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.jobs import Job, batches, plan, run_batch
@@ -81,11 +81,11 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> set[str]:
 def _run(work: list[list[Job]], folder: Path, threads: int) -> Generator[tuple[Job, Findings], None, None]:
     with using_threads(threads):
         for spec, group in groupby(track(work, "Attacks"), lambda batch: batch[0].source):
-            workshop = Workshop(load_graph(spec), folder)
+            artifacts = ArtifactCache(load_graph(spec), folder)
             for batch in group:
                 # Another process may be filling the same folder.
                 if left := [job for job in batch if not job.path(folder).exists()]:
-                    yield from zip(left, run_batch(left, workshop), strict=True)
+                    yield from zip(left, run_batch(left, artifacts), strict=True)
 
 
 def _save(job: Job, findings: Findings, folder: Path) -> None:

@@ -10,7 +10,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.metrics.hessian import Spectrum, similarity, spectrum
 from gatecrash.models.adapter.classifier import as_classifier
-from gatecrash.studies.artifacts import Part, Workshop, model_parts
+from gatecrash.studies.artifacts import ArtifactCache, Part, model_parts
 from gatecrash.studies.spec import Cell
 from gatecrash.studies.tables import Findings
 
@@ -29,20 +29,20 @@ def parts(cell: Cell, graph: list[str]) -> list[Part]:
     return model_parts(cell, graph)
 
 
-def run(cells: Sequence[Cell], workshop: Workshop) -> Iterator[Findings]:
-    graph, seed = workshop.graph, cells[0].seed
+def run(cells: Sequence[Cell], artifacts: ArtifactCache) -> Iterator[Findings]:
+    graph, seed = artifacts.graph, cells[0].seed
     nodes = graph.labelled(graph.train)
 
     def measured(model: nn.Module, probes: str) -> Spectrum:
         return spectrum(model, graph, nodes, stream(seed, "spectrum", probes))
 
-    victim = workshop.model(cells[0].model, seed)
+    victim = artifacts.model(cells[0].model, seed)
     reference = measured(victim, "victim")
     # The victim against itself under other probes: what the estimate's noise alone does to the similarity.
     own_cosine, own_kl = similarity(reference, measured(victim, "surrogate"))
     for cell in cells:
         assert cell.surrogate is not None
-        model = as_classifier(workshop.model(cell.surrogate, seed, "surrogate"), graph)
+        model = as_classifier(artifacts.model(cell.surrogate, seed, "surrogate"), graph)
         model = perturbed(model, graph, nodes, cell.rho) if cell.rho else model
         found = measured(model, "surrogate")
         cosine, kl = similarity(reference, found)

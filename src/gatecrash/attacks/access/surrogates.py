@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.training.pgd import SparringPGD
+from gatecrash.attacks.training.pgd import TrainingPGDAttack
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
@@ -75,7 +75,7 @@ class Surrogates:
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
         layer, recipe, adversarial = SURROGATES[kind]
         architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
-        rng, adversary = stream(self._seed, purpose, kind), SparringPGD.on(self._graph) if adversarial else None
+        rng, adversary = stream(self._seed, purpose, kind), TrainingPGDAttack.on(self._graph) if adversarial else None
         return fit(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.baselines.linear import Contest, LinearSurrogate, at_most, best_rows, linearised
+from gatecrash.attacks.baselines.linear import ClassPairs, LinearSurrogate, at_most, best_rows, linearised
 from gatecrash.attacks.links import among, targets_near
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.starts import completed
@@ -51,7 +51,7 @@ class Afgsm:
 
         rows, partners, scores = budget.domain.sample(budget.nodes, rng), pool[:0], engine.clean
         for fake in track(range(np.count_nonzero(degrees)), "Adding fake nodes"):
-            wishes = _wishes(Contest.of(scores, labels, problem.aim.to), scores.shape[1])
+            wishes = _wishes(ClassPairs.of(scores, labels, problem.aim.to), scores.shape[1])
             lead = paths.lead(wishes, rng)
             row = best_rows(budget.domain, paths.towards(wishes[lead]))
             chosen = np.argsort(-paths.link_gains(row, wishes, lead, degrees[fake]), kind="stable")[: degrees[fake]]
@@ -112,9 +112,9 @@ class Paths:
         return self.towards(weights / np.sqrt(self._target_degrees) @ wishes)
 
 
-def _wishes(contest: Contest, classes: int) -> Floats:
+def _wishes(class_pairs: ClassPairs, classes: int) -> Floats:
     unit = np.eye(classes)
-    own, rival, counted = (part.cpu().numpy() for part in (contest.own, contest.rival, contest.counted))
+    own, rival, counted = (part.cpu().numpy() for part in (class_pairs.own, class_pairs.rival, class_pairs.counted))
     return (unit[rival] - unit[own]) * counted[:, None]
 
 

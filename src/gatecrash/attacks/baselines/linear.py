@@ -56,7 +56,7 @@ def _measured(engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
     return LinearSurrogate(torch.stack(columns, dim=1), rows.mean(0))
 
 
-class Contest(NamedTuple):
+class ClassPairs(NamedTuple):
     """For each target: the class to lower, the class to raise, and whether it has yet to be won."""
 
     own: Tensor
@@ -64,7 +64,7 @@ class Contest(NamedTuple):
     is_open: Tensor
 
     @classmethod
-    def of(cls, scores: Tensor, labels: Tensor, to: int | None) -> "Contest":
+    def of(cls, scores: Tensor, labels: Tensor, to: int | None) -> "ClassPairs":
         given = labels if to is None else torch.full_like(labels, to)
         best_other, is_predicted = scores.scatter(1, given[:, None], -torch.inf).argmax(1), scores.argmax(1) == given
         if to is None:

@@ -44,7 +44,7 @@ def partner_copies(graph: Graph, domain: Domain, injection: Injection) -> Inject
 
 
 @dataclass(frozen=True, eq=False)
-class Alike(Domain):
+class HomophilyConstraint(Domain):
     """The rows of `base`, drawn towards their partners until each edge has a cosine of `level`.
 
     It is a homophily term with a strength for each edge: a Lagrange multiplier, which rises while the edge falls short
@@ -63,7 +63,7 @@ class Alike(Domain):
     strengths: Tensor
 
     @classmethod
-    def of(cls, base: Domain, graph: Graph, owners: Ints, partners: Ints, level: float) -> "Alike":
+    def of(cls, base: Domain, graph: Graph, owners: Ints, partners: Ints, level: float) -> "HomophilyConstraint":
         """Row `owners[i]` is to resemble the real node `partners[i]`."""
         rows = graph.rows(partners).to(base.lower)
         has_direction = rows.any(1)

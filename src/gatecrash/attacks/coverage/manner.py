@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.constraints.likeness import Alike, homophily_levels, partner_copies, real_links
+from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels, partner_copies, real_links
 from gatecrash.core.errors import InputError
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
@@ -50,7 +50,9 @@ class Manner:
     def domain(self, problem: Problem, injection: Injection) -> Domain:
         domain = (problem.realistic_rows if self.realistic else None) or problem.budget.domain
         if self.homophily:
-            domain = Alike.of(domain, problem.graph, *real_links(problem.graph, injection), self.homophily)
+            domain = HomophilyConstraint.of(
+                domain, problem.graph, *real_links(problem.graph, injection), self.homophily
+            )
         return problem.constrained(domain, injection)
 
 

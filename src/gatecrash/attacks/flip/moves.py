@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.constraints.likeness import Alike
+from gatecrash.attacks.constraints.likeness import HomophilyConstraint
 from gatecrash.attacks.flip.problem import FlipProblem, Pairs
 from gatecrash.attacks.steps import descend, noisy_start
 from gatecrash.core.arrays import Bools, Ints
@@ -108,7 +108,7 @@ def tune_features(
     if homophily:
         owner, place = np.nonzero(part.partners != NO_PARTNER)
         rows = part.feature_rows[owner, part.fakes[owner, place]]
-        domain = Alike.of(domain, problem.graph, rows, part.partners[owner, place], homophily)
+        domain = HomophilyConstraint.of(domain, problem.graph, rows, part.partners[owner, place], homophily)
     descend(domain, part.features, objective, Tensor.sign_, sizes, momentum=MOMENTUM)
     batch.features[batch.feature_rows[index].ravel()] = best[part.feature_rows.ravel()]
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.constraints.likeness import Alike, homophily_levels
+from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels
 from gatecrash.attacks.losses import soft_failures
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.training.wiring import VACANT, Cover
@@ -30,7 +30,7 @@ TEMPERATURE = 0.12
 AIMING = 1.0
 
 
-class SparringCoverage:
+class TrainingCoverageAttack:
     """An `Adversary` for one training run. Each call goes on from the last one's links and rows.
 
     So a few steps a call keep up with the model. Some fake nodes start afresh each time, with a step size of their
@@ -73,7 +73,9 @@ class SparringCoverage:
         injection = Injection(self._position, edges, self._budget.directed)
         load = cover.load(clean.shape[1]) * (1 - truth)
         domain, alike, level = self._budget.domain, self._is_alike[fakes], max(rng.choice(self._levels, 2))
-        domain = domain if domain.is_fixed else Alike.of(domain, graph, fakes[alike], partners[alike], level)
+        domain = (
+            domain if domain.is_fixed else HomophilyConstraint.of(domain, graph, fakes[alike], partners[alike], level)
+        )
         rows = self._tune(
             domain.on(current_device()), wire(injection), truth.to(current_device()), load.to(current_device()), unit
         )

@@ -17,7 +17,7 @@ from gatecrash.models.training.batches import Examples, Wire
 
 
 @dataclass(frozen=True, eq=False)
-class SparringPGD:
+class TrainingPGDAttack:
     """Sign steps up the examples' cross-entropy, from fake nodes with links to random examples.
 
     Args:
@@ -37,7 +37,7 @@ class SparringPGD:
     step_size: float = 0.1
 
     @classmethod
-    def on(cls, graph: Graph) -> "SparringPGD":
+    def on(cls, graph: Graph) -> "TrainingPGDAttack":
         return cls(DOMAINS["box"](graph))
 
     def __call__(self, wire: Wire, examples: Examples, rng: np.random.Generator) -> Injection:

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class _Fact:
+class _Entry:
     """A place for one result, which holds for as long as the very same tensors are in use."""
 
     basis: tuple[Tensor, ...]
@@ -21,18 +21,18 @@ class _Fact:
 
 
 @dataclass(frozen=True, eq=False)
-class Facts:
+class GraphCache:
     """Results by name. Copies share each place, so whichever graph first needs a result fills it in for all."""
 
-    _places: dict[str, _Fact] = field(default_factory=dict)
+    _places: dict[str, _Entry] = field(default_factory=dict)
 
-    def about(self, **bases: Sequence[Tensor]) -> "Facts":
+    def about(self, **bases: Sequence[Tensor]) -> "GraphCache":
         """The facts that rest on these tensors: those that still hold, and empty places for the rest."""
         kept = {name: fact for name, fact in self._places.items() if fact.rests_on(bases.get(name, ()))}
-        return Facts({name: kept.get(name) or _Fact(tuple(basis)) for name, basis in bases.items()})
+        return GraphCache({name: kept.get(name) or _Entry(tuple(basis)) for name, basis in bases.items()})
 
-    def knowing(self, name: str, basis: Sequence[Tensor], result: object) -> "Facts":
-        return Facts({**self._places, name: _Fact(tuple(basis), [result])})
+    def knowing(self, name: str, basis: Sequence[Tensor], result: object) -> "GraphCache":
+        return GraphCache({**self._places, name: _Entry(tuple(basis), [result])})
 
     def get(self, name: str, work_out: Callable[[], T]) -> T:
         result = self._places[name].result

@@ -13,7 +13,7 @@ from torch_geometric.data import Data, HeteroData
 from gatecrash.core.arrays import Ints, fingerprint, node_numbers
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.adjacency import Adjacency
-from gatecrash.core.graph.cache import Facts
+from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.checks import check_edge_count, checked_range, is_finite
 from gatecrash.core.graph.feature_profile import FeatureProfile
 from gatecrash.core.graph.packed_ids import PackedIds
@@ -90,21 +90,21 @@ class Graph:
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[int, Derivation] = field(default_factory=dict)
-    facts: Facts = field(default_factory=Facts, kw_only=True)
+    cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         bases = {"feature range": [self.x], "feature profile": [self.x], "structure": [self.edge_index]}
         bases |= {name: [values] for name, values in self.edge_values.items()}
-        facts = self.facts.about(**bases, fingerprint=self._content)
-        object.__setattr__(self, "facts", facts)
-        facts.get("feature range", lambda: checked_range(self.x))
+        cache = self.cache.about(**bases, fingerprint=self._content)
+        object.__setattr__(self, "cache", cache)
+        cache.get("feature range", lambda: checked_range(self.x))
         if self.structure.num_nodes != self.num_nodes:
             structure = Structure(self.edge_index, self.num_nodes)
-            object.__setattr__(self, "facts", facts.knowing("structure", [self.edge_index], structure))
+            object.__setattr__(self, "cache", cache.knowing("structure", [self.edge_index], structure))
         for name, values in self.edge_values.items():
             check_edge_count(name, values, self.edge_index.shape[1])
-            if not facts.get(name, partial(is_finite, values)):
+            if not cache.get(name, partial(is_finite, values)):
                 raise InputError(f"{name} holds NaN or an infinite value.")
         if self.y.shape != (self.num_nodes,):
             raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
@@ -169,7 +169,7 @@ class Graph:
 
     @property
     def structure(self) -> Structure:
-        return self.facts.get("structure", lambda: Structure(self.edge_index, self.num_nodes))
+        return self.cache.get("structure", lambda: Structure(self.edge_index, self.num_nodes))
 
     @property
     def degrees(self) -> Ints:
@@ -203,16 +203,16 @@ class Graph:
     @property
     def feature_range(self) -> tuple[float, float]:
         """The smallest and the largest entry of `x`."""
-        return self.facts.get("feature range", lambda: checked_range(self.x))
+        return self.cache.get("feature range", lambda: checked_range(self.x))
 
     @property
     def feature_profile(self) -> FeatureProfile:
-        return self.facts.get("feature profile", lambda: FeatureProfile.of(self.x))
+        return self.cache.get("feature profile", lambda: FeatureProfile.of(self.x))
 
     @property
     def fingerprint(self) -> str:
         """A digest of the features, edges, labels and edge values."""
-        return self.facts.get("fingerprint", lambda: fingerprint(self._content))
+        return self.cache.get("fingerprint", lambda: fingerprint(self._content))
 
     @property
     def is_stored(self) -> bool:

@@ -24,7 +24,7 @@ def pieces(sizes: Ints, limit: int) -> list[slice]:
 
 
 @dataclass(frozen=True, eq=False)
-class Inflow:
+class InEdges:
     """Several neighbour lists over the same rows, laid over each other, and each row's self-loops.
 
     With `weights`, there is one list and one weight for each of its entries, and `loops` are weights too.
@@ -35,14 +35,14 @@ class Inflow:
     weights: Floats | None = None
 
     @classmethod
-    def over(cls, known: Structure, added: Tensor, size: int) -> "Inflow":
+    def over(cls, known: Structure, added: Tensor, size: int) -> "InEdges":
         """A graph's own lists, which are not copied, and further edges among `size` rows."""
         real, more = known.incoming, (0, size - known.num_nodes)
         own, rest = Adjacency(np.pad(real.pointers, more, mode="edge"), real.neighbours), Structure(added, size)
         return cls((own, rest.incoming), np.pad(known.self_loops, more) + rest.self_loops)
 
     @classmethod
-    def of(cls, edge_index: Tensor, size: int, known: Structure) -> "Inflow":
+    def of(cls, edge_index: Tensor, size: int, known: Structure) -> "InEdges":
         """If the edges start with the known graph's, only the rest are sorted."""
         count = known.edge_index.shape[1]
         starts_so = (edge_index[:, block].equal(known.edge_index[:, block]) for block in row_blocks(count))
@@ -56,7 +56,7 @@ class Inflow:
         """How many edges each row has from other rows."""
         return np.sum([np.diff(each.pointers) for each in self.lists], axis=0)
 
-    def with_one_loop(self) -> "Inflow":
+    def with_one_loop(self) -> "InEdges":
         return replace(self, loops=np.ones(len(self.loops), dtype=np.int64))
 
     def edges_into(self, rows: Ints) -> tuple[Ints, Ints]:

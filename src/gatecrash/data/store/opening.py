@@ -9,7 +9,7 @@ import numpy as np
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.adjacency import Adjacency
-from gatecrash.core.graph.cache import Facts
+from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.feature_profile import FeatureProfile
 from gatecrash.core.graph.graph import EDGE_FIELDS, SPLITS, UNLABELLED, Graph, Origin
 from gatecrash.core.graph.packed_ids import PackedIds
@@ -63,8 +63,10 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
     weight, attr = (as_tensor(arrays[key]) if key in arrays else None for key in EDGE_FIELDS)
     train, val, test = (arrays[split] for split in SPLITS)
 
-    facts = Facts().knowing("structure", [edge_index], _structure(Structure(edge_index, num_nodes), manifest, arrays))
-    facts = facts.knowing("feature profile", [x], manifest.features)
+    cache = GraphCache().knowing(
+        "structure", [edge_index], _structure(Structure(edge_index, num_nodes), manifest, arrays)
+    )
+    cache = cache.knowing("feature profile", [x], manifest.features)
     content = [tensor for tensor in (x, edge_index, y, weight, attr) if tensor is not None]
     ids = None
     if "id_letters" in arrays:
@@ -88,7 +90,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         prescaled=manifest.prescaled,
         other_inputs=manifest.other_inputs,
         derived_as_listed=manifest.derived_as_listed,
-        facts=facts.knowing("fingerprint", content, manifest.fingerprint),
+        cache=cache.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)
     return graph

@@ -4,18 +4,18 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
-from gatecrash.engine.accelerators.attention import AttentionStandIn
-from gatecrash.engine.accelerators.base import Hop, StandIn
-from gatecrash.engine.accelerators.linear import LinearStandIn
+from gatecrash.engine.accelerators.attention import CachedAttention
+from gatecrash.engine.accelerators.base import CachedAggregation, Hop
+from gatecrash.engine.accelerators.linear import CachedSum
 from gatecrash.models.chunks.attention import Attention
-from gatecrash.models.chunks.decomposition import Form
+from gatecrash.models.chunks.decomposition import LayerDecomposition
 from gatecrash.models.chunks.sums import Sum
 
-__all__ = ["Hop", "StandIn", "stand_in_for"]
+__all__ = ["CachedAggregation", "Hop", "cached_aggregation"]
 
 
-def stand_in_for(form: Form, graph: Graph, table: Tensor, rows: Ints) -> StandIn:
+def cached_aggregation(form: LayerDecomposition, graph: Graph, table: Tensor, rows: Ints) -> CachedAggregation:
     if isinstance(form, Sum):
-        return LinearStandIn(form, graph, table, rows)
+        return CachedSum(form, graph, table, rows)
     assert isinstance(form, Attention)
-    return AttentionStandIn(form, graph, table, rows)
+    return CachedAttention(form, graph, table, rows)

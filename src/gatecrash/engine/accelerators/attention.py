@@ -11,7 +11,7 @@ from gatecrash.core.arrays import Ints, stable_order
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.sparse import Csr, Pattern, SparseMatrix
-from gatecrash.engine.accelerators.base import EdgeSlope, Hop, StandIn
+from gatecrash.engine.accelerators.base import CachedAggregation, EdgeSlope, Hop
 from gatecrash.engine.accelerators.weighting import Weighting
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.models.chunks.attention import LEAST_TOTAL, Attention, Parts, Pooled, sums_by_head
@@ -20,7 +20,7 @@ LARGEST_LOG_WEIGHT = 30.0
 LARGEST_SHARE_TAKEN_OUT = 0.5
 
 
-class AttentionStandIn(StandIn):
+class CachedAttention(CachedAggregation):
     """Edges with no live end are pooled once for each wiring, and join each softmax as one more term.
 
     A row's pool comes from a cache, with its changed senders taken out. If those held most of its softmax, what

@@ -15,7 +15,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.weighting import Weighting
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowReader, RowSet, take
-from gatecrash.models.chunks.decomposition import Form
+from gatecrash.models.chunks.decomposition import LayerDecomposition
 
 EdgeSlope = Callable[[Ints, Ints], Tensor]
 """From senders and receivers, as rows that broadcast, to the loss's slope in each one-way edge's weight."""
@@ -35,14 +35,14 @@ class Hop:
     known: Changes | None = None
 
 
-class StandIn(ABC):
+class CachedAggregation(ABC):
     """Answers the middle of `form.finish(aggregate(form.project(x)))`, the only part that mixes rows.
 
     `clean` reads real nodes' projections on the clean graph, and `summaries` their form's summaries. Those are
     kept for `rows` only, and read as zero elsewhere.
     """
 
-    form: Form
+    form: LayerDecomposition
 
     reads_sender_degree = False
     """Whether a new edge at a node changes the messages that it sends along its old ones."""
@@ -50,10 +50,10 @@ class StandIn(ABC):
     def __init__(self, graph: Graph, table: Tensor, rows: Ints, weighting: Weighting, degrees: Weighting) -> None:
         self._weighting, self._degrees = weighting, degrees
         self._clean_graph = PatchedGraph.of(graph, Injection.empty(graph))
-        inflow = weighting.inflow(self._clean_graph)
+        in_edges = weighting.in_edges(self._clean_graph)
         degree = degrees.clean_degree(self._clean_graph, np.arange(graph.num_nodes))
-        summarise = self.form.summariser(table, inflow, degree)
-        kept = filled(self.form.blocks(inflow, rows), lambda block: summarise(rows[block]))
+        summarise = self.form.summariser(table, in_edges, degree)
+        kept = filled(self.form.blocks(in_edges, rows), lambda block: summarise(rows[block]))
         self.clean: RowReader = partial(take, table)
         self.summaries = partial(take, kept) if len(rows) == graph.num_nodes else Changes(RowSet(rows), kept).or_zero
 

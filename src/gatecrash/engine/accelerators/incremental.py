@@ -11,7 +11,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.base import EdgeSlope
-from gatecrash.engine.accelerators.cached_model import OpenedModel
+from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.accelerators.local_pass import LocalPass, Trace
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
 from gatecrash.engine.batch import Batch
@@ -28,10 +28,10 @@ class IncrementalEngine(Engine):
     way = "incremental"
 
     def __init__(
-        self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor, opened: OpenedModel, same_rows: bool
+        self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor, cached: CachedModel, same_rows: bool
     ) -> None:
         super().__init__(model, graph, targets, clean)
-        self._opened = opened
+        self._cached = cached
         self._same_rows = same_rows
 
     def _aim_at(self, targets: Ints, clean: Tensor) -> None:
@@ -39,7 +39,7 @@ class IncrementalEngine(Engine):
         self._scope = Scope.of(self.graph, self._targets)
 
     def scores(self, injection: Injection) -> Tensor:
-        if not self._opened.stand_ins:
+        if not self._cached.aggregations:
             return self.clean.clone()
         patched = PatchedGraph.of(self.graph, injection)
         levels = self._levels(patched, self._scope, with_degrees=True)
@@ -48,12 +48,12 @@ class IncrementalEngine(Engine):
 
     def wire(self, injection: Injection) -> Wired:
         """New edges change degrees, which reach a hop further than the features do. That is settled here."""
-        if not self._opened.stand_ins:
+        if not self._cached.aggregations:
             classes, dtype = self.clean.shape[1], self.clean.dtype
             return Wired(torch.arange(0), lambda rows: rows[:0, :1].expand(0, classes).to(dtype), lambda: self.clean)
         patched = PatchedGraph.of(self.graph, injection)
         live = self._levels(patched, self._scope, with_degrees=False)
-        if not any(stand_in.reads_sender_degree for stand_in in self._opened.stand_ins):
+        if not any(aggregation.reads_sender_degree for aggregation in self._cached.aggregations):
             return Wired(self._positions(live[-1]), self._pass(patched, live), lambda: self.clean)
 
         # The targets that only degrees reach are by far the most, and wait until someone asks for them.
@@ -62,7 +62,7 @@ class IncrementalEngine(Engine):
         with torch.no_grad():
             self._pass(patched, changed)(injection.features.clone(), traces)
         knowing = partial(
-            LocalPass, self._opened, patched, same_rows=self._same_rows, known=[t.hop.known for t in traces]
+            LocalPass, self._cached, patched, same_rows=self._same_rows, known=[t.hop.known for t in traces]
         )
 
         def settled() -> Tensor:
@@ -84,7 +84,7 @@ class IncrementalEngine(Engine):
         return lambda fakes, partners: slope(fakes, partners) + (0 if injection.directed else slope(partners, fakes))
 
     def scores_apart(self, batch: Batch) -> Tensor:
-        if not self._opened.stand_ins:
+        if not self._cached.aggregations:
             return self.clean[self._scope.targets.locate(batch.targets)]
         scores = [self.clean[:0]]
         for part in self._parts(batch):
@@ -96,7 +96,7 @@ class IncrementalEngine(Engine):
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         """From sorted real nodes to the slope of a loss on `scores_apart`, as (injection, fake node, real node)."""
-        if not self._opened.stand_ins:
+        if not self._cached.aggregations:
             return lambda nodes: self.clean.new_zeros(len(batch), batch.num_fakes, len(nodes))
         batch = batch.compact()
         patched, scope = apart(self.graph, batch)
@@ -123,12 +123,12 @@ class IncrementalEngine(Engine):
     def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
         traces: list[Trace] = []
         with torch.enable_grad():
-            value = loss(forward(features.clone(), traces)) if self._opened.stand_ins else self.clean
+            value = loss(forward(features.clone(), traces)) if self._cached.aggregations else self.clean
         taps = [trace.tap for trace in traces if trace.tap is not None]
         gradients = torch.autograd.grad(value, taps, allow_unused=True, materialize_grads=True) if taps else ()
         slopes = [
-            stand_in.edge_slope(trace.hop, trace.aggregate, gradient)
-            for stand_in, trace, gradient in zip(self._opened.stand_ins, traces, gradients, strict=True)
+            aggregation.edge_slope(trace.hop, trace.aggregate, gradient)
+            for aggregation, trace, gradient in zip(self._cached.aggregations, traces, gradients, strict=True)
         ]
 
         def total(senders: Ints, receivers: Ints) -> Tensor:
@@ -138,7 +138,9 @@ class IncrementalEngine(Engine):
         return total
 
     def _levels(self, patched: PatchedGraph, scope: Scope, with_degrees: bool) -> list[RowSet]:
-        return changed_levels(patched, scope, [with_degrees and s.reads_sender_degree for s in self._opened.stand_ins])
+        return changed_levels(
+            patched, scope, [with_degrees and s.reads_sender_degree for s in self._cached.aggregations]
+        )
 
     def _receptive_levels(self, patched: PatchedGraph, scope: Scope) -> list[RowSet]:
         """The rows that change, and all that lead to a target: a link that is not there yet could change those."""
@@ -155,7 +157,7 @@ class IncrementalEngine(Engine):
 
     def _pass(self, patched: PatchedGraph, levels: list[RowSet], batch: Batch | None = None) -> LocalPass:
         feature_rows = None if batch is None else batch.feature_rows.ravel()
-        return LocalPass(self._opened, patched, levels, self._same_rows, feature_rows=feature_rows)
+        return LocalPass(self._cached, patched, levels, self._same_rows, feature_rows=feature_rows)
 
     def _positions(self, rows: RowSet) -> Tensor:
         return torch.from_numpy(self._scope.targets.locate(rows.rows))

@@ -10,7 +10,7 @@ from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.sparse import Pattern, SparseMatrix
-from gatecrash.engine.accelerators.base import EdgeSlope, Hop, StandIn
+from gatecrash.engine.accelerators.base import CachedAggregation, EdgeSlope, Hop
 from gatecrash.engine.accelerators.weighting import GivenWeighting, Weighting
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
@@ -19,7 +19,7 @@ from gatecrash.models.chunks.sums import Sum, inverse_power
 WeightedEdges = tuple[Ints, Ints, Bools, Floats]
 
 
-class LinearStandIn(StandIn):
+class CachedSum(CachedAggregation):
     """Caches each row's clean sum, and corrects it for the messages that have changed."""
 
     form: Sum

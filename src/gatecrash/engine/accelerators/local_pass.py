@@ -10,10 +10,10 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.engine.accelerators import Hop
-from gatecrash.engine.accelerators.cached_model import OpenedModel
+from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
-from gatecrash.models.chunks.decomposition import Form
+from gatecrash.models.chunks.decomposition import LayerDecomposition
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class LocalPass:
 
     def __init__(
         self,
-        model: OpenedModel,
+        model: CachedModel,
         patched: PatchedGraph,
         levels: Sequence[RowSet],
         same_rows: bool,
@@ -48,12 +48,12 @@ class LocalPass:
         self._feature_rows = feature_rows
         self._model = model
         self._shared = RowSet.of(patched.fakes.rows, *(level.rows for level in levels)) if same_rows else None
-        known = known or [None] * len(model.stand_ins)
+        known = known or [None] * len(model.aggregations)
         self._hops = [
             Hop(patched, live, outputs if self._shared is None else self._shared, changes)
             for live, outputs, changes in zip(levels[:-1], levels[1:], known, strict=True)
         ]
-        self._aggregators = [s.aggregator(hop) for s, hop in zip(model.stand_ins, self._hops, strict=True)]
+        self._aggregators = [s.aggregator(hop) for s, hop in zip(model.aggregations, self._hops, strict=True)]
         if self._shared is not None:
             x, fakes = patched.cached(patched.graph.rows, self._shared.rows), self._shared.locate(patched.fakes.rows)
             self._inputs = mirrored(x, torch.from_numpy(fakes))
@@ -70,7 +70,7 @@ class LocalPass:
         scores = run(x.index_copy(0, fakes, features.to(x.dtype)), layers)
         return scores.index_select(0, self._positions(x.device)[-1])
 
-    def _layer(self, form: Form, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
+    def _layer(self, form: LayerDecomposition, depth: int, traces: list[Trace] | None, x: Tensor) -> Tensor:
         hop = self._hops[depth]
         if self._shared is not None:
             projected = form.project(x.index_select(0, self._positions(x.device)[depth]))

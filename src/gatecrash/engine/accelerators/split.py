@@ -12,12 +12,12 @@ from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import Ints, row_blocks
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.in_edges import Inflow
+from gatecrash.core.graph.in_edges import InEdges
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.core.threat.injection import Injection
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, Form, UnsupportedError
+from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition, UnsupportedError
 from gatecrash.models.chunks.known_layers import read_call
 
 Answer = Callable[[Tensor], Tensor]
@@ -31,7 +31,7 @@ class SplitModel:
     """`forms` has one entry for each hop that the model takes, in order."""
 
     def __init__(self, model: Classifier, graph: Graph, device: torch.device = CPU) -> None:
-        self.forms: list[Form] = []
+        self.forms: list[LayerDecomposition] = []
         self._model = model.copy_on(device)
         self._hops_of_calls: list[int] = []
         self._calls: Iterator[Sequence[Answer]] = iter(())
@@ -99,7 +99,7 @@ def chain_scores(model: Classifier, graph: Graph, injection: Injection, rows: In
     the edges are copied, and only the projections for two hops exist at a time.
     """
     every, fake = np.arange(graph.num_nodes + injection.num_nodes), injection.features.to(graph.x.dtype)
-    split, inflow = SplitModel(model, graph), Inflow.over(graph.structure, injection.edge_index, len(every))
+    split, in_edges = SplitModel(model, graph), InEdges.over(graph.structure, injection.edge_index, len(every))
 
     def features(chosen: Ints) -> Tensor:
         real, fakes = np.split(chosen, [np.searchsorted(chosen, graph.num_nodes)])
@@ -112,5 +112,5 @@ def chain_scores(model: Classifier, graph: Graph, injection: Injection, rows: In
     wanted = [*[every] * len(split.forms), rows]
     table = filled(feature_blocks(graph, len(wanted[0])), lambda block: split.onwards(features(wanted[0][block]), []))
     for depth, form in enumerate(split.forms):
-        table = form.outputs(table, inflow, wanted[depth + 1], partial(after, depth))
+        table = form.outputs(table, in_edges, wanted[depth + 1], partial(after, depth))
     return table

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.in_edges import Inflow
+from gatecrash.core.graph.in_edges import InEdges
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.models.chunks.decomposition import UnsupportedError
 
@@ -20,8 +20,8 @@ class Weighting:
     def __init__(self, adds_loops: bool) -> None:
         self.adds_loops = adds_loops
 
-    def inflow(self, clean: PatchedGraph) -> Inflow:
-        return Inflow((clean.graph.incoming,), self.loops(clean, np.arange(clean.graph.num_nodes)))
+    def in_edges(self, clean: PatchedGraph) -> InEdges:
+        return InEdges((clean.graph.incoming,), self.loops(clean, np.arange(clean.graph.num_nodes)))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
         return np.ones(len(senders))
@@ -61,9 +61,9 @@ class GivenWeighting(Weighting):
             self._loops[:] = new_loop
             self._loops[target[is_loop]] = values[is_loop]
 
-    def inflow(self, clean: PatchedGraph) -> Inflow:
+    def in_edges(self, clean: PatchedGraph) -> InEdges:
         receivers, senders, is_new = clean.predecessors(np.arange(clean.graph.num_nodes))
-        return replace(super().inflow(clean), weights=self.links(clean, senders, receivers, is_new))
+        return replace(super().in_edges(clean), weights=self.links(clean, senders, receivers, is_new))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
         pairs = patched.nodes(senders[~is_new]) * patched.graph.num_nodes + patched.nodes(receivers[~is_new])

@@ -34,7 +34,7 @@ class Smoothing(Record):
     way: str
 
 
-class Ballots(Record):
+class VoteCounts(Record):
     """One entry for each target.
 
     Attributes:
@@ -88,7 +88,7 @@ class Certificate:
 
     setting: Setting
     smoothing: Smoothing
-    targets: Ballots
+    targets: VoteCounts
     attempts: tuple[Attempt, ...]
     base_accuracy: float | None
     mlp_accuracy: float | None

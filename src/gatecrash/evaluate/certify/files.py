@@ -22,11 +22,11 @@ from gatecrash.evaluate.audit.result_files import digest_name, read_record, view
 from gatecrash.evaluate.certify.certificate import (
     MOST_NODES,
     Attempt,
-    Ballots,
     Certificate,
     FakeNodes,
     Share,
     Smoothing,
+    VoteCounts,
 )
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.storage import load_model, pack_model
@@ -67,7 +67,7 @@ class CertificateRecord(Record):
     model_file: FileName | None
     weights_file: FileName | None
     attempts: tuple[AttemptRecord, ...]
-    targets: Ballots
+    targets: VoteCounts
 
     @model_validator(mode="after")
     def _classes_have_names(self) -> Self:

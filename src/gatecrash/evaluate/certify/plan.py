@@ -37,7 +37,7 @@ from gatecrash.evaluate.certify.attacks import (
     full_budget,
     possible_attacks,
 )
-from gatecrash.evaluate.certify.certificate import Ballots, Certificate, Smoothing
+from gatecrash.evaluate.certify.certificate import Certificate, Smoothing, VoteCounts
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold, with_model_classes
 from gatecrash.models.training.fitting import Recipe, untrained
@@ -178,7 +178,7 @@ class CertifyPlan:
         voter = smoothed(judge.model, noisy, targets, sample_keys(self.samples, stream(self.seed, "votes")))
         radii = certified_nodes(least_leads(voter.votes, self.alpha), self.noise, self.threat.max_degree or MAX_DEGREE)
         first, second = top_two(voter.votes)
-        ballots = Ballots(
+        ballots = VoteCounts(
             ids=tuple(ids_of(self.graph, targets)),
             labels=self.graph.y.numpy()[targets].tolist(),
             predictions=voter.votes.argmax(1).tolist(),

@@ -22,7 +22,7 @@ from gatecrash.engine.base import real_scores
 from gatecrash.evaluate.audit.record import GraphRecord, package_versions
 from gatecrash.evaluate.harden.candidates import BASELINE, OWN, REFERENCE, Trainer, candidate_names
 from gatecrash.evaluate.harden.hardening import Candidate, Comparison, Figures, Hardening
-from gatecrash.evaluate.harden.selection import Contest, ignores_graph, scaled
+from gatecrash.evaluate.harden.selection import ModelSelection, ignores_graph, scaled
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold
 
 MAX_CLEAN_DROP = 0.03
@@ -59,10 +59,10 @@ def harden(
     graph, names = as_graph(graph), candidate_names(candidates, model is not None)
     _check(graph, max_clean_drop, epochs, threshold, model is not None)
     val_nodes, test_nodes = graph.labelled(graph.val), graph.labelled(graph.test)
-    test = Contest(graph, checked_threat(threat), test_nodes, seed, "test")
+    test = ModelSelection(graph, checked_threat(threat), test_nodes, seed, "test")
     # The same budget against fewer targets would be a harsher threat.
     fair = scaled(test.threat, graph, val_nodes, len(val_nodes) / len(test_nodes))
-    validation = Contest(graph, fair, val_nodes, seed, "validation")
+    validation = ModelSelection(graph, fair, val_nodes, seed, "validation")
     trainer = Trainer(graph, test.threat, model, threshold, seed, epochs)
 
     with using_device(device), threads_for(graph):

@@ -35,7 +35,7 @@ def scaled(threat: Threat, graph: Graph, targets: Ints, share: float) -> Threat:
     return replace(threat, nodes=nodes, edges=min(max(round(share * budget.edges), 1), nodes * partners))
 
 
-class Contest:
+class ModelSelection:
     """One plan serves every model, so that transfer attacks are made once."""
 
     def __init__(self, graph: Graph, threat: Threat, targets: Ints, seed: int, split: str) -> None:

@@ -11,11 +11,11 @@ from torch.nn.functional import leaky_relu, linear, pad
 from torch_geometric.nn import GATConv, GATv2Conv
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph.in_edges import Inflow
+from gatecrash.core.graph.in_edges import InEdges
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.sparse import Csr, Pattern, sum_rows
-from gatecrash.models.chunks.decomposition import Form, Summariser, UnsupportedError
+from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser, UnsupportedError
 
 # The peak's own weight is 1, so only a row without edges has a smaller total.
 LEAST_TOTAL = 0.5
@@ -54,7 +54,7 @@ class Parts(NamedTuple):
     residual: Tensor
 
 
-class Attention(Form):
+class Attention(LayerDecomposition):
     """A row's summary is its `Pooled`, side by side."""
 
     values_per_edge = 128
@@ -80,14 +80,14 @@ class Attention(Form):
     def message(self, projected: Tensor) -> Tensor:
         return self.parts(projected).message.flatten(1)
 
-    def summariser(self, table: Tensor, inflow: Inflow, degree: np.ndarray) -> Summariser:
+    def summariser(self, table: Tensor, in_edges: InEdges, degree: np.ndarray) -> Summariser:
         # Senders are read at random, which is far faster from tables of their own.
         parts = self.parts(table)
         messages = joined(parts.message)
         as_sender = messages if parts.as_sender is parts.message else joined(parts.as_sender)
 
         def summarise(rows: Ints) -> Tensor:
-            edges = Pattern(*inflow.edges_into(rows), (len(rows), len(table))).csr
+            edges = Pattern(*in_edges.edges_into(rows), (len(rows), len(table))).csr
             as_receiver = parts.as_receiver[rows].index_select(0, edges.rows)
             scores = self.score(as_sender.index_select(0, edges.columns), as_receiver)
             nothing = Pooled(table.new_full((1, 1), -torch.inf), table.new_zeros(1, 1, 1))
@@ -148,11 +148,11 @@ class GatV2(Attention):
         return torch.einsum("...hc,hc->...h", mixed, *self._attention(mixed.device))
 
 
-def gat(layer: GATConv, edge_attr: Tensor | None = None) -> list[Form]:
+def gat(layer: GATConv, edge_attr: Tensor | None = None) -> list[LayerDecomposition]:
     if edge_attr is not None and layer.lin_edge is not None:
         raise UnsupportedError("attention that reads edge attributes")
     return [Gat(layer)]
 
 
-def gat_v2(layer: GATv2Conv) -> list[Form]:
+def gat_v2(layer: GATv2Conv) -> list[LayerDecomposition]:
     return [GatV2(layer)]

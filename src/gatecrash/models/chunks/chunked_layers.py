@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.arrays import group_pointers, row_blocks, spans, stable_order
-from gatecrash.core.graph.in_edges import Inflow, pieces
+from gatecrash.core.graph.in_edges import InEdges, pieces
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.models.chunks import is_large
-from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, Form, UnsupportedError
+from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition, UnsupportedError
 from gatecrash.models.chunks.known_layers import is_edge_list, read_call
 from gatecrash.models.hooks import has_hooks
 
@@ -63,10 +63,10 @@ def _forward(layer: MessagePassing, plain: Callable[..., Any], known: Structure,
         if is_large(edge_index) and len(x) >= TRIAL_ROWS and not has_edge_values:
             few = _trial_rows(x)
             if _agree(
-                lambda: _by_forms(forms, few, Inflow.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS),
+                lambda: _by_forms(forms, few, InEdges.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS),
                 lambda: plain(few, TRIAL_GRAPH),
             ):
-                return _by_forms(forms, x, Inflow.of(edge_index, len(x), known))
+                return _by_forms(forms, x, InEdges.of(edge_index, len(x), known))
     return plain(*args, **kwargs)
 
 
@@ -76,13 +76,15 @@ def _trial_rows(x: Tensor) -> Tensor:
     return x[torch.cat([longest[None], torch.arange(TRIAL_ROWS - 1) * (len(x) // TRIAL_ROWS)])]
 
 
-def _by_forms(forms: list[Form], x: Tensor, inflow: Inflow, blocks: list[slice] | None = None) -> Tensor:
+def _by_forms(
+    forms: list[LayerDecomposition], x: Tensor, in_edges: InEdges, blocks: list[slice] | None = None
+) -> Tensor:
     every = np.arange(len(x))
     inputs = blocks or row_blocks(len(x), max(x.shape[1], VALUES_PER_ROW))
     table = filled(inputs, lambda block: forms[0].project(x[block]))
     for form, later in pairwise(forms):
-        table = form.outputs(table, inflow, every, later.project, blocks)
-    return forms[-1].outputs(table, inflow, every, nn.Identity(), blocks)
+        table = form.outputs(table, in_edges, every, later.project, blocks)
+    return forms[-1].outputs(table, in_edges, every, nn.Identity(), blocks)
 
 
 def _propagate(

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph.in_edges import Inflow, pieces
+from gatecrash.core.graph.in_edges import InEdges, pieces
 from gatecrash.core.runtime.scratch import filled
 
 VALUES_PER_CHUNK = 2**21
@@ -21,7 +21,7 @@ class UnsupportedError(Exception):
     """The model does something that has no form."""
 
 
-class Form(ABC):
+class LayerDecomposition(ABC):
     """Each row is projected on its own, its senders' projections are summarised, and the row is finished on its own.
 
     A `table` holds every row's projection. A `degree` counts self-loops.
@@ -38,7 +38,7 @@ class Form(ABC):
         """All that the layer computes from a row on its own, side by side."""
 
     @abstractmethod
-    def summariser(self, table: Tensor, inflow: Inflow, degree: np.ndarray) -> Summariser:
+    def summariser(self, table: Tensor, in_edges: InEdges, degree: np.ndarray) -> Summariser:
         """A function from sorted rows to their summaries."""
 
     @abstractmethod
@@ -56,26 +56,26 @@ class Form(ABC):
         """Something of the output's shape, for a caller that does not read it."""
         return self.finish(self.message(self.project(x)).clone())
 
-    def blocks(self, inflow: Inflow, rows: Ints) -> list[slice]:
+    def blocks(self, in_edges: InEdges, rows: Ints) -> list[slice]:
         """Positions in `rows`, in pieces that are summarised within the processor's cache."""
-        return pieces(inflow.links[rows] * self.values_per_edge + VALUES_PER_ROW, VALUES_PER_CHUNK)
+        return pieces(in_edges.links[rows] * self.values_per_edge + VALUES_PER_ROW, VALUES_PER_CHUNK)
 
     def outputs(
         self,
         table: Tensor,
-        inflow: Inflow,
+        in_edges: InEdges,
         rows: Ints,
         then: Callable[[Tensor], Tensor],
         blocks: list[slice] | None = None,
     ) -> Tensor:
         """The hop's outputs for the sorted rows, each chunk passed through `then`."""
-        inflow = inflow.with_one_loop() if self.adds_loops else inflow
-        degree = inflow.links + inflow.loops
-        summarise = self.summariser(table, inflow, degree)
+        in_edges = in_edges.with_one_loop() if self.adds_loops else in_edges
+        degree = in_edges.links + in_edges.loops
+        summarise = self.summariser(table, in_edges, degree)
 
         def compute(block: slice) -> Tensor:
             chosen = rows[block]
             own = table[chosen] if self.has_own_term else None
             return then(self.finish(self.aggregate(summarise(chosen), degree[chosen], own)))
 
-        return filled(blocks or self.blocks(inflow, rows), compute)
+        return filled(blocks or self.blocks(in_edges, rows), compute)

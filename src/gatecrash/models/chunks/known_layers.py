@@ -9,13 +9,13 @@ from torch import Tensor
 from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
 from gatecrash.models.chunks import attention, sums
-from gatecrash.models.chunks.decomposition import Form, UnsupportedError
+from gatecrash.models.chunks.decomposition import LayerDecomposition, UnsupportedError
 from gatecrash.models.hooks import has_hooks
 from gatecrash.models.zoo.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
 # From the layer and its further arguments to one form for each hop. Looked up by exact type, since a subclass may
 # compute anything.
-FORMS: dict[type, Callable[..., list[Form]]] = {
+DECOMPOSITIONS: dict[type, Callable[..., list[LayerDecomposition]]] = {
     GCNConv: sums.gcn,
     SAGEConv: sums.sage,
     ProjectFirstSAGEConv: sums.sage,
@@ -33,19 +33,19 @@ FORMS: dict[type, Callable[..., list[Form]]] = {
 class LayerCall(NamedTuple):
     x: Tensor
     edge_index: Tensor
-    forms: list[Form]
+    forms: list[LayerDecomposition]
     has_edge_values: bool
 
 
 def read_call(layer: MessagePassing, args: tuple[Any, ...], kwargs: dict[str, Any]) -> LayerCall:
     """What a call of the layer's `forward` asks for."""
     name = type(layer).__name__
-    if type(layer) not in FORMS or layer.flow != "source_to_target":
+    if type(layer) not in DECOMPOSITIONS or layer.flow != "source_to_target":
         raise UnsupportedError(f"{name} has no form")
     if has_hooks(layer) or {"message", "update"} & vars(layer).keys():
         raise UnsupportedError(f"{name} has code of its own, which a form would not call")
     _, *arguments = inspect.signature(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
-    given, make = {key: value for key, value in arguments if value is not None}, FORMS[type(layer)]
+    given, make = {key: value for key, value in arguments if value is not None}, DECOMPOSITIONS[type(layer)]
     x, edge_index = given.pop("x"), given.pop("edge_index")
     if not (isinstance(x, Tensor) and x.dim() == 2 and is_edge_list(edge_index)):
         raise UnsupportedError(f"{name} is not given one matrix of rows and a list of edges")

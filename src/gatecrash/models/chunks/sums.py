@@ -12,15 +12,15 @@ from torch.nn.functional import linear, normalize
 from torch_geometric.nn import APPNP, MLP, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
 from gatecrash.core.arrays import Floats
-from gatecrash.core.graph.in_edges import Inflow
-from gatecrash.models.chunks.decomposition import Form, Summariser, UnsupportedError
+from gatecrash.core.graph.in_edges import InEdges
+from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser, UnsupportedError
 from gatecrash.models.copies import private_copy
 
 RowMap = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(Form):
+class Sum(LayerDecomposition):
     """out_i = after(d_i^-p · Σ_j w_ij · d_j^-q · message_j + own_i + bias). A row's summary is the Σ.
 
     `before` gives a row's message, followed by its own term if it has one. `edge_weight` is what the layer was
@@ -47,9 +47,9 @@ class Sum(Form):
     def own_term(self, projected: Tensor) -> Tensor:
         return projected[..., projected.shape[-1] // 2 :]
 
-    def summariser(self, table: Tensor, inflow: Inflow, degree: np.ndarray) -> Summariser:
+    def summariser(self, table: Tensor, in_edges: InEdges, degree: np.ndarray) -> Summariser:
         scale = torch.from_numpy(inverse_power(degree, self.q)).to(table.dtype) if self.q else None
-        return partial(inflow.sums, table.contiguous(), self.message(table).shape[1], scale=scale)
+        return partial(in_edges.sums, table.contiguous(), self.message(table).shape[1], scale=scale)
 
     def aggregate(self, summary: Tensor, degree: np.ndarray, own: Tensor | None) -> Tensor:
         total = summary * torch.from_numpy(inverse_power(degree, self.p)).to(summary.dtype)[:, None]
@@ -66,12 +66,12 @@ def inverse_power(degree: np.ndarray, power: float) -> Floats:
     return np.where(degree > 0, np.where(degree > 0, degree, 1.0) ** -power, float(power == 0))
 
 
-def gcn(layer: GCNConv, edge_weight: Tensor | None = None) -> list[Form]:
+def gcn(layer: GCNConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
     hop = _symmetric(layer, layer.normalize, edge_weight)
     return [hop(layer.lin, bias=layer.bias, new_loop=2.0 if layer.improved else 1.0)]
 
 
-def sage(layer: SAGEConv) -> list[Form]:
+def sage(layer: SAGEConv) -> list[LayerDecomposition]:
     def project(x: Tensor) -> Tensor:
         message = linear(layer.lin(x).relu() if layer.project else x, layer.lin_l.weight)
         return torch.cat([message, layer.lin_r(x)], dim=1) if layer.root_weight else message
@@ -80,12 +80,12 @@ def sage(layer: SAGEConv) -> list[Form]:
     return [Sum(project, _mean_power(layer), has_own_term=layer.root_weight, bias=layer.lin_l.bias, after=after)]
 
 
-def graph_conv(layer: GraphConv, edge_weight: Tensor | None = None) -> list[Form]:
+def graph_conv(layer: GraphConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
     project = partial(linear, weight=torch.cat([layer.lin_rel.weight, layer.lin_root.weight]))
     return [Sum(project, _mean_power(layer), has_own_term=True, bias=layer.lin_rel.bias, edge_weight=edge_weight)]
 
 
-def gin(layer: GINConv) -> list[Form]:
+def gin(layer: GINConv) -> list[LayerDecomposition]:
     """The network's first linear map is taken before the sum, which makes the messages narrow."""
     network, first = private_copy(layer.nn), None
     steps: Any = network.lins if type(network) is MLP else network if type(network) is nn.Sequential else ()
@@ -100,7 +100,7 @@ def gin(layer: GINConv) -> list[Form]:
     return [Sum(project, _mean_power(layer), has_own_term=True, bias=bias, after=lambda total: network(total.clone()))]
 
 
-def sg(layer: SGConv, edge_weight: Tensor | None = None) -> list[Form]:
+def sg(layer: SGConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
     hop, first = _symmetric(layer, True, edge_weight), partial(linear, weight=layer.lin.weight)
     return [
         hop(nn.Identity() if depth else first, bias=layer.lin.bias if depth == layer.K - 1 else None)
@@ -108,7 +108,7 @@ def sg(layer: SGConv, edge_weight: Tensor | None = None) -> list[Form]:
     ]
 
 
-def appnp(layer: APPNP, edge_weight: Tensor | None = None) -> list[Form]:
+def appnp(layer: APPNP, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
     """Between hops a row holds its state and its input side by side, since every hop adds the input again."""
 
     def project(x: Tensor, depth: int) -> Tensor:

@@ -19,7 +19,7 @@ from gatecrash.models.training.block_forward import block_forward, dropped
 from gatecrash.models.zoo.blocks import Block, Fields, Sampling
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.defended import Noise, in_stages, staged_forward
-from gatecrash.models.zoo.edge_filter import Screen, screen_for
+from gatecrash.models.zoo.edge_filter import EdgeFilter, edge_filter_for
 from gatecrash.models.zoo.pruning import pruned_graph
 
 MOST_FULL_BATCH_NODES = 30_000
@@ -76,7 +76,7 @@ class _Batch:
     x: Tensor | SparseMatrix
     blocks: list[Block]
     picked: Tensor
-    screen: Screen
+    edge_filter: EdgeFilter
     turn: int = 0
     penalties: list[Tensor] = field(default_factory=list)
 
@@ -93,7 +93,7 @@ class _Batch:
             fake = None if fake is None else drop(fake)
         x: Rows = real if fake is None else Stacked(fake, real)
         if self.model.is_defended:
-            scores = staged_forward(in_stages(self.model.convs), x, self.blocks, self.screen(raw), noise)
+            scores = staged_forward(in_stages(self.model.convs), x, self.blocks, self.edge_filter(raw), noise)
         else:
             scores = block_forward(self.model, x, self.blocks, drop, self.turn)
         return scores.index_select(0, self.picked)
@@ -199,8 +199,8 @@ class Batches:
         field = self._fields(outputs, self._hops, sampling, injection)
         fakes = 0 if injection is None else injection.num_nodes
         positions = torch.from_numpy(picked + fakes).to(self._like.device)
-        screen = screen_for(self._model, self._graph, field.blocks, fakes)
-        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, screen)
+        edge_filter = edge_filter_for(self._model, self._graph, field.blocks, fakes)
+        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, edge_filter)
 
     def _rows(self, nodes: Ints) -> Tensor | SparseMatrix:
         if self.is_sampled:

@@ -169,7 +169,7 @@ class BuiltinModel(nn.Module):
         return x if self.head is None else self.head(x)
 
     def _defended_forward(self, x: Tensor, block: Block) -> Tensor:
-        screened = [link_cosines(block.links, x) if self.guards else None, *[None] * (self.hops - 1)]
+        filtered = [link_cosines(block.links, x) if self.guards else None, *[None] * (self.hops - 1)]
         drop = partial(dropout, p=self.architecture.dropout, training=self.training)
         noise = Noise(drop, torch.randn_like) if self.training else None
-        return staged_forward(in_stages(self.convs), drop(self.standardise(x)), [block] * self.hops, screened, noise)
+        return staged_forward(in_stages(self.convs), drop(self.standardise(x)), [block] * self.hops, filtered, noise)

@@ -46,9 +46,9 @@ class DefendedConv(nn.Module):
         """From the output of the layer before."""
         return (x.relu() if noise is None else noise.drop(x.relu())) @ self.lin.weight.T
 
-    def mix(self, table: Tensor, block: Block, screened: Tensor | None) -> Tensor:
-        """`screened` is what the raw features say about the links: here, other values for GCN's matrix."""
-        matrix = block.normalised if screened is None else SparseMatrix(block.normalised.pattern, screened)
+    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+        """`filtered` is what the raw features say about the links: here, other values for GCN's matrix."""
+        matrix = block.normalised if filtered is None else SparseMatrix(block.normalised.pattern, filtered)
         return matrix @ table + self.bias
 
     def finish(self, x: Tensor, noise: Noise | None) -> Tensor:
@@ -73,8 +73,8 @@ class GuardConv(DefendedConv):
         messages = (x if noise is None else noise.drop(x)) @ self.lin.weight.T
         return torch.cat([messages, x * inverse_lengths(x)[:, None]], dim=1)
 
-    def mix(self, table: Tensor, block: Block, screened: Tensor | None) -> Tensor:
-        messages, cosines = table, screened
+    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+        messages, cosines = table, filtered
         if cosines is None:
             messages, directions = table.split([len(self.bias), table.shape[1] - len(self.bias)], dim=1)
             directions = directions.contiguous()
@@ -91,7 +91,7 @@ class GuardConv(DefendedConv):
 class SoftMedianConv(DefendedConv):
     """Geisler et al. 2021, "Robustness of Graph Neural Networks at Scale": a GCN layer whose sum is a soft median."""
 
-    def mix(self, table: Tensor, block: Block, screened: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
         return block.soft_median(table, TEMPERATURE) + self.bias
 
 
@@ -119,7 +119,7 @@ class GaussianConv(DefendedConv):
         mean, variance = map(nn.functional.linear, *halves)
         return _attended(elu(mean), variance.relu())
 
-    def mix(self, table: Tensor, block: Block, screened: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
         mean, variance = table.chunk(2, dim=1)
         return torch.cat([block.normalised @ mean, block.squared @ variance], dim=1)
 
@@ -139,10 +139,10 @@ def in_stages(convs: nn.ModuleList) -> list[DefendedConv]:
 
 
 def staged_forward(
-    layers: list[DefendedConv], x: Rows, blocks: list[Block], screened: list[Tensor | None], noise: Noise | None
+    layers: list[DefendedConv], x: Rows, blocks: list[Block], filtered: list[Tensor | None], noise: Noise | None
 ) -> Tensor:
     """Logits for the last block's outputs."""
-    output = layers[0].mix(layers[0].project_input(x, noise), blocks[0], screened[0])
-    for layer, block, values in zip(layers[1:], blocks[1:], screened[1:], strict=True):
+    output = layers[0].mix(layers[0].project_input(x, noise), blocks[0], filtered[0])
+    for layer, block, values in zip(layers[1:], blocks[1:], filtered[1:], strict=True):
         output = layer.mix(layer.project(output, noise), block, values)
     return layers[-1].finish(output, noise)

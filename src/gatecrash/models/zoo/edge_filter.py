@@ -12,11 +12,11 @@ from gatecrash.models.zoo.blocks import Block
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.cosines import PairCosines, is_alike
 
-Screen = Callable[[Tensor], list[Tensor | None]]
-"""From the raw fake features to what each block's layer is given as `screened`."""
+EdgeFilter = Callable[[Tensor], list[Tensor | None]]
+"""From the raw fake features to what each block's layer is given as `filtered`."""
 
 
-def screen_for(model: BuiltinModel, graph: Graph, blocks: list[Block], fakes: int) -> Screen:
+def edge_filter_for(model: BuiltinModel, graph: Graph, blocks: list[Block], fakes: int) -> EdgeFilter:
     """For a model that prunes, the blocks are those of the graph with its real edges pruned already."""
     nothing: list[Tensor | None] = [None] * len(blocks)
     if model.guards:
@@ -29,11 +29,11 @@ def screen_for(model: BuiltinModel, graph: Graph, blocks: list[Block], fakes: in
     cosines = PairCosines(graph, receivers, np.concatenate([block.added.senders for block in blocks]), fakes)
     counts, pruners = [len(block.added.senders) for block in blocks], [_pruner(block) for block in blocks]
 
-    def screen(features: Tensor) -> list[Tensor | None]:
+    def edge_filter(features: Tensor) -> list[Tensor | None]:
         kept = is_alike(cosines(features.detach())).to(features.dtype)
         return [prune(part) for prune, part in zip(pruners, kept.split(counts), strict=True)]
 
-    return screen
+    return edge_filter
 
 
 def _pruner(block: Block) -> Callable[[Tensor], Tensor]:

@@ -11,7 +11,7 @@ from torch_geometric.utils import softmax
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.baselines.g_nia.generator import Generator
 from gatecrash.attacks.baselines.g_nia.tasks import Briefing, Tasks
-from gatecrash.attacks.baselines.linear import Contest, at_most, linearised
+from gatecrash.attacks.baselines.linear import ClassPairs, at_most, linearised
 from gatecrash.attacks.links import link_slopes
 from gatecrash.attacks.losses import margin
 from gatecrash.attacks.settings import check_settings
@@ -64,8 +64,8 @@ class GNia:
     def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         (engine,) = problem.engines([self.surrogate])
         budget, labels, spares = problem.budget, problem.labels(engine), nearest_partners(problem)
-        contest = Contest.of(engine.clean, labels, problem.aim.to)
-        briefing = Briefing(engine, contest, linearised(engine, rng), budget.linkable, spares)
+        class_pairs = ClassPairs.of(engine.clean, labels, problem.aim.to)
+        briefing = Briefing(engine, class_pairs, linearised(engine, rng), budget.linkable, spares)
         tasks = briefing.shared(budget.even_degrees(len(spares)), rng)
         if len(engine.targets) == 1:
             draw = _lessons_elsewhere(problem, briefing, int(tasks.degrees[0]), rng)
@@ -116,7 +116,7 @@ def _lessons_elsewhere(
     is_own = isinstance(engine, IncrementalEngine)
     proposer = engine if is_own else build_engine(problem.proposer(attacked).model, graph, engine.targets)
     labels = engine.clean.argmax(1)
-    elsewhere = replace(briefing, engine=engine, contest=Contest.of(engine.clean, labels, problem.aim.to))
+    elsewhere = replace(briefing, engine=engine, class_pairs=ClassPairs.of(engine.clean, labels, problem.aim.to))
 
     def draw() -> Lesson:
         positions = at_most(TARGETS_PER_STEP, np.arange(len(labels)), rng)

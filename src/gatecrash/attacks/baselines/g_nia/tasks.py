@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 from torch_geometric.utils import scatter
 
-from gatecrash.attacks.baselines.linear import Contest, LinearSurrogate
+from gatecrash.attacks.baselines.linear import ClassPairs, LinearSurrogate
 from gatecrash.attacks.links import among
 from gatecrash.core.arrays import Ints, rank_in_group, stable_order
 from gatecrash.core.graph.graph import Graph
@@ -45,14 +45,14 @@ class Briefing:
     """Makes tasks about one engine's targets. `spares` are linkable nodes for a fake node that has too few nearby."""
 
     engine: Engine
-    contest: Contest
+    class_pairs: ClassPairs
     surrogate: LinearSurrogate
     linkable: Ints
     spares: Ints
 
     def shared(self, degrees: Ints, rng: np.random.Generator) -> Tasks:
         """Each fake node gets as many targets as it has links, and as far as possible of one pair of classes."""
-        own, rival, is_open = (part.cpu().numpy() for part in self.contest)
+        own, rival, is_open = (part.cpu().numpy() for part in self.class_pairs)
         sizes = degrees.clip(1, len(own))
         order = rng.permutation(len(own))
         chosen = order[np.argsort(~is_open[order], kind="stable")][: sizes.sum()]
@@ -64,7 +64,7 @@ class Briefing:
         graph, targets, scores = self.engine.graph, self.engine.targets[positions], self.engine.clean[positions]
         owners, candidates, closeness = self._candidates(graph, fakes, targets, degrees, rng)
         own_rows, near_rows = (self.surrogate(graph.rows(nodes)) for nodes in (targets, candidates))
-        classes = [one_hot(part[positions], scores.shape[1]).to(own_rows) for part in self.contest[:2]]
+        classes = [one_hot(part[positions], scores.shape[1]).to(own_rows) for part in self.class_pairs[:2]]
 
         def mean(values: Tensor, groups: Ints) -> Tensor:
             return scatter(values, torch.from_numpy(groups), dim_size=len(degrees), reduce="mean")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.baselines.linear import Contest, at_most
+from gatecrash.attacks.baselines.linear import ClassPairs, at_most
 from gatecrash.attacks.baselines.meta.retraining import Retraining, SoftGraph
 from gatecrash.attacks.links import targets_near
 from gatecrash.attacks.losses import cross_entropy
@@ -119,7 +119,7 @@ class MetaGradient:
         if not len(absent):
             return for_features, absent.detach()
         # The loss is steepest at the targets that are already won, which would draw every link.
-        counted = Contest.of(scores.detach(), self._labels, problem.aim.to).counted
+        counted = ClassPairs.of(scores.detach(), self._labels, problem.aim.to).counted
         return for_features, torch.autograd.grad(losses[counted].sum(), absent)[0]
 
 

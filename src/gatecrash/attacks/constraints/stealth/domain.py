@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gatecrash.attacks.constraints.similarity import row_lengths
 from gatecrash.attacks.constraints.stealth.anchors import Anchors
-from gatecrash.attacks.constraints.stealth.projection import Tethers, jittered
+from gatecrash.attacks.constraints.stealth.projection import StealthProjection, jittered
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
 
@@ -33,21 +33,23 @@ class Walk:
     def start(self, rows: Tensor) -> Tensor:
         """Stealthy rows near these. Those that are stealthy already stay as they are."""
         anchors, injection = self._anchors, self._injection.with_features(rows)
-        self._tethers = Tethers.of(anchors.budget.domain, anchors.resemblance, injection, anchors.pool.nearest(rows))
+        self._projection = StealthProjection.of(
+            anchors.budget.domain, anchors.resemblance, injection, anchors.pool.nearest(rows)
+        )
         self._origin = jittered(rows, JITTER * anchors.resemblance.cad_range.high)
         self._pull, self._steps = torch.zeros_like(rows), 0
-        if len(failing := self._tethers.fails.nonzero()[:, 0]):
-            part, wanted = self._tethers[failing], self._origin[failing]
+        if len(failing := self._projection.fails.nonzero()[:, 0]):
+            part, wanted = self._projection[failing], self._origin[failing]
             part.retie([anchors.best(wanted, self._detours[failing])], wanted, 2 * RETYING_TRIES)
-            self._tethers[failing] = part
-        return self._tethers.rows.clone()
+            self._projection[failing] = part
+        return self._projection.rows.clone()
 
     def step(self, free: Tensor, gain: Tensor, keeps_homophily: bool) -> Tensor:
         """`free` are the rows that the step would give without stealth."""
         if self._steps is None:
             self.start(free)
         self._steps = (self._steps or 0) + 1
-        tethers, floors = self._tethers, None
+        projection, floors = self._projection, None
         # In two stages, since the squares of a faint gradient would round to zero.
         gain = gain / gain.abs().amax(1, keepdim=True).clamp(min=torch.finfo(gain.dtype).tiny)
         self._pull.mul_(MEMORY).addcdiv_(gain, row_lengths(gain), value=STRIDE * self._anchors.scale)
@@ -55,18 +57,18 @@ class Walk:
         if keeps_homophily:
             # The free rows show which entries please each partner, so they pull as hard as the gains.
             wanted.addcmul_(free, row_lengths(self._pull) / row_lengths(free))
-            low, high = max(tethers.homophily.low, -1), min(tethers.homophily.high, 1)
-            floors = tethers.cosines(free).clamp(low, low + HIGHEST_FLOOR * (high - low))
+            low, high = max(projection.homophily.low, -1), min(projection.homophily.high, 1)
+            floors = projection.cosines(free).clamp(low, low + HIGHEST_FLOOR * (high - low))
         if self._steps in RETYING_STEPS:
             options = [self._anchors.best(points, self._detours) for points in (wanted, free)]
-            tethers.retie(options, wanted, RETYING_TRIES, floors)
+            projection.retie(options, wanted, RETYING_TRIES, floors)
         else:
-            tethers.approach(wanted, EARLY_TRIES if self._steps < EARLY_STEPS else 1, floors)
-        return tethers.rows.clone()
+            projection.approach(wanted, EARLY_TRIES if self._steps < EARLY_STEPS else 1, floors)
+        return projection.rows.clone()
 
     @cached_property
     def _detours(self) -> Tensor:
-        return self._anchors.detours(self._tethers.axes, self._tethers.is_linked)
+        return self._anchors.detours(self._projection.axes, self._projection.is_linked)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ WISH_WEIGHT = 1e-4
 
 
 @dataclass(eq=False)
-class Tethers:
+class StealthProjection:
     """Fake rows that are each tied to one anchor, with the best row that has been found for each.
 
     A try walks from the anchor towards the wanted point, turns towards or away from the neighbours' direction, and
@@ -50,7 +50,9 @@ class Tethers:
     headings: Tensor
 
     @classmethod
-    def of(cls, domain: Domain, real: Resemblance, injection: Injection, nearest: tuple[Floats, Ints]) -> "Tethers":
+    def of(
+        cls, domain: Domain, real: Resemblance, injection: Injection, nearest: tuple[Floats, Ints]
+    ) -> "StealthProjection":
         """Each fake row, tied to its `nearest` real one. Fake neighbours count with the rows that they have now."""
         sums, degrees = real.surroundings(injection)
         rows, dials = injection.features.to(sums, copy=True), sums.new_zeros(len(sums), 2)
@@ -67,10 +69,10 @@ class Tethers:
     def cosines(self, rows: Tensor) -> Tensor:
         return vecdot(rows, self.axes) / row_lengths(rows)[:, 0]
 
-    def __getitem__(self, positions: Tensor) -> "Tethers":
+    def __getitem__(self, positions: Tensor) -> "StealthProjection":
         return replace(self, **{name: values[positions] for name, values in self._tensors.items()})  # type: ignore[arg-type]
 
-    def __setitem__(self, positions: Tensor, others: "Tethers") -> None:
+    def __setitem__(self, positions: Tensor, others: "StealthProjection") -> None:
         for name, values in self._tensors.items():
             setattr(self, name, values.index_copy(0, positions, getattr(others, name)))
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from gatecrash.attacks.constraints.stealth.anchors import Anchors
-from gatecrash.attacks.constraints.stealth.projection import Tethers, jittered
+from gatecrash.attacks.constraints.stealth.projection import StealthProjection, jittered
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
@@ -58,11 +58,13 @@ def _mended(injection: Injection, anchors: Anchors, enough: int | None = None) -
         if len(given) - len(failing := failures()) >= (enough or len(given)):
             return injection, failing
         positions = torch.from_numpy(failing)
-        tethers = Tethers.of(anchors.budget.domain, real, injection, (distances, nearest))[positions]
+        projection = StealthProjection.of(anchors.budget.domain, real, injection, (distances, nearest))[positions]
         wanted = jittered(given[positions], jitter * real.cad_range.high, seed)
         # Later rounds care less for a near anchor, and more for one that is in range already.
-        detours = anchors.detours(tethers.axes, tethers.is_linked)
-        tethers.retie([anchors.best(wanted, detours * 4**seed)], wanted, TRIES)
-        injection = injection.with_features(injection.features.to(given.dtype).index_copy(0, positions, tethers.rows))
-        distances[failing], nearest[failing] = real.search.nearest(tethers.rows)
+        detours = anchors.detours(projection.axes, projection.is_linked)
+        projection.retie([anchors.best(wanted, detours * 4**seed)], wanted, TRIES)
+        injection = injection.with_features(
+            injection.features.to(given.dtype).index_copy(0, positions, projection.rows)
+        )
+        distances[failing], nearest[failing] = real.search.nearest(projection.rows)
     return injection, failures()
