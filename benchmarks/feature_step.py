@@ -20,8 +20,14 @@ from gatecrash.attacks.losses import cross_entropy
 from gatecrash.models.adapter.classifier import as_classifier
 
 
-def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: np.ndarray) -> list[str]:
-    model = as_classifier(gatecrash.train(kind, graph, epochs=3), graph)
+FIGURES = ["Whole graph, ms", "Engine, ms", "Times faster", "New wiring, ms", "Gradient error"]
+HEADERS = ["Graph", "Fake nodes / edges", "Model", "Way", *FIGURES]
+
+
+def compare(
+    graph: gatecrash.Graph, name: str, model: torch.nn.Module, nodes: int, edges: int, targets: np.ndarray
+) -> list[str]:
+    model = as_classifier(model, graph)
     budget, aim = gatecrash.Threat(nodes, edges, features="box").on(graph), gatecrash.Goal(targets).on(graph)
     problem = WhiteBox(model, graph, budget, aim, seed=0)
     injection = Random()(problem, np.random.default_rng(0))
@@ -44,19 +50,18 @@ def compare(graph: gatecrash.Graph, kind: str, nodes: int, edges: int, targets: 
     slow, fast = median_ms(whole, local)
     work = f"{graph.name}, {graph.num_nodes:,} nodes, {graph.num_edges:,} edges"
     figures = [f"{slow:,.1f}", f"{fast:,.2f}", f"{slow / fast:.0f}", f"{wiring_ms:,.0f}", f"{error:.0e}"]
-    return [work, f"{nodes:,} / {edges:,}", kind, *figures]
+    return [work, f"{nodes:,} / {edges:,}", name, engine.way, *figures]
 
 
 def rows(kinds: list[str]) -> Iterator[list[str]]:
     cora = gatecrash.load("cora")
     for kind in kinds:
-        yield compare(cora, kind, 200, 500, cora.test)
+        yield compare(cora, kind, gatecrash.train(kind, cora, epochs=3), 200, 500, cora.test)
     large = gatecrash.generate(170_000, 1_205_000, features=128, classes=40, binary=False)
     targets = np.sort(np.random.default_rng(0).choice(large.test, 48_000, replace=False))
     for kind in kinds:
-        yield compare(large, kind, 500, 12_500, targets)
+        yield compare(large, kind, gatecrash.train(kind, large, epochs=3), 500, 12_500, targets)
 
 
 if __name__ == "__main__":
-    headers = ["Whole graph, ms", "Engine, ms", "Times faster", "New wiring, ms", "Gradient error"]
-    print_table(["Graph", "Fake nodes / edges", "Model", *headers], rows(sys.argv[1:] or ["gcn", "sage", "gat"]))
+    print_table(HEADERS, rows(sys.argv[1:] or ["gcn", "sage", "gat"]))

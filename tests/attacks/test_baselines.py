@@ -19,7 +19,7 @@ from gatecrash.attacks.baselines.linear import ClassPairs, linearised
 from gatecrash.attacks.baselines.meta import attack as meta
 from gatecrash.data.generated import generate
 from gatecrash.engine import build_engine
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.margins import margins
 from gatecrash.models.adapter.classifier import as_classifier

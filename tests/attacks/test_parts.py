@@ -19,7 +19,7 @@ from gatecrash.attacks.coverage.reach import Reach
 from gatecrash.attacks.steps import l2_direction, noisy_start
 from gatecrash.attacks.wiring import gradient_wiring, independent_wiring
 from gatecrash.engine import build_engine
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 
 

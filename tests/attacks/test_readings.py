@@ -12,7 +12,7 @@ from gatecrash.attacks.constraints.similarity import homophily_term
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.wiring import gradient_wiring
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 
 

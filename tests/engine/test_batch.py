@@ -21,7 +21,7 @@ from support import (
 
 from gatecrash.engine import Batch, build_engine
 from gatecrash.engine.accelerators import incremental
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 
 LOCAL = {

@@ -39,7 +39,7 @@ from gatecrash.core import arrays
 from gatecrash.core.runtime import scratch
 from gatecrash.engine import build_engine, patched
 from gatecrash.engine.accelerators import cached_model as surgery
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models import chunks as inference
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.chunks import chunked_layers

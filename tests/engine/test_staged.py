@@ -10,8 +10,8 @@ from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_
 from gatecrash import Injection, InputError
 from gatecrash.engine import build_engine, staged_pass
 from gatecrash.engine.accelerators import appnp
-from gatecrash.engine.base import real_scores
 from gatecrash.engine.choice import subgraph_engine
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.zoo import cosines
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel

@@ -14,7 +14,7 @@ from torch_geometric.nn import GCNConv
 from gatecrash import InputError
 from gatecrash.core.graph.graph import as_graph
 from gatecrash.engine import build_engine
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 
 GRAPH = awkward_graph(0)

@@ -59,7 +59,7 @@ def train(
     from gatecrash.core.threat.threat import Threat
     from gatecrash.defences import training
     from gatecrash.defences.adversarial import train_adversarially
-    from gatecrash.engine.base import real_scores
+    from gatecrash.engine.real_pass import real_scores
     from gatecrash.metrics.margins import share
     from gatecrash.models.adapter.classifier import as_classifier
     from gatecrash.models.adapter.factory import names_factory

@@ -66,7 +66,29 @@ class Pattern:
     def repeated(self, copies: int) -> "Pattern":
         """Interleaved copies: entry (i, j) becomes (i·copies + c, j·copies + c), one per attention head."""
         rows, columns = ((ends[:, None] * copies + np.arange(copies)).ravel() for ends in (self.rows, self.columns))
-        return Pattern(rows, columns, (self.shape[0] * copies, self.shape[1] * copies))
+        return _Repeated(rows, columns, (self.shape[0] * copies, self.shape[1] * copies), self, copies)
+
+
+@dataclass(frozen=True, eq=False)
+class _Repeated(Pattern):
+    """Only the single pattern is ever sorted."""
+
+    single: Pattern
+    copies: int
+
+    @cached_property
+    def transposed(self) -> Pattern:
+        return self.single.transposed.repeated(self.copies)
+
+    @cached_property
+    def csr(self) -> Csr:
+        single, copies = self.single.csr, self.copies
+        counts = single.pointers.diff().repeat_interleave(copies)
+        pointers, rows = torch.cat([counts.new_zeros(1), counts.cumsum(0)]), torch.repeat_interleave(counts)
+        entry = (single.pointers[:-1].repeat_interleave(copies) - pointers[:-1])[rows] + torch.arange(len(rows))
+        copy = torch.arange(len(counts)).remainder_(copies)[rows]
+        order = (entry if single.order is None else single.order[entry]) * copies + copy
+        return Csr(pointers, rows, single.columns[entry].mul_(copies).add_(copy), order)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,25 +4,23 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import agree
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU, current_device
 from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.progress import announce
-from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.split import chain_scores
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.chunks import wants_chunks
 
 TRIAL_LINKS = 16
 # A GPU may multiply with ten bits of precision.
@@ -33,6 +31,14 @@ Loss = Callable[[Tensor], Tensor]
 
 LinkGradient = Callable[[Ints, Ints], Tensor]
 """From fake nodes and partners, as node numbers that broadcast, to the loss's slope in each link's weight."""
+
+EdgeSlope = Callable[[Ints, Ints], Tensor]
+"""From senders and receivers, as rows that broadcast, to the loss's slope in each one-way edge's weight."""
+
+
+def both_ways(slope: EdgeSlope, links: Injection | Batch) -> LinkGradient:
+    """A link is two edges, unless it is directed."""
+    return slope if links.directed else lambda fakes, partners: slope(fakes, partners).add_(slope(partners, fakes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +54,13 @@ class Wired:
     reached: Tensor
     forward: Callable[[Tensor], Tensor]
     settled: Callable[[], Tensor]
+
+    @classmethod
+    def unmoved(cls, scores: Tensor) -> "Wired":
+        """The features reach no target."""
+        return cls(
+            torch.arange(0), lambda rows: rows[:0, :1].expand(0, scores.shape[1]).to(scores.dtype), lambda: scores
+        )
 
     def __call__(self, features: Tensor) -> Tensor:
         return self.forward(features)
@@ -71,6 +84,12 @@ class Engine(ABC):
     """One model, one graph and one set of targets. `clean` holds the targets' logits without an injection."""
 
     way: ClassVar[str]
+
+    link_proposals: ClassVar[int] = 1
+    """How many of the steepest links are worth scoring exactly, to find the steepest under the model itself."""
+
+    refusals: tuple[str, ...] = ()
+    """Why each faster way was not taken."""
 
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> None:
         self.model = model
@@ -102,9 +121,10 @@ class Engine(ABC):
         def answers(place: torch.device) -> tuple[Tensor, Tensor]:
             return wired.gradient(rows.to(place, copy=True), lambda scores: scores.square().sum())
 
-        with tolerating(Exception):
+        # What the model's operators do on a device is beyond gatecrash, wherever they are called from.
+        with tolerating(RuntimeError, TypeError):
             pairs = zip(answers(device), answers(CPU), strict=True)
-            return all((there.cpu() - here).norm() <= DEVICE_TOLERANCE * here.norm() for there, here in pairs)
+            return all(agree(there.cpu().view(1, -1), here.view(1, -1), DEVICE_TOLERANCE) for there, here in pairs)
         return False
 
     def narrowed(self, targets: Ints) -> Self:
@@ -128,6 +148,27 @@ class Engine(ABC):
         with torch.no_grad():
             return self.wire(injection).scores(injection.features)
 
+    @abstractmethod
+    def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
+        """The slope of a loss on all targets' logits, in the weight of any link that a fake node could have.
+
+        An absent link is differentiated at weight 0, and a present one at weight 1.
+        """
+
+    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
+        """From sorted real nodes to the slope of a loss on `scores_apart`, as (injection, fake node, real node)."""
+        with torch.no_grad():
+            scores = self.scores_apart(batch)
+        pulls = torch.func.grad(loss)(scores)
+        slopes = [
+            self.narrowed(batch.targets[[index]]).link_gradient(
+                batch.injection(index, self.graph), partial(_weighted_sum, pull)
+            )
+            for index, pull in enumerate(pulls)
+        ]
+        fakes = self.graph.num_nodes + np.arange(batch.num_fakes)
+        return lambda nodes: torch.stack([slope(fakes[:, None], nodes[None]) for slope in slopes])
+
     def scores_apart(self, batch: Batch) -> Tensor:
         """Each injection's own target's logits, differentiable in `batch.features`."""
         scores = [self.clean[:0]]
@@ -137,14 +178,5 @@ class Engine(ABC):
         return torch.cat(scores)
 
 
-def real_scores(
-    model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None, rows: Ints | None = None
-) -> Tensor:
-    """The logits of the sorted `rows`, by default all, from the model's own forward pass over the whole graph."""
-    features = injection.features if features is None else features
-    if model.is_plain_chain and wants_chunks(graph.edge_index):
-        rows = np.arange(graph.num_nodes + len(features)) if rows is None else rows
-        return chain_scores(model, graph, injection.with_features(features), rows)
-    x = joined(graph.x, features.to(graph.x.dtype))
-    scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1))
-    return scores if rows is None else take(scores, rows)
+def _weighted_sum(weights: Tensor, scores: Tensor) -> Tensor:
+    return (scores * weights).sum()

@@ -19,7 +19,8 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.appnp import AppnpEngine
 from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.base import Engine, real_scores
+from gatecrash.engine.base import Engine
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.engine.staged import NonLocalEngine, StagedEngine
 from gatecrash.engine.subgraph import SubgraphEngine
 from gatecrash.engine.whole import WholeGraphEngine

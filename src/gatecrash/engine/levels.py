@@ -1,12 +1,15 @@
 """Which rows an injection changes after each layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
+from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.base import EdgeSlope, both_ways
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, RowSet
@@ -30,6 +33,24 @@ def apart(graph: Graph, batch: Batch) -> tuple[PatchedGraph, Scope]:
     patched = PatchedGraph.apart(graph, batch)
     targets = RowSet(np.arange(len(batch)) * patched.stride + batch.targets)
     return patched, Scope(targets, patched.upstream(targets))
+
+
+def slope_tables(batch: Batch, patched: PatchedGraph, slope: EdgeSlope, near: RowSet) -> Callable[[Ints], Tensor]:
+    """From sorted real nodes to each link's slope, as (injection, fake node, real node).
+
+    Only the `near` rows differ from the clean graph's or have a gradient, so one table covers all others of every copy.
+    """
+    fakes, link = patched.fakes.rows.reshape(len(batch), -1), both_ways(slope, batch)
+
+    def table_for(nodes: Ints) -> Tensor:
+        table = link(fakes[..., None], len(batch) * patched.stride + nodes[None, None])
+        column = RowSet(nodes).locate(patched.nodes(near.rows))
+        partners, column = near.rows[column >= 0], column[column >= 0]
+        copy = partners // patched.stride
+        table[copy, :, column] = link(fakes[copy], partners[:, None])
+        return table
+
+    return table_for
 
 
 def changed_levels(patched: PatchedGraph, scope: Scope, with_degrees: Sequence[bool]) -> list[RowSet]:

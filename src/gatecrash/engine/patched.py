@@ -1,5 +1,6 @@
 """A graph with an injection's edges laid over it, without copying the graph."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -61,12 +62,24 @@ class PatchedGraph:
     @classmethod
     def apart(cls, graph: Graph, batch: Batch) -> "PatchedGraph":
         """One copy of the graph for each injection. Rows past the last copy read as the clean graph."""
-        copy, place = np.nonzero(batch.partners != NO_PARTNER)
-        start = copy * (graph.num_nodes + batch.num_fakes)
-        source, target = start + graph.num_nodes + batch.fakes[copy, place], start + batch.partners[copy, place]
+        links = np.nonzero(batch.partners != NO_PARTNER)
+        start = links[0] * (graph.num_nodes + batch.num_fakes)
+        source, target = start + graph.num_nodes + batch.fakes[links], start + batch.partners[links]
         if not batch.directed:
             source, target = np.concatenate([source, target]), np.concatenate([target, source])
         return cls(graph, batch.num_fakes, source, target, len(batch))
+
+    def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool) -> "PatchedGraph":
+        """The same rows with other real edges, and with or without the injection's."""
+        other, kept = copy.copy(self), slice(None if with_added else 0)
+        other._in = _Side(incoming, self._in.ends[kept], self._in.others[kept])
+        other._out = _Side(outgoing, self._out.ends[kept], self._out.others[kept])
+        return other
+
+    def reversed(self) -> "PatchedGraph":
+        other = copy.copy(self)
+        other._in, other._out = self._out, self._in
+        return other
 
     def nodes(self, rows: Ints) -> Ints:
         return rows if self.copies is None else rows % self.stride
@@ -90,10 +103,6 @@ class PatchedGraph:
         start, stop = self._in.added(rows)
         return self._clean_degree(self._in, rows) + stop - start
 
-    def successors(self, rows: Ints) -> Edges:
-        """Every edge out of the rows, as (position in `rows`, receiver, is it new)."""
-        return self._expand(self._out, rows)
-
     def predecessors(self, rows: Ints) -> Edges:
         """Every edge into the rows, as (position in `rows`, sender, is it new)."""
         return self._expand(self._in, rows)
@@ -102,6 +111,25 @@ class PatchedGraph:
         """Every new edge into the rows, as (position in `rows`, sender)."""
         owner, positions = spans(*self._in.added(rows))
         return owner, self._in.others[positions]
+
+    def new_receivers(self) -> RowSet:
+        return RowSet.of(self._in.ends)
+
+    def old_receivers(self, senders: RowSet, within: RowSet | None) -> RowSet:
+        """The rows that the senders have a real edge to, optionally only those within a set."""
+        nodes = self.nodes(senders.rows)
+        if not len(senders := RowSet(senders.rows[nodes < self.graph.num_nodes])):
+            return senders
+        real = self.along(self._in.clean, self._out.clean, with_added=False)
+        if within is None:
+            parts = pieces(self._clean_degree(self._out, senders.rows), EDGES_PER_PIECE)
+            return RowSet.of(*(distinct(real._expand(real._out, senders.rows[part])[1]) for part in parts))
+        return RowSet.of(*(within.rows[distinct(found)] for _, found, _ in real.pieces_between(senders, within)))
+
+    def has_new_edges(self, senders: Ints, receivers: Ints) -> Bools:
+        """For rows that broadcast."""
+        size = self.stride * ((self.copies or 0) + 1)
+        return RowSet.of(self._in.others * size + self._in.ends).locate(senders * size + receivers) >= 0
 
     def pieces_between(self, senders: RowSet, receivers: RowSet) -> Iterator[Edges]:
         """Edges as (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""

@@ -10,8 +10,9 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import Engine, Wired
+from gatecrash.engine.base import Wired
 from gatecrash.engine.batch import Batch
+from gatecrash.engine.guided import GuidedEngine
 from gatecrash.engine.levels import Scope, apart, changed_levels
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, Changes, RowSet, take
@@ -21,7 +22,7 @@ from gatecrash.models.adapter.classifier import Classifier
 ROWS_PER_PIECE = 2**15
 
 
-class StagedEngine(Engine):
+class StagedEngine(GuidedEngine):
     """For a local built-in model whose layers have no stand-ins."""
 
     way = "staged"
@@ -72,7 +73,7 @@ class StagedEngine(Engine):
         return torch.from_numpy(self._targets.locate(rows.rows))
 
 
-class NonLocalEngine(Engine):
+class NonLocalEngine(GuidedEngine):
     """For an `nlgcn`: its layers take the staged way, and its head then reads every row."""
 
     way = StagedEngine.way

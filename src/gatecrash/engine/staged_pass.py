@@ -14,9 +14,9 @@ from gatecrash.core.runtime.devices import CPU, mirrored
 from gatecrash.core.runtime.scratch import filled, release_pages
 from gatecrash.core.sparse import Pattern
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.split import feature_blocks
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
+from gatecrash.engine.split import feature_blocks
 from gatecrash.models.copies import private_copy
 from gatecrash.models.zoo.blocks import Added, Block
 from gatecrash.models.zoo.builtin import BuiltinModel

@@ -12,13 +12,14 @@ from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import Engine, Wired
+from gatecrash.engine.base import Wired
+from gatecrash.engine.guided import GuidedEngine
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import RowSet
 from gatecrash.models.adapter.classifier import Classifier
 
 
-class SubgraphEngine(Engine):
+class SubgraphEngine(GuidedEngine):
     """For a model whose outputs depend on the rows within `hops`, and on those rows' degrees."""
 
     way = "subgraph"

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import Engine, Wired, real_scores
+from gatecrash.engine.base import Wired
+from gatecrash.engine.guided import GuidedEngine
+from gatecrash.engine.real_pass import real_scores
 
 
-class WholeGraphEngine(Engine):
+class WholeGraphEngine(GuidedEngine):
     way = "whole-graph"
 
     def wire(self, injection: Injection) -> Wired:

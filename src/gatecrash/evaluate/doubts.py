@@ -17,7 +17,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.adapter.factory import is_untrained
 from gatecrash.models.adapter.probe import agree

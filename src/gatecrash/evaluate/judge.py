@@ -15,7 +15,7 @@ from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.core.threat.validation import validate
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import margins, share

@@ -18,7 +18,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.core.threat.validation import validate
 from gatecrash.engine import Engine, build_engine
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.metrics.margins import typical_margin
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.training.imitation import imitate

@@ -13,7 +13,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Examples

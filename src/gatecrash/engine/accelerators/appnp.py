@@ -10,9 +10,9 @@ from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.accelerators.split import feature_blocks
 from gatecrash.engine.base import Wired
 from gatecrash.engine.rows import take
+from gatecrash.engine.split import feature_blocks
 from gatecrash.models.zoo.blocks import Block
 from gatecrash.models.zoo.builtin import APPNP_HOPS, APPNP_RESTART
 

@@ -11,8 +11,9 @@ from gatecrash.core.arrays import Ints, stable_order
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.sparse import Csr, Pattern, SparseMatrix
-from gatecrash.engine.accelerators.base import CachedAggregation, EdgeSlope, Hop
+from gatecrash.engine.accelerators.base import CachedAggregation, Hop
 from gatecrash.engine.accelerators.weighting import Weighting
+from gatecrash.engine.base import EdgeSlope
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.models.chunks.attention import LEAST_TOTAL, Attention, Parts, Pooled, sums_by_head
 

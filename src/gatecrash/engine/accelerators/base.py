@@ -13,12 +13,10 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.weighting import Weighting
+from gatecrash.engine.base import EdgeSlope
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowReader, RowSet, take
 from gatecrash.models.chunks.decomposition import LayerDecomposition
-
-EdgeSlope = Callable[[Ints, Ints], Tensor]
-"""From senders and receivers, as rows that broadcast, to the loss's slope in each one-way edge's weight."""
 
 
 @dataclass(frozen=True, eq=False)

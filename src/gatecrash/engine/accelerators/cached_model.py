@@ -11,7 +11,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import filled, release_pages
 from gatecrash.engine.accelerators import CachedAggregation, cached_aggregation
-from gatecrash.engine.accelerators.split import SplitModel, feature_blocks
+from gatecrash.engine.split import SplitModel, feature_blocks
 from gatecrash.models.adapter.classifier import Classifier
 
 MOST_KEPT_VALUES = 2**23

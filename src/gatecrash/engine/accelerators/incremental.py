@@ -10,12 +10,11 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.base import EdgeSlope
 from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.accelerators.local_pass import LocalPass, Trace
-from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
+from gatecrash.engine.base import EdgeSlope, Engine, LinkGradient, Loss, Wired, both_ways
 from gatecrash.engine.batch import Batch
-from gatecrash.engine.levels import Scope, apart, changed_levels
+from gatecrash.engine.levels import Scope, apart, changed_levels, slope_tables
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, RowSet
 from gatecrash.models.adapter.classifier import Classifier
@@ -49,8 +48,7 @@ class IncrementalEngine(Engine):
     def wire(self, injection: Injection) -> Wired:
         """New edges change degrees, which reach a hop further than the features do. That is settled here."""
         if not self._cached.aggregations:
-            classes, dtype = self.clean.shape[1], self.clean.dtype
-            return Wired(torch.arange(0), lambda rows: rows[:0, :1].expand(0, classes).to(dtype), lambda: self.clean)
+            return Wired.unmoved(self.clean)
         patched = PatchedGraph.of(self.graph, injection)
         live = self._levels(patched, self._scope, with_degrees=False)
         if not any(aggregation.reads_sender_degree for aggregation in self._cached.aggregations):
@@ -74,14 +72,10 @@ class IncrementalEngine(Engine):
         return Wired(self._positions(live[-1]), knowing(live), cache(settled))
 
     def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
-        """The slope of a loss on all targets' logits, in the weight of any link that a fake node could have.
-
-        An absent link is differentiated at weight 0, and a present one at weight 1.
-        """
         patched = PatchedGraph.of(self.graph, injection)
         levels = self._receptive_levels(patched, self._scope)
         slope = self._edge_slope(self._pass(patched, levels), injection.features, loss)
-        return lambda fakes, partners: slope(fakes, partners) + (0 if injection.directed else slope(partners, fakes))
+        return both_ways(slope, injection)
 
     def scores_apart(self, batch: Batch) -> Tensor:
         if not self._cached.aggregations:
@@ -95,30 +89,14 @@ class IncrementalEngine(Engine):
         return torch.cat(scores)
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
-        """From sorted real nodes to the slope of a loss on `scores_apart`, as (injection, fake node, real node)."""
         if not self._cached.aggregations:
             return lambda nodes: self.clean.new_zeros(len(batch), batch.num_fakes, len(nodes))
         batch = batch.compact()
         patched, scope = apart(self.graph, batch)
         levels = self._receptive_levels(patched, scope)
         slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
-        fakes = patched.fakes.rows.reshape(len(batch), -1)
-        near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels)).rows
-
-        def table_for(nodes: Ints) -> Tensor:
-            # A far partner only sends its clean message to the fake node, so one product covers every copy.
-            if batch.directed:
-                table = self.clean.new_zeros(*fakes.shape, len(nodes))
-            else:
-                table = slope(len(batch) * patched.stride + nodes[None, None], fakes[..., None])
-            column = RowSet(nodes).locate(patched.nodes(near))
-            partners, column = near[column >= 0], column[column >= 0]
-            copy, partners = partners // patched.stride, partners[:, None]
-            inwards = 0 if batch.directed else slope(partners, fakes[copy])
-            table[copy, :, column] = slope(fakes[copy], partners) + inwards
-            return table
-
-        return table_for
+        near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels))
+        return slope_tables(batch, patched, slope, near)
 
     def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
         traces: list[Trace] = []

@@ -10,8 +10,9 @@ from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.sparse import Pattern, SparseMatrix
-from gatecrash.engine.accelerators.base import CachedAggregation, EdgeSlope, Hop
+from gatecrash.engine.accelerators.base import CachedAggregation, Hop
 from gatecrash.engine.accelerators.weighting import GivenWeighting, Weighting
+from gatecrash.engine.base import EdgeSlope
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
 from gatecrash.models.chunks.sums import Sum, inverse_power

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.in_edges import InEdges
 from gatecrash.engine.patched import PatchedGraph
-from gatecrash.models.chunks.decomposition import UnsupportedError
 
 
 class Weighting:

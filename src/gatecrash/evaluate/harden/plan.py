@@ -18,7 +18,7 @@ from gatecrash.core.runtime.threads import threads_for
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat
-from gatecrash.engine.base import real_scores
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.audit.record import GraphRecord, package_versions
 from gatecrash.evaluate.harden.candidates import BASELINE, OWN, REFERENCE, Trainer, candidate_names
 from gatecrash.evaluate.harden.hardening import Candidate, Comparison, Figures, Hardening

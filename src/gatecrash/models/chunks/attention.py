@@ -10,12 +10,13 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, linear, pad
 from torch_geometric.nn import GATConv, GATv2Conv
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.in_edges import InEdges
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.sparse import Csr, Pattern, sum_rows
-from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser, UnsupportedError
+from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser
 
 # The peak's own weight is 1, so only a row without edges has a smaller total.
 LEAST_TOTAL = 0.5

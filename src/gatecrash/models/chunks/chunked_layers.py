@@ -15,13 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import group_pointers, row_blocks, spans, stable_order
 from gatecrash.core.graph.in_edges import InEdges, pieces
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.models.chunks import is_large
-from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition, UnsupportedError
+from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition
 from gatecrash.models.chunks.known_layers import is_edge_list, read_call
 from gatecrash.models.hooks import has_hooks
 

@@ -17,10 +17,6 @@ VALUES_PER_ROW = 128
 Summariser = Callable[[Ints], Tensor]
 
 
-class UnsupportedError(Exception):
-    """The model does something that has no form."""
-
-
 class LayerDecomposition(ABC):
     """Each row is projected on its own, its senders' projections are summarised, and the row is finished on its own.
 

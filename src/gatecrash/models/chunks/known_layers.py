@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.models.chunks import attention, sums
-from gatecrash.models.chunks.decomposition import LayerDecomposition, UnsupportedError
+from gatecrash.models.chunks.decomposition import LayerDecomposition
 from gatecrash.models.hooks import has_hooks
 from gatecrash.models.zoo.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 from torch_geometric.nn import APPNP, MLP, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Floats
 from gatecrash.core.graph.in_edges import InEdges
-from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser, UnsupportedError
+from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser
 from gatecrash.models.copies import private_copy
 
 RowMap = Callable[[Tensor], Tensor]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints, row_blocks
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.in_edges import InEdges
@@ -17,7 +18,7 @@ from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.core.threat.injection import Injection
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition, UnsupportedError
+from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition
 from gatecrash.models.chunks.known_layers import read_call
 
 Answer = Callable[[Tensor], Tensor]

@@ -1,0 +1,59 @@
+"""Whether a shortcut gives what the model itself gives and, if it is refused, why."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from gatecrash.core.errors import first_line
+from gatecrash.core.runtime.memory import is_out_of_memory
+
+TOLERANCE = 1e-4
+LIBRARIES = ("torch", "torch_geometric", "numpy", "contextlib")
+MODEL_CODE = ("gatecrash.models.adapter", "gatecrash.models.zoo")
+
+
+class UnsupportedError(Exception):
+    """A shortcut does not hold for this model. The message says why, in words that can follow a colon."""
+
+
+def agree(ours: Tensor, theirs: Tensor, tolerance: float = TOLERANCE) -> bool:
+    """Each row must be right to within that share of its own size, or of the typical entry's if that is larger."""
+    if ours.shape != theirs.shape or not (theirs.numel() and theirs.is_floating_point()):
+        return ours.shape == theirs.shape and ours.equal(theirs)
+    ours, theirs = (each.reshape(len(each) if each.dim() else 1, -1) for each in (ours, theirs))
+    size = theirs.nan_to_num(0, 0, 0).abs()
+    is_near = (ours - theirs).abs() <= tolerance * torch.maximum(size.amax(1, keepdim=True), size.mean())
+    return bool((is_near | (ours == theirs) | (ours.isnan() & theirs.isnan())).all())
+
+
+def require_agreement(ours: Tensor, theirs: Tensor, where: str) -> None:
+    if not agree(ours, theirs):
+        raise UnsupportedError(f"its outputs differ from the model's own {where}")
+
+
+@contextmanager
+def attempt(refusals: list[str] | None = None) -> Iterator[None]:
+    """Tries a shortcut, which runs the model on inputs that it was not written for.
+
+    A refusal, or an error in the model's code, ends the attempt and is added to `refusals`. An error in gatecrash's own
+    code is a fault, and passes through, as does a lack of memory: whatever would be tried next needs more.
+    """
+    refusals = [] if refusals is None else refusals
+    try:
+        yield
+    except UnsupportedError as error:
+        refusals.append(str(error))
+    except Exception as error:
+        if is_out_of_memory(error) or not _is_the_models(error):
+            raise
+        refusals.append(f"the model fails there: {first_line(error)}")
+
+
+def _is_the_models(error: Exception) -> bool:
+    """By the last frame that is not a library's."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    last = next(name for name in reversed(modules) if name.partition(".")[0] not in LIBRARIES)
+    return last.partition(".")[0] != "gatecrash" or last.startswith(MODEL_CODE)

@@ -1,0 +1,104 @@
+"""Some edges into some rows, and the lists that they are taken from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
+from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.graph import Graph
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import RowSet
+from gatecrash.engine.trace.values import RECEIVER, SENDER
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Edge i has the row `rows[owner[i]]` at `end`, and `far[i]` at the other. `owner` is sorted.
+
+    `numbers` are the edges' own in the graph, if the model reads edge values. Every fake edge has the next number.
+    """
+
+    rows: RowSet
+    end: int
+    owner: Ints
+    far: Ints
+    numbers: Ints | None
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def at(self, end: int) -> Ints:
+        return self._near if end == self.end else self.far
+
+    def distinct_at(self, end: int) -> RowSet:
+        return self._distinct_near if end == self.end else self._distinct_far
+
+    def among(self, chosen: Bools | Ints | slice, rows: RowSet | None = None) -> "Edges":
+        """The chosen edges. With `rows`, which must hold their owners, those are counted afresh."""
+        owner = self.owner[chosen] if rows is None or rows is self.rows else rows.locate(self._near[chosen])
+        numbers = None if self.numbers is None else self.numbers[chosen]
+        return Edges(self.rows if rows is None else rows, self.end, owner, self.far[chosen], numbers)
+
+    def joined(self, other: "Edges") -> "Edges":
+        if not (len(self) and len(other)):
+            return self if len(self) else other
+        owner, far = np.concatenate([self.owner, other.owner]), np.concatenate([self.far, other.far])
+        numbers = None if self.numbers is None else np.concatenate([self.numbers, np.asarray(other.numbers)])
+        return Edges(self.rows, self.end, owner, far, numbers).among(np.argsort(owner, kind="stable"))
+
+    @cached_property
+    def _near(self) -> Ints:
+        return self.rows.rows[self.owner]
+
+    @cached_property
+    def _distinct_near(self) -> RowSet:
+        has_edge = np.zeros(len(self.rows), dtype=bool)
+        has_edge[self.owner] = True
+        return self.rows if has_edge.all() else RowSet(self.rows.rows[has_edge])
+
+    @cached_property
+    def _distinct_far(self) -> RowSet:
+        return RowSet.of(self.far)
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeLists:
+    """A relation's real edges, listed by the node at each end. `takes_new` says whether fake edges may belong to it."""
+
+    by_end: dict[int, Adjacency]
+    numbers: dict[int, Ints] | None
+    takes_new: bool
+
+    @classmethod
+    def of_links(cls, graph: Graph) -> "EdgeLists":
+        return cls({SENDER: graph.outgoing, RECEIVER: graph.incoming}, None, True)
+
+    @classmethod
+    def numbered(cls, graph: Graph, numbers: Ints, takes_new: bool) -> "EdgeLists":
+        ends = graph.edge_index.numpy()[:, numbers]
+        orders = {end: stable_order(ends[end]) for end in (SENDER, RECEIVER)}
+        lists = {
+            end: Adjacency(group_pointers(ends[end], graph.num_nodes), ends[1 - end][orders[end]]) for end in orders
+        }
+        return cls(lists, {end: numbers[order] for end, order in orders.items()}, takes_new)
+
+    def towards(self, end: int, patched: PatchedGraph) -> PatchedGraph:
+        """The relation with the injection's edges, turned so that they all lead to that end."""
+        view = patched.along(self.by_end[RECEIVER], self.by_end[SENDER], self.takes_new)
+        return view if end == RECEIVER else view.reversed()
+
+    def old_edges(self, view: PatchedGraph, end: int, rows: RowSet, chosen: Ints) -> Edges:
+        """The real edges of the rows at the chosen positions."""
+        nodes, lists = view.nodes(rows.rows[chosen]), self.by_end[end]
+        owner, places = spans(lists.pointers.take(nodes, mode="clip"), lists.pointers.take(nodes + 1, mode="clip"))
+        far = lists.neighbours[places].astype(np.int64, copy=False)
+        if view.copies is not None:
+            far += (rows.rows[chosen] - nodes)[owner]
+        return Edges(rows, end, chosen[owner], far, None if self.numbers is None else self.numbers[end][places])
+
+    def new_edges(self, view: PatchedGraph, end: int, rows: RowSet) -> Edges:
+        owner, far = view.new_predecessors(rows.rows)
+        numbers = None if self.numbers is None else np.full(len(far), view.graph.edge_index.shape[1])
+        return Edges(rows, end, owner, far, numbers)

@@ -1,0 +1,64 @@
+"""Computes a plan's rows, value after value."""
+
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.engine.executor.aggregation import aggregate_rows
+from gatecrash.engine.executor.node_values import Held, NodeValues, Tables
+from gatecrash.engine.executor.plan import Plan
+from gatecrash.engine.executor.tape import Staged
+from gatecrash.engine.rows import RowSet
+from gatecrash.engine.trace.values import Aggregate, Constant, Map, Value
+
+
+def evaluate(
+    plan: Plan,
+    tables: Tables,
+    features: Staged,
+    feature_rows: Ints | None = None,
+    taps: dict[Aggregate, Tensor] | None = None,
+) -> NodeValues:
+    """If the features are the tape's, whatever needs them goes on the tape.
+
+    `feature_rows` says which row of the features each fake node has, if they share rows. If `taps` is given, each
+    aggregate's rows go there, made ready to receive a gradient.
+    """
+    program, nodes = plan.program, NodeValues(tables, plan.patched, plan.sets)
+    fakes = plan.sets.shared(plan.patched.fakes)
+    for value in program.node_values:
+        if not len(rows := plan.rows[value]):
+            continue
+        if isinstance(value, Aggregate):
+            aggregate_rows(nodes, value, rows, plan.work[value])
+            if taps is not None and value.has_link_slopes:
+                taps[value] = _tapped(nodes, value)
+        elif not isinstance(value, Map):
+            nodes.hold(value, Held(fakes, nodes.tape(lambda x: x.to(program.features.dtype), features), feature_rows))
+        elif value.sources == {program.features}:
+            nodes.hold(value, Held(fakes, _of_fake_rows(nodes, value, fakes, features), feature_rows))
+        else:
+            live = plan.sets.common(rows, nodes.live_rows(value.inputs))
+            for some in (live, plan.sets.without(rows, live)):
+                if len(some):
+                    inputs = [nodes.read(each, some) for each in value.inputs]
+                    nodes.hold(value, Held(some, nodes.tape(value.run, *inputs, *value.weights)))
+    return nodes
+
+
+def _of_fake_rows(nodes: NodeValues, value: Map, fakes: RowSet, features: Staged) -> Staged:
+    """Once for each row of the features, however many fake nodes share it."""
+    count = len(features) if isinstance(features, Tensor) else len(fakes)
+
+    def rows(each: Value) -> Staged:
+        return each.rows(count) if isinstance(each, Constant) else (nodes.live.get(each) or nodes.settled[each]).data
+
+    return nodes.tape(value.run, *map(rows, value.inputs), *value.weights)
+
+
+def _tapped(nodes: NodeValues, aggregate: Aggregate) -> Tensor:
+    held = nodes.settled[aggregate]
+    assert isinstance(held.data, Tensor)
+    if not held.data.requires_grad:
+        nodes.hold(aggregate, held := held._replace(data=held.data.detach().requires_grad_()))
+    assert isinstance(held.data, Tensor)
+    return held.data

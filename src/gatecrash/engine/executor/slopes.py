@@ -1,0 +1,157 @@
+"""The loss's slope in the weight of any edge, from its gradient in the aggregates.
+
+An edge's weight scales its term in every sum, and so its message, its share of the degrees and its softmax term. A
+maximum has no such slope. There an edge counts for what it would add to the maximum, or has added.
+"""
+
+from math import prod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Bools, Ints
+from gatecrash.engine.executor.node_values import NodeValues
+from gatecrash.engine.rows import Changes, RowSet
+from gatecrash.engine.trace.values import (
+    RECEIVER,
+    SENDER,
+    Aggregate,
+    Constant,
+    Dot,
+    EdgeField,
+    Gather,
+    Map,
+    Value,
+    lowest,
+)
+
+VALUES_PER_PIECE = 2**21
+LARGEST_LOG_WEIGHT = 30.0
+
+
+class Slopes:
+    """From senders and receivers, as rows that broadcast, to the slope in each one-way edge's weight."""
+
+    def __init__(self, nodes: NodeValues, gradients: dict[Aggregate, Changes], dtype: torch.dtype) -> None:
+        self._nodes, self._dtype = nodes, dtype
+        self._gradients = {aggregate: _without_zeros(gradient) for aggregate, gradient in gradients.items()}
+
+    @torch.no_grad()
+    def __call__(self, senders: Ints, receivers: Ints) -> Tensor:
+        shape = np.broadcast_shapes(senders.shape, receivers.shape)
+        ends = [rows.reshape((1,) * (max(len(shape), 1) - rows.ndim) + rows.shape) for rows in (senders, receivers)]
+        total = torch.zeros(shape or (1,), dtype=self._dtype)
+        for end in (SENDER, RECEIVER) if total.numel() else ():
+            # Aggregates that follow from the same values share their edges' scores.
+            groups: dict[frozenset[Value], list[Aggregate]] = {}
+            for aggregate, gradient in self._gradients.items():
+                if aggregate.end == end and len(gradient.rows):
+                    groups.setdefault(frozenset([aggregate.new.score or aggregate]), []).append(aggregate)
+            for aggregates in groups.values():
+                self._add(total, aggregates, ends, end)
+        return total.view(shape)
+
+    def _add(self, total: Tensor, aggregates: list[Aggregate], ends: list[Ints], end: int) -> None:
+        """Piece by piece along the longest axis, and only where the near end has a gradient."""
+        axis = int(np.argmax(total.shape))
+        matters = np.any([self._gradients[each].rows.locate(ends[end]) >= 0 for each in aggregates], axis=0)
+        matters = matters.any(tuple(other for other in range(total.dim()) if other != axis))
+        places = np.flatnonzero(np.broadcast_to(matters, total.shape[axis]))
+        width = max(each.new.values_per_edge for each in aggregates)
+        size = max(VALUES_PER_PIECE // (width * total.numel() // total.shape[axis]), 1)
+        for start in range(0, len(places), size):
+            piece = places[start : start + size]
+            pairs = _Pairs(self._nodes, [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends])
+            slopes = sum(pairs.slope(each, self._gradients[each]) for each in aggregates)
+            assert isinstance(slopes, Tensor)
+            total.index_add_(axis, torch.from_numpy(piece), slopes.nan_to_num_(0).to(total.dtype).expand(pairs.shape))
+
+
+class _Pairs:
+    """Edge values for pairs of rows. A value at one end keeps that end's shape, so a table of pairs is a product."""
+
+    def __init__(self, nodes: NodeValues, ends: list[Ints]) -> None:
+        self._nodes, self._ends = nodes, ends
+        self.shape = np.broadcast_shapes(*(rows.shape for rows in ends))
+        self._axes = len(self.shape)
+        self._found: dict[Value, Tensor] = {}
+
+    def slope(self, aggregate: Aggregate, gradient: Changes) -> Tensor:
+        near, term = self._ends[aggregate.end], aggregate.new
+        pull, weight = gradient.or_zero(near), None if term.weight is None else self[term.weight]
+        if aggregate.reduce == "max":
+            assert weight is not None
+            return self._gain(aggregate, pull, weight)
+        if term.score is not None and aggregate.peak is not None:
+            peak = self._at(aggregate.peak, near)
+            share = (
+                (self[term.score] - peak.masked_fill(peak == lowest(peak.dtype), 0))
+                .clamp_(max=LARGEST_LOG_WEIGHT)
+                .exp_()
+            )
+            weight = share if weight is None else weight * share
+        if term.sent is not None:
+            heads = 1 if weight is None else prod(weight.shape[self._axes :])
+            pull = _dots(*(self._flat(rows).unflatten(-1, (heads, -1)) for rows in (pull, self[term.sent])))
+        return pull[..., 0] if weight is None else (self._flat(pull) * self._flat(weight)).sum(-1)
+
+    def _gain(self, aggregate: Aggregate, pull: Tensor, message: Tensor) -> Tensor:
+        """Over no edges a model takes the maximum for zero, and passes no gradient to it."""
+        near, nothing = self._ends[aggregate.end], lowest(aggregate.dtype)
+        largest = self._at(aggregate, near)
+        gain = (message - largest.masked_fill(largest == nothing, 0)).clamp_(min=0)
+        if (is_there := self._are_linked()).any():
+            before = self._nodes.clean(aggregate, near.ravel()).view_as(largest)
+            before[
+                (before == nothing)
+                | torch.from_numpy(self._is_fake(near)).view(*near.shape, *[1] * len(aggregate.shape))
+            ] = 0
+            there = tuple(torch.from_numpy(each) for each in is_there.nonzero())
+            sent, held, old = (rows.expand(*self.shape, *aggregate.shape)[there] for rows in (message, largest, before))
+            gain = gain.expand(*self.shape, *aggregate.shape).contiguous()
+            gain[there] = torch.where(sent >= held, sent - old, 0)
+        return _dots(self._flat(gain), self._flat(pull))
+
+    def _is_fake(self, rows: Ints) -> Bools:
+        return self._nodes.patched.nodes(rows) >= self._nodes.patched.graph.num_nodes
+
+    def _are_linked(self) -> Bools:
+        return self._nodes.patched.has_new_edges(*self._ends)
+
+    def __getitem__(self, value: Value) -> Tensor:
+        if value not in self._found:
+            self._found[value] = self._computed(value)
+        return self._found[value]
+
+    def _computed(self, value: Value) -> Tensor:
+        match value:
+            case Constant():
+                return value.row.view(*[1] * self._axes, *value.shape)
+            case EdgeField():
+                return value.table[-1].view(*[1] * self._axes, *value.shape)
+            case Gather():
+                return self._at(value.inputs[0], self._ends[value.end])
+            case Dot():
+                return _dots(*(self[each] for each in value.inputs))
+        assert isinstance(value, Map)
+        inputs = [self[each] for each in value.inputs]
+        shape = torch.broadcast_shapes(*(rows.shape[: self._axes] for rows in inputs))
+        rows = (each.expand(*shape, *each.shape[self._axes :]).flatten(0, self._axes - 1) for each in inputs)
+        return value.run(*rows, *value.weights).unflatten(0, shape)
+
+    def _at(self, value: Value, rows: Ints) -> Tensor:
+        return self._nodes.known(value, rows.ravel()).unflatten(0, rows.shape)
+
+    def _flat(self, rows: Tensor) -> Tensor:
+        return rows.reshape(*rows.shape[: self._axes], -1)
+
+
+def _dots(left: Tensor, right: Tensor) -> Tensor:
+    return torch.einsum("...c,...c->...", left, right)
+
+
+def _without_zeros(gradient: Changes) -> Changes:
+    values = gradient.values.nan_to_num(0, 0, 0)
+    kept = values.reshape(len(values), -1).any(1)
+    return Changes(RowSet(gradient.rows.rows[kept.numpy()]), values[kept])

@@ -1,0 +1,160 @@
+"""A model's forward pass as formulas for single nodes and edges, read off one run on a small example graph."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from math import inf
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+
+from gatecrash.core.agreement import UnsupportedError
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.devices import CPU
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.engine.trace.layout import Rows, Space
+from gatecrash.engine.trace.recorder import Recorder
+from gatecrash.engine.trace.values import (
+    NODE_NUMBERS,
+    RECEIVER,
+    Aggregate,
+    Constant,
+    EdgeField,
+    Features,
+    Unknown,
+    Value,
+    Whole,
+    in_order,
+    pooling,
+)
+from gatecrash.models.adapter.classifier import Classifier
+
+LEAST_NODES, LINKS, LOOPS = 59, 173, 11
+TWO_WAY_LINKS = 20
+
+
+class NotLocalError(UnsupportedError):
+    """The model's output for a node reads the features of nodes that need not be linked to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`output` gives the logits. If it is `Whole`, the model ends in a head that reads every node."""
+
+    features: Features
+    output: Value
+
+    @cached_property
+    def head(self) -> list[Whole]:
+        return [value for value in in_order([self.output]) if isinstance(value, Whole)]
+
+    @cached_property
+    def outputs(self) -> list[Value]:
+        """The last values that hold node by node."""
+        read = (each for value in self.head for each in value.inputs if not isinstance(each, Whole))
+        return list(dict.fromkeys(read)) if self.head else [self.output]
+
+    @cached_property
+    def node_values(self) -> list[Value]:
+        """Each after its inputs."""
+        return [value for value in in_order(self.outputs) if not (value.on_edges or isinstance(value, Constant))]
+
+    @cached_property
+    def aggregates(self) -> list[Aggregate]:
+        return [value for value in self.node_values if isinstance(value, Aggregate)]
+
+    @cached_property
+    def gathered(self) -> set[Value]:
+        """The node values that edges read."""
+        return {gather.inputs[0] for each in self.aggregates for factor in each.inputs for gather in factor.gathers}
+
+    @cached_property
+    def hops_left(self) -> dict[Value, float]:
+        """How many edges may lie between a node value and an output that reads it. Infinite if one is walked backwards."""
+        left: dict[Value, float] = dict.fromkeys(self.outputs, 0)
+        for value in reversed(self.node_values):
+            steps = [(each, 0.0) for each in value.inputs if not each.on_edges]
+            if isinstance(value, Aggregate):
+                far = 1 if value.end == RECEIVER else inf
+                gathers = (gather for each in value.inputs for gather in each.gathers)
+                steps += [(gather.inputs[0], 0 if gather.end == value.end else far) for gather in gathers]
+            for each, step in steps:
+                left[each] = max(left.get(each, 0), left[value] + step)
+        return left
+
+    @property
+    def hops(self) -> float:
+        """How far from a node the features lie that its logits read."""
+        return inf if self.head else max(self.hops_left.values())
+
+    def require_local(self) -> None:
+        if self.head:
+            raise NotLocalError(pooling(self.head[0].name))
+
+
+def trace(model: Classifier, graph: Graph) -> Program:
+    """An `UnsupportedError` says what could not be followed.
+
+    Python's own decisions are not seen, such as one on the graph's size, so check a program on the real graph.
+    """
+    if model.runner.draws:
+        raise UnsupportedError("it draws random numbers")
+    rng, model = stream(0, "example graph"), model.copy_on(CPU)
+    # No axis of a weight may be taken for the nodes'.
+    sizes = {graph.num_features, *(size for weight in model.parameters() for size in weight.shape)}
+    nodes = next(size for size in count(LEAST_NODES, 2) if not any(other % size == 0 for other in sizes if other))
+    ends = _example_edges(nodes, bool(graph.self_loops.any()), rng)
+    recorder, is_loop = Recorder(ends, nodes), ends[0] == ends[1]
+    spaces = (Space("links"), Space("loops"))[: 1 + is_loop.any()]
+    edges = Rows(spaces, (NODE_NUMBERS,) * len(spaces), is_loop.astype(np.int64), np.arange(len(is_loop)))
+
+    features = Features((graph.num_features,), graph.x.dtype)
+    with torch.enable_grad():
+        x = graph.rows(rng.integers(graph.num_nodes, size=nodes)).requires_grad_(model.has_gradient).clone()
+        edge_index, call, given = torch.from_numpy(ends.copy()), model.runner.call, {}
+        recorder.ledger[x] = Rows.single("nodes", features, nodes)
+        recorder.ledger[edge_index] = replace(edges, axis=1)
+        for name, table in call.edge_values.items():
+            given[name] = table[rng.integers(len(table), size=len(edges))]
+            field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
+            recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
+        runner = replace(model.runner, call=replace(call, edge_values=given))
+        with recorder:
+            scores = model.logits(runner(model.model, x, edge_index))
+    return Program(features, _checked_output(recorder, scores))
+
+
+def _example_edges(nodes: int, has_loops: bool, rng: np.random.Generator) -> Ints:
+    """Distinct links, a few of them both ways. The last node has one, since a model may count the nodes by that."""
+    pairs = np.stack(np.triu_indices(nodes, 1))
+    pairs = pairs[:, np.append(rng.permutation(pairs.shape[1] - 1)[: LINKS - TWO_WAY_LINKS - 1], -1)]
+    pairs = np.where(rng.random(pairs.shape[1]) < 0.5, pairs, pairs[::-1])
+    loops = np.tile(rng.permutation(nodes)[: LOOPS * has_loops], (2, 1))
+    return np.concatenate([pairs, pairs[::-1, -TWO_WAY_LINKS:], loops], axis=1)
+
+
+def _checked_output(recorder: Recorder, scores: Tensor) -> Value:
+    traced = recorder.ledger[scores]
+    values = list(recorder.ledger.values_in(scores))
+    for value in values:
+        if isinstance(value, Unknown):
+            raise (NotLocalError if value.pools else UnsupportedError)(value.reason)
+    if recorder.branches:
+        raise UnsupportedError("it takes a number out of its tensors, on which its next steps may depend")
+    if _has_own_backward(scores):
+        raise UnsupportedError("it has an autograd function with a backward pass of its own")
+    if not (isinstance(traced, Whole) or (isinstance(traced, Rows) and traced.are_the_nodes and traced.lie_along(0))):
+        raise UnsupportedError("its output is made outside PyTorch, or in another order than the nodes'")
+    return values[0]
+
+
+def _has_own_backward(scores: Tensor) -> bool:
+    seen, waiting = set(), [scores.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return any(isinstance(node, BackwardCFunction) for node in seen)

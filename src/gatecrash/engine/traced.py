@@ -1,0 +1,151 @@
+"""The traced way: the model's own operations, on the rows that an injection changes and that lead to a target."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.base import EdgeSlope, Engine, LinkGradient, Loss, Wired, both_ways
+from gatecrash.engine.batch import Batch
+from gatecrash.engine.executor.clean import CleanGraph
+from gatecrash.engine.executor.evaluation import evaluate
+from gatecrash.engine.executor.node_values import NodeValues
+from gatecrash.engine.executor.plan import Plan
+from gatecrash.engine.executor.slopes import Slopes
+from gatecrash.engine.executor.tape import FEATURES, Staged
+from gatecrash.engine.levels import Scope, apart, slope_tables
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import Changes, RowSet
+from gatecrash.engine.trace.program import Program
+from gatecrash.engine.trace.values import Aggregate, Value
+from gatecrash.models.adapter.classifier import Classifier
+
+ROWS_PER_PIECE = 2**15
+
+
+class TracedEngine(Engine):
+    way = "traced"
+
+    def __init__(self, model: Classifier, graph: Graph, targets: Ints, program: Program) -> None:
+        self.program, self._clean_graph = program, CleanGraph(program, graph)
+        with torch.no_grad():
+            super().__init__(model, graph, targets, self._clean_scores(graph, targets))
+
+    def _aim_at(self, targets: Ints, clean: Tensor) -> None:
+        super()._aim_at(targets, clean)
+        self._scope = Scope.of(self.graph, self._targets)
+
+    def scores(self, injection: Injection) -> Tensor:
+        with torch.no_grad():
+            return self._with_settled(self._evaluated(self._plan(injection), injection.features))
+
+    def wire(self, injection: Injection) -> Wired:
+        with torch.no_grad():
+            nodes = self._evaluated(self._plan(injection), FEATURES)
+            settled = self._with_settled(nodes)
+        if (live := nodes.live.get(self.program.output)) is None:
+            return Wired.unmoved(settled)
+        reached = RowSet(self._targets.among(live.rows.rows))
+        if not len(reached):
+            return Wired.unmoved(settled)
+        forward = nodes.tape.player(nodes.read(self.program.output, nodes.sets.shared(reached)))
+        return Wired(torch.from_numpy(self._targets.locate(reached.rows)), forward, lambda: settled)
+
+    def scores_apart(self, batch: Batch) -> Tensor:
+        scores = [self.clean[:0]]
+        for part in batch.parts(self.graph, ROWS_PER_PIECE):
+            patched, scope = apart(self.graph, part)
+            plan = Plan(self.program, self._clean_graph.lists, patched, scope)
+            nodes = evaluate(plan, self._clean_graph.tables, part.features, part.feature_rows.ravel())
+            scores.append(nodes.known(self.program.output, scope.targets.rows))
+        return torch.cat(scores)
+
+    def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
+        return both_ways(self._slopes(self._plan(injection, for_links=True), injection.features, loss), injection)
+
+    def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
+        batch = batch.compact()
+        patched, scope = apart(self.graph, batch)
+        plan = Plan(self.program, self._clean_graph.lists, patched, scope, for_links=True)
+        slope = self._slopes(plan, batch.features, loss, batch.feature_rows.ravel())
+        near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
+        return slope_tables(batch, patched, slope, near)
+
+    def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
+        return Plan(
+            self.program, self._clean_graph.lists, PatchedGraph.of(self.graph, injection), self._scope, for_links
+        )
+
+    def _evaluated(self, plan: Plan, features: Staged) -> NodeValues:
+        return evaluate(plan, self._clean_graph.tables, features)
+
+    def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
+        return self._clean_graph.read(self.program.output, targets).contiguous()
+
+    def _with_settled(self, nodes: NodeValues) -> Tensor:
+        if (held := nodes.settled.get(self.program.output)) is None:
+            return self.clean.clone()
+        changed = self._targets.among(held.rows.rows)
+        scores = nodes.known(self.program.output, changed)
+        return self.clean.index_copy(0, torch.from_numpy(self._targets.locate(changed)), scores)
+
+    def _target_scores(self, plan: Plan, nodes: NodeValues) -> Staged:
+        return nodes.known(self.program.output, plan.scope.targets.rows)
+
+    def _slopes(self, plan: Plan, features: Tensor, loss: Loss, feature_rows: Ints | None = None) -> EdgeSlope:
+        taps: dict[Aggregate, Tensor] = {}
+        with torch.enable_grad():
+            nodes = evaluate(plan, self._clean_graph.tables, features.detach(), feature_rows, taps)
+            scores = self._target_scores(plan, nodes)
+            assert isinstance(scores, Tensor)
+            value = loss(scores)
+        taps = {each: tap for each, tap in taps.items() if self._clean_graph.lists[each.relation].takes_new}
+        found = (
+            torch.autograd.grad(value, list(taps.values()), allow_unused=True) if taps and value.requires_grad else ()
+        )
+        pairs = zip(taps, found, strict=False)
+        gradients = {each: Changes(plan.rows[each], gradient) for each, gradient in pairs if gradient is not None}
+        return Slopes(nodes, gradients, self.clean.dtype)
+
+
+class HeadedEngine(TracedEngine):
+    """For a model that ends in a head which reads every node. Only the layers before it are local."""
+
+    scores_apart = Engine.scores_apart
+    link_gradient_apart = Engine.link_gradient_apart
+
+    def scores(self, injection: Injection) -> Tensor:
+        with torch.no_grad():
+            plan = self._plan(injection)
+            scores = self._target_scores(plan, self._evaluated(plan, injection.features))
+        assert isinstance(scores, Tensor)
+        return scores
+
+    def wire(self, injection: Injection) -> Wired:
+        with torch.no_grad():
+            plan = self._plan(injection)
+            nodes = self._evaluated(plan, FEATURES)
+            forward = nodes.tape.player(self._target_scores(plan, nodes))
+        return Wired(torch.arange(len(self.targets)), forward, lambda: self.clean)
+
+    def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
+        every = RowSet(np.arange(self.graph.num_nodes + injection.num_nodes))
+        patched = PatchedGraph.of(self.graph, injection)
+        return Plan(self.program, self._clean_graph.lists, patched, Scope(every, every), for_links)
+
+    def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
+        self.graph, self.targets = graph, targets
+        return self.scores(Injection.empty(graph))
+
+    def _target_scores(self, plan: Plan, nodes: NodeValues) -> Staged:
+        every = plan.scope.targets
+        found: dict[Value, Staged] = {value: nodes.read(value, every) for value in self.program.outputs}
+        for value in self.program.head:
+            run = partial(value.run, len(every))
+            found[value] = nodes.tape(run, *(found[each] for each in value.inputs), *value.weights)
+        return nodes.tape.take(found[self.program.output], self.targets)
