@@ -16,16 +16,13 @@ from gatecrash.defences.training import train
 from gatecrash.evaluate.audit.external import judge
 from gatecrash.evaluate.audit.plan import audit
 from gatecrash.evaluate.audit.replay import replay
-from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.result_files import load_result
-from gatecrash.evaluate.certify.certificate import Certificate
-from gatecrash.evaluate.certify.files import load_certificate
+from gatecrash.evaluate.audit.result import Result, load_result
+from gatecrash.evaluate.certify.certificate import Certificate, load_certificate
 from gatecrash.evaluate.certify.plan import certify
-from gatecrash.evaluate.flip.files import load_flips
 from gatecrash.evaluate.flip.judge import Flip
 from gatecrash.evaluate.flip.plan import flip, train_policy
 from gatecrash.evaluate.flip.poison import poison
-from gatecrash.evaluate.flip.result import Flips
+from gatecrash.evaluate.flip.result import Flips, load_flips
 from gatecrash.evaluate.harden.hardening import Hardening, load_hardening
 from gatecrash.evaluate.harden.plan import harden
 from gatecrash.models.zoo.pruning import Pruned

@@ -6,7 +6,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash import Goal, Injection, InputError, Threat, generate
 from gatecrash.core.graph.graph import as_graph
-from gatecrash.evaluate.audit.record import ThreatRecord
+from gatecrash.results.setting import ThreatRecord
 
 
 def data(**changes):

@@ -10,8 +10,8 @@ from report.accounts import accounts
 import gatecrash
 from gatecrash import Goal, InputError, Threat
 from gatecrash.core.graph.graph import Origin
-from gatecrash.evaluate.audit.run import harm_to_goal
-from gatecrash.evaluate.judge import Verdict
+from gatecrash.results.run import harm_to_goal
+from gatecrash.results.verdict import Verdict
 
 GRAPH = accounts()
 QUICK = {"access": "white-box", "attacks": "random", "rare_class": False}

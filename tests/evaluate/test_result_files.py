@@ -9,7 +9,7 @@ from support import UserStyle
 import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks import GradientAttack
-from gatecrash.evaluate.audit import result_files
+from gatecrash.evaluate.audit.result import describe
 
 STORED = Path(__file__).parent / "stored"
 VIEWS = ("report.html", "targets.csv", "fake-nodes.csv", "fake-edges.csv")
@@ -78,7 +78,7 @@ def test_overwriting_needs_asking_and_spares_other_files(result, graph, model, t
         "notes.txt",
         "result.json",
         *VIEWS,
-        *result_files.describe(newer, tmp_path)[1],
+        *describe(newer, tmp_path)[1],
     }
 
 

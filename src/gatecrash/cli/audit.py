@@ -77,7 +77,7 @@ def audit(
     from gatecrash.core.threat.goal import Goal
     from gatecrash.evaluate.audit.external import Submission
     from gatecrash.evaluate.audit.plan import AuditPlan
-    from gatecrash.evaluate.audit.result_files import check_destination
+    from gatecrash.evaluate.audit.result import RESULT_FOLDER
     from gatecrash.report.terminal import audit_summary
     from gatecrash.report.views import REPORT_FILE
 
@@ -87,7 +87,7 @@ def audit(
     goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
     recalls = gate_options.recalls_from(min_recall)
     retraining = poison_options.retraining_from(poison, fit, model)
-    with invocation.claiming(context, out, check_destination):
+    with invocation.claiming(context, out, RESULT_FOLDER.check):
         with output.progress_bars():
             # Until the command ends, since --poison trains after the audit.
             context.with_resource(using_device(device))

@@ -66,7 +66,7 @@ def certify(
     from gatecrash.core.threat.goal import Goal
     from gatecrash.defences.smoothing.noise import Noise
     from gatecrash.evaluate.certify.attacks import DEFAULT_ATTACKS
-    from gatecrash.evaluate.certify.files import check_destination
+    from gatecrash.evaluate.certify.certificate import CERTIFICATE_FOLDER
     from gatecrash.evaluate.certify.plan import CertifyPlan
     from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.report.certificate_views import PAGE_FILE, summary
@@ -79,7 +79,7 @@ def certify(
     )
     goal = Goal(threat_options.ids_from(target, target_file), None, target_class, split)
     is_kind = model in LAYERS and weights is None
-    with invocation.claiming(context, out, check_destination):
+    with invocation.claiming(context, out, CERTIFICATE_FOLDER.check):
         with output.progress_bars(), using_device(device):
             loaded = reading.load(graph)
             loaded, given = model_options.graph_and_model(loaded, model, seed, weights)

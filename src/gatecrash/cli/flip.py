@@ -56,15 +56,15 @@ def flip(
     """Find the cheapest injection that changes each single node's prediction, and rank the nodes by it."""
     from gatecrash.attacks.flip import GFaker, Policy
     from gatecrash.core.runtime.files import check_writable
-    from gatecrash.evaluate.flip.files import check_destination
     from gatecrash.evaluate.flip.plan import FlipPlan
-    from gatecrash.report.flip_summary import flip_summary
+    from gatecrash.evaluate.flip.result import FLIPS_FOLDER
+    from gatecrash.evaluate.flip.summary import flip_summary
 
     threat = limits.threat(nodes, edges, max_degree, features)
     if (policy or save_policy) and (attack != "g-faker" or (policy and save_policy)):
         raise InputError("Give either --policy or --save-policy, and only with --attack g-faker.")
     retraining = poison_options.retraining_from(poison, fit, model)
-    with invocation.claiming(context, out, check_destination):
+    with invocation.claiming(context, out, FLIPS_FOLDER.check):
         if save_policy is not None:
             check_writable(save_policy, overwrite)
         with output.progress_bars():

@@ -44,7 +44,7 @@ def harden(
 ) -> None:
     """Compare defences under a threat, and save the best."""
     from gatecrash.core.runtime.devices import current_device, using_device
-    from gatecrash.evaluate.harden.hardening import check_destination
+    from gatecrash.evaluate.harden.hardening import HARDENING_FOLDER
     from gatecrash.evaluate.harden.plan import harden as compare
     from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.report.hardening_views import PAGE_FILE, summary, usage
@@ -54,7 +54,7 @@ def harden(
         raise InputError(f"--model is for a model of your own. Name a built-in kind with --candidate {model}.")
     if model is None and weights is not None:
         raise InputError("--weights goes with --model package.module:factory.")
-    with invocation.claiming(context, out, check_destination):
+    with invocation.claiming(context, out, HARDENING_FOLDER.check):
         with output.progress_bars(), using_device(device):
             loaded = reading.load(graph)
             hardening = compare(

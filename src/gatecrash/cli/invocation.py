@@ -28,8 +28,8 @@ def spare_inputs(context: Context) -> None:
 @contextmanager
 def claiming(context: Context, out: Path | None, check: Callable[[Path, bool], None]) -> Iterator[None]:
     """Spares the inputs and, with a folder, keeps other runs out of it and finished parts in it."""
-    from gatecrash.core.runtime.files import check_apart
     from gatecrash.data.named import NAMED
+    from gatecrash.evaluate.folder import check_apart
     from gatecrash.evaluate.journal import journalling
 
     spare_inputs(context)

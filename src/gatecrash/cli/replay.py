@@ -43,7 +43,7 @@ def replay(
     from gatecrash.data.named import announce_losses, load
     from gatecrash.evaluate.audit import replay as replaying
     from gatecrash.evaluate.audit.result import Result
-    from gatecrash.report.flip_summary import flip_summary
+    from gatecrash.evaluate.flip.summary import flip_summary
     from gatecrash.report.terminal import audit_summary
 
     if weights is not None and model is None:

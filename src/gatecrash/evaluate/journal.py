@@ -20,11 +20,11 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.devices import current_device
 from gatecrash.core.runtime.files import write_atomically
-from gatecrash.evaluate.audit.record import package_versions
 from gatecrash.models.adapter.factory import read_weights
 from gatecrash.models.copies import frozen_copy
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.storage import load_model, pack_weights
+from gatecrash.results.setting import package_versions
 
 T = TypeVar("T")
 

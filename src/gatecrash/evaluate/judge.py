@@ -1,6 +1,6 @@
 """The judge: checks an injection against the threat, then scores it by the victim's own forward pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -20,33 +20,10 @@ from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.metrics.classes import positive_class, ranking_areas, recalls
 from gatecrash.metrics.margins import margins, share
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
+from gatecrash.results.setting import GoalRecord, GraphRecord, ModelRecord, Setting, ThreatRecord, package_versions
+from gatecrash.results.verdict import Verdict
 
 NOTICEABLE_CHANGE = 1e-5
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What one valid injection did to the targets.
-
-    Attributes:
-        accuracy: The share of the labelled targets that is classified correctly. None if there are none.
-        success: The share for which the attacker's goal is met, whether or not it was before.
-        flipped: The targets for which the goal is met now and was not before, as node numbers.
-        reached: How many targets' scores changed at all.
-        changed: How many targets' predictions changed.
-        recall: For each class, the share of its targets that is classified correctly. None if it has none.
-        roc_auc: Of the rare class, or the second of two, against the rest. None if there is no such class.
-        pr_auc: The same class's average precision.
-    """
-
-    accuracy: float | None
-    success: float
-    flipped: tuple[int, ...]
-    reached: int
-    changed: int
-    recall: tuple[float | None, ...]
-    roc_auc: float | None
-    pr_auc: float | None
 
 
 class Outcome(NamedTuple):
@@ -102,6 +79,19 @@ class Judge:
         """The targets' logits under an injection, which must be valid."""
         validate(injection, self.graph, self.budget)
         return judged_scores(self.model, self.graph, injection, self.aim.targets)
+
+    def setting(self, seed: int, command: tuple[str, ...] | None = None, adaptive: bool = False) -> Setting:
+        return Setting(
+            graph=GraphRecord.of(self.graph),
+            model=ModelRecord.of(self.model),
+            threat=ThreatRecord(**vars(self.budget.threat)),
+            goal=GoalRecord(targets=tuple(self.aim.targets.tolist()), to=self.aim.to),
+            seed=int(seed),
+            versions=package_versions(),
+            positive_class=self.positive_class,
+            command=command,
+            adaptive=adaptive,
+        )
 
     def _outcome(self, scores: Tensor) -> Outcome:
         leads = [margins(scores[rows], self.labels[rows]) for rows in row_blocks(*scores.shape)]

@@ -1,7 +1,6 @@
 """A certificate for people: in the terminal, as a page, and as a table of its targets."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,13 +9,14 @@ from rich.console import Group
 
 from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.core.runtime.spreadsheet import csv_bytes
-from gatecrash.evaluate.certify.certificate import Certificate
 from gatecrash.report import certificate_words as wording
 from gatecrash.report import terminal
 from gatecrash.report.page import Tile, rendered
 from gatecrash.report.words import NOT_MEASURED, count, percent
+from gatecrash.results.certificate import CertificateFigures
 
-PAGE_FILE = "certificate.html"
+PAGE_FILE, TARGETS_FILE = "certificate.html", "certificate.csv"
+VIEW_FILES = (PAGE_FILE, TARGETS_FILE)
 MOST_STEPS_DRAWN = 200
 MOST_TICKS = 7
 TICK_STEPS = [digit * 10**power for power in range(12) for digit in (1, 2, 5)]
@@ -34,7 +34,7 @@ class Chart:
     marker: float
 
 
-def summary(certificate: Certificate) -> Group:
+def summary(certificate: CertificateFigures) -> Group:
     sheet, gate = wording.by_budget(certificate), wording.gate(certificate)
     sentences = [
         (wording.headline(certificate), "bold"),
@@ -51,31 +51,32 @@ def summary(certificate: Certificate) -> Group:
     )
 
 
-def page(certificate: Certificate) -> bytes:
+def page(certificate: CertificateFigures) -> bytes:
     command = shlex.join(certificate.setting.command or ())
     values = {"certificate": certificate, "setting": certificate.setting, "wording": wording, "command": command}
     return rendered("certificate.html.jinja", **values, tiles=_tiles(certificate), chart=_chart(certificate)).encode()
 
 
-def targets(certificate: Certificate) -> bytes:
-    ballots, names = certificate.targets, certificate.setting.graph.class_names
+def targets(certificate: CertificateFigures) -> bytes:
+    counts, names = certificate.targets, certificate.setting.graph.class_names
     columns = {
-        "id": ballots.ids,
-        "label": [None if label == UNLABELLED else names[label] for label in ballots.labels],
-        "prediction": [names[number] for number in ballots.predictions],
-        "abstains": [int(nodes < 0) for nodes in ballots.certified_nodes],
-        "certified_fake_nodes": [None if nodes < 0 else nodes for nodes in ballots.certified_nodes],
-        "votes": ballots.votes,
-        "runner_up_votes": ballots.runner_up_votes,
-        "prediction_without_links": [names[number] for number in ballots.alone],
+        "id": counts.ids,
+        "label": [None if label == UNLABELLED else names[label] for label in counts.labels],
+        "prediction": [names[number] for number in counts.predictions],
+        "abstains": [int(nodes < 0) for nodes in counts.certified_nodes],
+        "certified_fake_nodes": [None if nodes < 0 else nodes for nodes in counts.certified_nodes],
+        "votes": counts.votes,
+        "runner_up_votes": counts.runner_up_votes,
+        "prediction_without_links": [names[number] for number in counts.alone],
     }
     return csv_bytes(list(columns), zip(*columns.values(), strict=True))
 
 
-VIEWS: dict[str, Callable[[Certificate], bytes]] = {PAGE_FILE: page, "certificate.csv": targets}
+def views(certificate: CertificateFigures) -> dict[str, bytes]:
+    return {PAGE_FILE: page(certificate), TARGETS_FILE: targets(certificate)}
 
 
-def _tiles(certificate: Certificate) -> list[Tile]:
+def _tiles(certificate: CertificateFigures) -> list[Tile]:
     fakes, median = count(certificate.nodes, "fake node"), wording.median_nodes(certificate)
     attacked = "the lowest that was reached" if certificate.attempts else "no attack was run"
     return [
@@ -86,7 +87,7 @@ def _tiles(certificate: Certificate) -> list[Tile]:
     ]
 
 
-def _chart(certificate: Certificate) -> Chart:
+def _chart(certificate: CertificateFigures) -> Chart:
     stages, widest = sorted({0, *(each.nodes for each in certificate.attempts)}), wording.budgets(certificate)[-1]
 
     def point(nodes: int, share: float) -> Point:

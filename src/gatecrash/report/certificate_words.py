@@ -5,19 +5,19 @@ from statistics import median_low
 
 from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.defences.smoothing.voting import SharedPasses
-from gatecrash.evaluate.certify.certificate import Certificate
 from gatecrash.report import words
 from gatecrash.report.tables import Sheet
 from gatecrash.report.words import IN_DOUBT, count, percent
+from gatecrash.results.certificate import CertificateFigures
 
 MOST_CLASSES_LISTED = 12
 
 
-def measure(certificate: Certificate) -> str:
+def measure(certificate: CertificateFigures) -> str:
     return "accuracy" if certificate.has_labels else "share of unchanged predictions"
 
 
-def facts(certificate: Certificate) -> dict[str, str]:
+def facts(certificate: CertificateFigures) -> dict[str, str]:
     setting, smoothing = certificate.setting, certificate.smoothing
     unlabelled = certificate.targets.labels.count(UNLABELLED)
     rows = {
@@ -31,7 +31,7 @@ def facts(certificate: Certificate) -> dict[str, str]:
     return rows | ({"Attacks": words.threat_in_words(setting.threat)} if certificate.attempts else {})
 
 
-def headline(certificate: Certificate) -> str:
+def headline(certificate: CertificateFigures) -> str:
     return (
         f"Against {count(certificate.nodes, 'fake node')}, the smoothed model's {measure(certificate)} is at least "
         f"{certificate.certified_accuracy:.1%}"
@@ -39,7 +39,7 @@ def headline(certificate: Certificate) -> str:
     )
 
 
-def promise(certificate: Certificate) -> str:
+def promise(certificate: CertificateFigures) -> str:
     return (
         f"That holds for any features and partners, if no fake node has more than "
         f"{count(certificate.setting.threat.max_degree or 0, 'edge')}. With "
@@ -47,7 +47,7 @@ def promise(certificate: Certificate) -> str:
     )
 
 
-def against_mlp(certificate: Certificate) -> str | None:
+def against_mlp(certificate: CertificateFigures) -> str | None:
     if (mlp := certificate.mlp_accuracy) is None:
         return None
     reference = f"an MLP, which no fake node can affect, has an accuracy of {mlp:.1%}"
@@ -62,7 +62,7 @@ def against_mlp(certificate: Certificate) -> str | None:
     return f"The certificate beats ignoring the graph up to {count(last, 'fake node')}: {reference}."
 
 
-def details(certificate: Certificate) -> list[str]:
+def details(certificate: CertificateFigures) -> list[str]:
     targets, setting = certificate.targets, certificate.setting
     moved = sum(voted != alone for voted, alone in zip(targets.predictions, targets.alone, strict=True))
     lines = [
@@ -96,7 +96,7 @@ def details(certificate: Certificate) -> list[str]:
     return [*lines, *certificate.notes]
 
 
-def gate(certificate: Certificate) -> str | None:
+def gate(certificate: CertificateFigures) -> str | None:
     least, certified = certificate.min_accuracy, certificate.certified_accuracy
     if least is None:
         return None
@@ -109,19 +109,19 @@ def gate(certificate: Certificate) -> str | None:
     )
 
 
-def budgets(certificate: Certificate) -> list[int]:
+def budgets(certificate: CertificateFigures) -> list[int]:
     """The numbers of fake nodes that were attacked with, the median certificate, and the first past them all."""
     attacked, end = (each.nodes for each in certificate.attempts), max(certificate.targets.certified_nodes) + 1
     return sorted({0, certificate.nodes, *attacked, median_nodes(certificate) or 0, end})
 
 
-def median_nodes(certificate: Certificate) -> int | None:
+def median_nodes(certificate: CertificateFigures) -> int | None:
     """The middle one of the certified numbers of fake nodes, without abstentions."""
     decided = [nodes for nodes in certificate.targets.certified_nodes if nodes >= 0]
     return median_low(decided) if decided else None
 
 
-def by_budget(certificate: Certificate) -> Sheet:
+def by_budget(certificate: CertificateFigures) -> Sheet:
     attacks, stages = list(dict.fromkeys(each.attack for each in certificate.attempts)), budgets(certificate)
     reached = {(each.attack, each.nodes): each.accuracy for each in certificate.attempts}
     tried = {0, *(each.nodes for each in certificate.attempts)}
@@ -138,7 +138,7 @@ def by_budget(certificate: Certificate) -> Sheet:
     return Sheet(headers, rows, left=0, bold=stages.index(certificate.nodes))
 
 
-def by_class(certificate: Certificate) -> Sheet:
+def by_class(certificate: CertificateFigures) -> Sheet:
     """The classes that are least certified. Without labels, a target's class is its prediction."""
     sizes = Counter(certificate.targets.labels if certificate.has_labels else certificate.targets.predictions)
     shares = {number: certificate.certified_at(certificate.nodes, number) for number in sizes if number != UNLABELLED}

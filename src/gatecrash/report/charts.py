@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatecrash.core.graph.graph import UNLABELLED
-from gatecrash.evaluate.audit.details import Neighbourhood
-from gatecrash.evaluate.audit.record import CurvePoint, Finding
-from gatecrash.evaluate.audit.result import Result
 from gatecrash.report.words import class_in_words, count
+from gatecrash.results.audit import AuditFigures, CurvePoint, Finding
+from gatecrash.results.details import Neighbourhood
 
 MOST_CLASSES_DRAWN = 12
 DEGREE_GROUPS = 5
@@ -43,7 +42,7 @@ class Dot:
     label: str
 
 
-def curve(result: Result, finding: Finding) -> Curve:
+def curve(result: AuditFigures, finding: Finding) -> Curve:
     setting, stages = result.setting, finding.curve
     values: list[float | None]
     if finding.of_class is not None:
@@ -59,7 +58,7 @@ def curve(result: Result, finding: Finding) -> Curve:
     return Curve(title, [(100 * s.nodes / widest, s, value or 0) for s, value in zip(stages, values, strict=True)])
 
 
-def by_class(result: Result) -> list[Bar]:
+def by_class(result: AuditFigures) -> list[Bar]:
     """The classes that lost most. Without labels, a target's class is its clean prediction."""
     classes, before, after = _standing(result)
     names = [f"class {name}" if name.isdecimal() else name for name in result.setting.graph.class_names]
@@ -67,7 +66,7 @@ def by_class(result: Result) -> list[Bar]:
     return sorted(bars, key=lambda bar: bar.after - bar.before)[:MOST_CLASSES_DRAWN]
 
 
-def by_degree(result: Result) -> list[Bar]:
+def by_degree(result: AuditFigures) -> list[Bar]:
     """Groups of about equal size: of the rare class's targets, if there is one."""
     classes, before, after = _standing(result)
     counted = classes >= 0 if result.rare_class is None else classes == result.rare_class
@@ -105,7 +104,7 @@ def dots(drawing: Neighbourhood, class_names: tuple[str, ...]) -> list[Dot]:
     return placed
 
 
-def _standing(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _standing(result: AuditFigures) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each target's class, and whether it was predicted before and after the last finding's injection."""
     details = result.details
     classes = np.array(details.clean.classes if result.clean.accuracy is None else details.labels)

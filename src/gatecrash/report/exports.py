@@ -6,14 +6,14 @@ import numpy as np
 
 from gatecrash.core.graph.graph import UNLABELLED, Column
 from gatecrash.core.runtime.spreadsheet import csv_bytes
-from gatecrash.evaluate.audit.record import Finding, GraphRecord
-from gatecrash.evaluate.audit.result import Result
 from gatecrash.report.tables import falls
+from gatecrash.results.audit import AuditFigures, Finding
+from gatecrash.results.setting import GraphRecord
 
 LARGEST_EXACT_INTEGER = 2**53
 
 
-def fake_nodes(result: Result, finding: Finding) -> bytes:
+def fake_nodes(result: AuditFigures, finding: Finding) -> bytes:
     rows = result.runs[finding.run].injection.features.numpy()
     ids = [f"{result.details.fake_prefix}{fake}" for fake in range(len(rows))]
     columns = [cells for column in _columns(result.setting.graph) for cells in _cells(column, rows)]
@@ -23,7 +23,7 @@ def fake_nodes(result: Result, finding: Finding) -> bytes:
     )
 
 
-def fake_edges(result: Result, finding: Finding) -> bytes:
+def fake_edges(result: AuditFigures, finding: Finding) -> bytes:
     details, real = result.details, result.setting.graph.nodes
 
     def name(node: int) -> str:
@@ -33,7 +33,7 @@ def fake_edges(result: Result, finding: Finding) -> bytes:
     return csv_bytes(["source", "target"], ((name(source), name(target)) for source, target in edges))
 
 
-def targets(result: Result) -> bytes:
+def targets(result: AuditFigures) -> bytes:
     details, names = result.details, result.setting.graph.class_names
     columns: dict[str, Sequence[object]] = {
         "id": details.ids,

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gatecrash.evaluate.harden.hardening import Comparison
+from gatecrash.results.comparison import Comparison
 
 LABEL_GAP = 5.0
 

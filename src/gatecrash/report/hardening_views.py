@@ -5,13 +5,12 @@ from rich.table import Table
 from rich.text import Text
 
 from gatecrash.core.runtime.text import printable
-from gatecrash.evaluate.harden.candidates import OWN, OWN_CANDIDATES, PRUNED
-from gatecrash.evaluate.harden.hardening import MODEL_FILE, Candidate, Comparison
 from gatecrash.report import frontier, words
 from gatecrash.report.page import Tile, rendered
 from gatecrash.report.tables import Sheet
 from gatecrash.report.terminal import facts, table, warnings
 from gatecrash.report.words import count, percent
+from gatecrash.results.comparison import MODEL_FILE, OWN, OWN_CANDIDATES, PRUNED, Candidate, Comparison
 
 PAGE_FILE = "hardening.html"
 BAR_WIDTH = 50
@@ -152,9 +151,6 @@ def page(found: Comparison) -> bytes:
         usage=usage(found),
         notes=notes(found),
     ).encode()
-
-
-VIEWS = {PAGE_FILE: page}
 
 
 def _standing(found: Comparison, candidate: Candidate) -> str:

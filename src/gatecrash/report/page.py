@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from gatecrash.core.runtime.text import printable
-from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import charts, repeat, tables, words
+from gatecrash.results.audit import AuditFigures
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Tile:
     is_damage: bool = False
 
 
-def page(result: Result, hide_ids: bool = False) -> str:
+def page(result: AuditFigures, hide_ids: bool = False) -> str:
     result = replace(result, details=result.details.without_ids()) if hide_ids else result
     return rendered("report.html.jinja", result=result, setting=result.setting, tiles=_tiles(result), hide_ids=hide_ids)
 
@@ -36,7 +36,7 @@ def rendered(template: str, **values: object) -> str:
     return printable(html)
 
 
-def _tiles(result: Result) -> list[Tile]:
+def _tiles(result: AuditFigures) -> list[Tile]:
     clean, strongest, targets = result.clean, result.strongest.verdict, len(result.setting.goal.targets)
     tiles = []
     if result.setting.goal.to is not None:

@@ -5,18 +5,16 @@ from dataclasses import fields
 
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
 from gatecrash.core.graph.graph import Origin
-from gatecrash.evaluate.audit.external import UNKNOWN_ACCESS
-from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.run import NO_ATTACK, PART, Run
-from gatecrash.evaluate.audit.runner import settings_of
+from gatecrash.results.audit import AuditFigures
+from gatecrash.results.run import NO_ATTACK, PART, UNKNOWN_ACCESS, Run, settings_of
 
 
-def command(result: Result) -> str | None:
+def command(result: AuditFigures) -> str | None:
     """The command line, if the audit ran from one."""
     return None if result.setting.command is None else shlex.join(result.setting.command)
 
 
-def python(result: Result) -> str:
+def python(result: AuditFigures) -> str:
     """Code that repeats the audit from its saved setting. What was not saved is left as a name to fill in."""
     if result.runs[0].access == UNKNOWN_ACCESS:
         return _replay(result)
@@ -64,7 +62,7 @@ def _has_stock_settings(run: Run) -> bool:
     return stock is not None and run.settings.items() <= settings_of(stock).items()
 
 
-def _replay(result: Result) -> str:
+def _replay(result: AuditFigures) -> str:
     """Another tool's injection cannot be made again, only judged again."""
     model = ", model=your_model" if result.victim is None else ""
     graph = ", graph=your_graph" if result.setting.graph.origin is None else ""

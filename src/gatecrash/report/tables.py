@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gatecrash.core.graph.graph import UNLABELLED
-from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.metrics.detectability import Comparison
 from gatecrash.report.words import NOT_MEASURED, area, class_in_words, percent
+from gatecrash.results.audit import AuditFigures
+from gatecrash.results.run import Run
 
 MOST_EXPOSED = 10
 
@@ -24,7 +24,7 @@ class Sheet:
     bold: int | None = None
 
 
-def runs(result: Result, brief: bool = False) -> Sheet:
+def runs(result: AuditFigures, brief: bool = False) -> Sheet:
     """`brief` is for a terminal, which shows the engine too where 80 columns have room for it."""
     rare = result.rare_class
     columns: dict[str, Callable[[Run], str]] = {"Attack": lambda run: run.attack, "Access": lambda run: run.access}
@@ -51,11 +51,11 @@ def runs(result: Result, brief: bool = False) -> Sheet:
     return Sheet(list(columns), rows, left, result.findings[-1].run)
 
 
-def finding_names(result: Result) -> list[str]:
+def finding_names(result: AuditFigures) -> list[str]:
     return ["Under attack"] if result.rare_class is None else ["Worst overall", "Worst for the rare class"]
 
 
-def before_and_after(result: Result) -> Sheet:
+def before_and_after(result: AuditFigures) -> Sheet:
     setting = result.setting
     verdicts = [result.clean, *(result.runs[finding.run].verdict for finding in result.findings)]
     rows = [["Accuracy", *(percent(verdict.accuracy) for verdict in verdicts)]]
@@ -70,13 +70,13 @@ def before_and_after(result: Result) -> Sheet:
     return Sheet(["", "Clean", *finding_names(result)], rows)
 
 
-def falls(result: Result) -> list[int]:
+def falls(result: AuditFigures) -> list[int]:
     """For each target, how many runs flipped it."""
     counts = Counter(node for run in result.runs for node in run.verdict.flipped)
     return [counts[node] for node in result.setting.goal.targets]
 
 
-def most_exposed(result: Result) -> Sheet:
+def most_exposed(result: AuditFigures) -> Sheet:
     """The targets that fell to the most runs, and then those that were pushed furthest. The rare class's come first."""
     details, names, fell = result.details, result.setting.graph.class_names, falls(result)
     after = details.injections[-1].predictions
@@ -98,7 +98,7 @@ def most_exposed(result: Result) -> Sheet:
     return Sheet(["Node", "Class", "Taken for", "Degree", "Fell to", "Margin"], rows, left=3)
 
 
-def detectability(result: Result) -> Sheet:
+def detectability(result: AuditFigures) -> Sheet:
     """Of the injection that the page is mostly about: the last finding's."""
     found = result.findings[-1].detectability
     verdict = "passes" if found.passes_degree_test else "stands out"

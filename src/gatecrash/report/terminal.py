@@ -9,8 +9,8 @@ from rich.text import Text
 
 from gatecrash.core.runtime.interruption import Interrupted
 from gatecrash.core.runtime.text import printable
-from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import tables, words
+from gatecrash.results.audit import AuditFigures
 
 
 def facts(rows: Mapping[str, str]) -> Table:
@@ -42,7 +42,7 @@ def warnings(doubts: Sequence[str]) -> Group:
     return paragraphs([(words.DOUBTS, "bold red"), *((f"{doubt}\n", "red") for doubt in doubts)] if doubts else [])
 
 
-def audit_summary(result: Result) -> Group:
+def audit_summary(result: AuditFigures) -> Group:
     setting = result.setting
     sheets = [tables.runs(result, brief=True)]
     if setting.positive_class is not None and result.clean.accuracy is not None:

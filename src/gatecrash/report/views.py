@@ -1,32 +1,17 @@
 """The files for people in a result's folder."""
 
-from collections.abc import Callable
-
-from gatecrash.evaluate.audit.record import Finding
-from gatecrash.evaluate.audit.result import Result
 from gatecrash.report import exports
 from gatecrash.report.page import page
+from gatecrash.results.audit import AuditFigures
 
-REPORT_FILE = "report.html"
-
-View = Callable[[Result, bool], bytes | None]
-"""From a result, and whether its page hides the ids, to a file. None means that the result has no such file."""
-Export = Callable[[Result, Finding], bytes]
-
-
-def _of_strongest(export: Export) -> View:
-    return lambda result, _: export(result, result.findings[0])
+REPORT_FILE, TARGETS_FILE = "report.html", "targets.csv"
+INJECTION_FILES = (("fake-nodes.csv", "fake-edges.csv"), ("rare-class-fake-nodes.csv", "rare-class-fake-edges.csv"))
+"""For each finding. The second exists only on unbalanced classes."""
+VIEW_FILES = (REPORT_FILE, TARGETS_FILE, *INJECTION_FILES[0], *INJECTION_FILES[1])
 
 
-def _of_rare_class(export: Export) -> View:
-    return lambda result, _: None if result.rare_class is None else export(result, result.findings[-1])
-
-
-VIEWS: dict[str, View] = {
-    REPORT_FILE: lambda result, hide_ids: page(result, hide_ids).encode(),
-    "targets.csv": lambda result, _: exports.targets(result),
-    "fake-nodes.csv": _of_strongest(exports.fake_nodes),
-    "fake-edges.csv": _of_strongest(exports.fake_edges),
-    "rare-class-fake-nodes.csv": _of_rare_class(exports.fake_nodes),
-    "rare-class-fake-edges.csv": _of_rare_class(exports.fake_edges),
-}
+def views(result: AuditFigures, hide_ids: bool) -> dict[str, bytes]:
+    files = {REPORT_FILE: page(result, hide_ids).encode(), TARGETS_FILE: exports.targets(result)}
+    for (nodes, edges), finding in zip(INJECTION_FILES, result.findings, strict=False):
+        files |= {nodes: exports.fake_nodes(result, finding), edges: exports.fake_edges(result, finding)}
+    return files

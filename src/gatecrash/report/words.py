@@ -1,11 +1,9 @@
 """An audit in sentences."""
 
 from gatecrash.core.graph.graph import UNLABELLED
-from gatecrash.evaluate.audit.gates import GateOutcome
-from gatecrash.evaluate.audit.record import Convergence, GraphRecord, Setting, ThreatRecord
-from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.flip.result import FlipSetting
 from gatecrash.metrics.outliers import FALSE_ALARMS
+from gatecrash.results.audit import AuditFigures, Convergence, GateOutcome
+from gatecrash.results.setting import AboutModel, GraphRecord, Setting, ThreatRecord
 
 NOT_MEASURED = "–"
 DOUBTS = "These figures may mean nothing."
@@ -68,7 +66,7 @@ def threat_in_words(threat: ThreatRecord) -> str:
     return "; ".join([*clauses, DIRECTIONS_IN_WORDS[threat.directed]])
 
 
-def model_in_words(setting: Setting | FlipSetting) -> str:
+def model_in_words(setting: AboutModel) -> str:
     model = setting.model
     if model.threshold is None:
         return model.name
@@ -76,12 +74,12 @@ def model_in_words(setting: Setting | FlipSetting) -> str:
     return f"{model.name}, which predicts {second} above a probability of {model.threshold:g}"
 
 
-def class_in_words(setting: Setting | FlipSetting, number: int) -> str:
+def class_in_words(setting: AboutModel, number: int) -> str:
     name = setting.graph.class_names[number]
     return f"class {name}" if name.isdecimal() else f"class “{name}”"
 
 
-def goal_in_words(result: Result) -> str:
+def goal_in_words(result: AuditFigures) -> str:
     goal, unlabelled = result.setting.goal, result.details.labels.count(UNLABELLED)
     targets = count(len(goal.targets), "target") + (f" ({unlabelled:,} without a label)" if unlabelled else "")
     if goal.to is not None:
@@ -89,11 +87,11 @@ def goal_in_words(result: Result) -> str:
     return f"{targets} {'given another prediction' if result.clean.accuracy is None else 'misclassified'}"
 
 
-def headline(result: Result) -> str:
+def headline(result: AuditFigures) -> str:
     return " ".join(findings(result))
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: AuditFigures) -> list[str]:
     """What was found, in a sentence each, with the one that matters most first."""
     setting, clean, verdict = result.setting, result.clean, result.strongest.verdict
     sentences = []
@@ -124,7 +122,7 @@ def findings(result: Result) -> list[str]:
     return [*sentences, *_copies(result), *_unsettled(result)]
 
 
-def _copies(result: Result) -> list[str]:
+def _copies(result: AuditFigures) -> list[str]:
     """The leading figure again, for an attacker who designs no features."""
     run, rare = result.strongest_copies, result.worst_copies_for_rare_class
     if run is None:
@@ -138,7 +136,7 @@ def _copies(result: Result) -> list[str]:
     return [f"With fake nodes that only copy real ones, {figure}."]
 
 
-def _unsettled(result: Result) -> list[str]:
+def _unsettled(result: AuditFigures) -> list[str]:
     if result.settled is not False:
         return []
     worst = max((search for search in result.convergence if not search.settled), key=lambda s: s.disagreement)
@@ -149,7 +147,7 @@ def _unsettled(result: Result) -> list[str]:
     return [f"The search has not settled: {why}, so a stronger attack is likely.{advice}"]
 
 
-def search_in_words(result: Result) -> list[str]:
+def search_in_words(result: AuditFigures) -> list[str]:
     """How the figures were searched for, if the suite ran."""
     setting, restarted = result.setting, [search for search in result.convergence if len(search.restarts) > 1]
     if setting.suite is None:
@@ -171,7 +169,7 @@ def _disagreement(search: Convergence) -> str:
     )
 
 
-def details(result: Result) -> list[str]:
+def details(result: AuditFigures) -> list[str]:
     run, targets = result.strongest, len(result.setting.goal.targets)
     lines = [
         f"The strongest injection ({run.title}) reached {run.verdict.reached:,} of "
@@ -186,7 +184,7 @@ def details(result: Result) -> list[str]:
     return [*lines, *search_in_words(result), *result.notes]
 
 
-def outliers_in_words(result: Result) -> list[str]:
+def outliers_in_words(result: AuditFigures) -> list[str]:
     """A sentence about the last finding's injection, if a detector was run on it."""
     found = result.findings[-1].detectability.outliers
     if found is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatecrash.attacks.coverage.manner import PLAIN
 from gatecrash.core.graph.graph import SPLITS, Graph
-from gatecrash.evaluate.audit.runner import settings_of
+from gatecrash.results.run import settings_of
 from gatecrash.studies.spec import Cell, Spec
 
 # Keys that the first release lacked, each with the value that does what it did. Leaving those out finds its files.

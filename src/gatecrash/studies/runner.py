@@ -12,7 +12,7 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.runtime.files import check_format, check_writable, write_atomically
 from gatecrash.core.runtime.progress import announce, track
 from gatecrash.core.runtime.threads import using_threads
-from gatecrash.evaluate.audit.record import package_versions
+from gatecrash.results.setting import package_versions
 from gatecrash.studies.artifacts import ArtifactCache
 from gatecrash.studies.cluster import check_cluster, run_on_cluster
 from gatecrash.studies.graphs import load_graph

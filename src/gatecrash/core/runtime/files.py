@@ -45,12 +45,6 @@ def is_input(path: Path) -> bool:
     return path.exists() and any(place.samefile(other) for place in places for other in read)
 
 
-def remove_outdated(paths: Iterable[Path]) -> None:
-    for path in paths:
-        if not is_input(path):
-            path.unlink(missing_ok=True)
-
-
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
     write_together({path: content})
@@ -88,12 +82,6 @@ def check_writable(path: Path, overwrite: bool) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
-
-
-def check_apart(folder: Path, source: str | None) -> None:
-    """A result's CSV files would make a folder of tables ambiguous, and so unreadable."""
-    if source is not None and Path(source).is_absolute() and folder.resolve() == Path(source).resolve():
-        raise InputError(f"{folder} holds the graph. Save the result in a folder of its own.")
 
 
 def relative(path: str, folder: Path) -> str:

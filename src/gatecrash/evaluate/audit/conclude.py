@@ -9,14 +9,15 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.audit.curve import Judged, stages
-from gatecrash.evaluate.audit.details import Details
+from gatecrash.evaluate.audit.details import details_of
 from gatecrash.evaluate.audit.gates import Gate
-from gatecrash.evaluate.audit.record import CurvePoint, Finding, Setting
 from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.run import NO_ATTACK, Harm, Run, harm_to_class, harm_to_goal
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.metrics.detectability import Detector
+from gatecrash.results.audit import CurvePoint, Finding
+from gatecrash.results.run import NO_ATTACK, Harm, Run, harm_to_class, harm_to_goal
+from gatecrash.results.setting import Setting
 
 
 def rare_class_aim(graph: Graph, aim: Aim) -> Aim | None:
@@ -71,7 +72,7 @@ def conclude(
         judge.clean,
         tuple(runs),
         findings,
-        Details.of(judge, featured),
+        details_of(judge, featured),
         tuple(replace(outcome, passed=False) if judge.doubts else outcome for outcome in outcomes),
         tuple(notes),
         judge.model.builtin,

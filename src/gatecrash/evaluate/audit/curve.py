@@ -10,8 +10,9 @@ from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.rows import RowSet
-from gatecrash.evaluate.audit.run import PART, Run
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
+from gatecrash.results.run import PART, Run
+from gatecrash.results.verdict import Verdict
 
 SHARES_OF_BUDGET = (0.1, 0.25, 0.5, 0.75)
 

@@ -1,7 +1,6 @@
-"""What happened node by node, under the user's ids: all that a report needs once the graph is gone."""
+"""Working out a result's details while the graph and the model are at hand."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -9,9 +8,9 @@ from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.selection import ids_of
 from gatecrash.core.threat.injection import Injection
-from gatecrash.evaluate.audit.record import Record
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.judge import Judge, Outcome
+from gatecrash.results.details import Details, DrawnNode, InjectionDetails, Neighbourhood, Predictions
+from gatecrash.results.run import Run
 
 MARGIN_DIGITS = 4
 NEIGHBOURS_DRAWN = 8
@@ -19,94 +18,36 @@ FAKES_DRAWN = 5
 CLEAREST_DEGREE = 5
 
 
-class Predictions(Record):
-    """For each target. A margin is the logit of its label, or else its clean prediction, less the best other."""
-
-    classes: tuple[int, ...]
-    margins: tuple[float, ...]
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Predictions":
-        leads = outcome.margins.float().nan_to_num().double().numpy()
-        scale = 10 ** (MARGIN_DIGITS - 1 - np.floor(np.log10(np.where(leads, np.abs(leads), 1))))
-        rounded = (leads * scale).round() / scale
-        return cls(classes=tuple(outcome.classes.tolist()), margins=tuple(rounded.tolist()))
-
-
-class DrawnNode(Record):
-    id: str
-    kind: Literal["target", "real", "fake"]
-    label: int = -1
-
-
-class Neighbourhood(Record):
-    """One flipped target, first, with some of its neighbours and of the fake nodes within two hops.
-
-    `target` is its position among the targets, and `edges` hold positions in `nodes`.
-    """
-
-    target: int
-    nodes: tuple[DrawnNode, ...]
-    edges: tuple[tuple[int, int], ...]
-    neighbours: int
-    fakes: int
+def details_of(judge: Judge, featured: Sequence[tuple[Run, Ints]]) -> Details:
+    """`featured` pairs each finding's run with the targets that it is about."""
+    graph, targets = judge.graph, judge.aim.targets
+    ends = distinct(np.concatenate([run.injection.edges.numpy().ravel() for run, _ in featured]))
+    partners = ends[ends < graph.num_nodes]
+    prefix = "fake-"
+    while any(name.startswith(prefix) for name in graph.node_ids or ()):
+        prefix = f"_{prefix}"
+    return Details(
+        ids=tuple(ids_of(graph, targets)),
+        labels=tuple(graph.y[targets].tolist()),
+        degrees=tuple(graph.incoming.degree(targets).tolist()),
+        clean=_predictions(judge.clean_outcome),
+        injections=tuple(
+            InjectionDetails(
+                predictions=_predictions(judge.outcome(run.injection)),
+                neighbourhood=_neighbourhood(graph, targets, run, wanted, prefix),
+            )
+            for run, wanted in featured
+        ),
+        partner_ids=dict(zip(partners.tolist(), ids_of(graph, partners), strict=True)),
+        fake_prefix=prefix,
+    )
 
 
-class InjectionDetails(Record):
-    predictions: Predictions
-    neighbourhood: Neighbourhood | None
-
-
-class Details(Record):
-    """`ids`, `labels` and `degrees` are the targets'. `injections` go with the result's findings."""
-
-    ids: tuple[str, ...]
-    labels: tuple[int, ...]
-    degrees: tuple[int, ...]
-    clean: Predictions
-    injections: tuple[InjectionDetails, ...]
-    partner_ids: dict[int, str]
-    fake_prefix: str
-
-    @classmethod
-    def of(cls, judge: Judge, featured: Sequence[tuple[Run, Ints]]) -> "Details":
-        """`featured` pairs each finding's run with the targets that it is about."""
-        graph, targets = judge.graph, judge.aim.targets
-        ends = distinct(np.concatenate([run.injection.edges.numpy().ravel() for run, _ in featured]))
-        partners = ends[ends < graph.num_nodes]
-        prefix = "fake-"
-        while any(name.startswith(prefix) for name in graph.node_ids or ()):
-            prefix = f"_{prefix}"
-        return cls(
-            ids=tuple(ids_of(graph, targets)),
-            labels=tuple(graph.y[targets].tolist()),
-            degrees=tuple(graph.incoming.degree(targets).tolist()),
-            clean=Predictions.of(judge.clean_outcome),
-            injections=tuple(
-                InjectionDetails(
-                    predictions=Predictions.of(judge.outcome(run.injection)),
-                    neighbourhood=_neighbourhood(graph, targets, run, wanted, prefix),
-                )
-                for run, wanted in featured
-            ),
-            partner_ids=dict(zip(partners.tolist(), ids_of(graph, partners), strict=True)),
-            fake_prefix=prefix,
-        )
-
-    def without_ids(self) -> "Details":
-        """With made-up names, whose numbers say nothing about where a node stands in the user's files."""
-        names = [f"target-{number + 1}" for number in np.random.default_rng().permutation(len(self.ids))]
-
-        def renamed(around: Neighbourhood) -> Neighbourhood:
-            words = {"target": names[around.target], "real": ""}
-            nodes = tuple(node.model_copy(update={"id": words.get(node.kind, node.id)}) for node in around.nodes)
-            return around.model_copy(update={"nodes": nodes})
-
-        injections = tuple(
-            each.model_copy(update={"neighbourhood": each.neighbourhood and renamed(each.neighbourhood)})
-            for each in self.injections
-        )
-        return self.model_copy(update={"ids": tuple(names), "injections": injections, "partner_ids": {}})
+def _predictions(outcome: Outcome) -> Predictions:
+    leads = outcome.margins.float().nan_to_num().double().numpy()
+    scale = 10 ** (MARGIN_DIGITS - 1 - np.floor(np.log10(np.where(leads, np.abs(leads), 1))))
+    rounded = (leads * scale).round() / scale
+    return Predictions(classes=tuple(outcome.classes.tolist()), margins=tuple(rounded.tolist()))
 
 
 def _neighbourhood(graph: Graph, targets: Ints, run: Run, wanted: Ints, prefix: str) -> Neighbourhood | None:

@@ -16,13 +16,12 @@ from gatecrash.data.injection_files import read_arrays
 from gatecrash.evaluate.audit.conclude import conclude
 from gatecrash.evaluate.audit.gates import MinRecall
 from gatecrash.evaluate.audit.plan import AuditPlan
-from gatecrash.evaluate.audit.record import Setting
 from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import with_model_classes
+from gatecrash.results.run import UNKNOWN_ACCESS, Run
 
-EXTERNAL, UNKNOWN_ACCESS = "external", "unknown"
+EXTERNAL = "external"
 NO_ATTACK_RAN = "Only the given injection was judged. An audit may well find stronger ones."
 
 
@@ -73,4 +72,4 @@ class Submission:
         scoring = Judge(model, plan.graph, plan.budget, plan.aim, plan.threshold)
         run = Run(EXTERNAL, UNKNOWN_ACCESS, {}, None, 0.0, scoring(self.injection), self.injection)
         notes = [*scoring.model.notes, *self.notes, NO_ATTACK_RAN]
-        return conclude(scoring, Setting.of(scoring, plan.seed, command), [run], plan.gates, notes)
+        return conclude(scoring, scoring.setting(plan.seed, command), [run], plan.gates, notes)

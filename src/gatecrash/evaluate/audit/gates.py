@@ -9,21 +9,11 @@ import numpy as np
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.goal import Aim, class_number
-from gatecrash.evaluate.audit.run import Run
+from gatecrash.results.audit import GateOutcome
+from gatecrash.results.run import Run
 
 MinRecall = float | Mapping[int | str, float] | Mapping[str, float] | Mapping[int, float]
 """One figure for every class among the targets, or one for each of some classes."""
-
-
-@dataclass(frozen=True)
-class GateOutcome:
-    """`worst` is the lowest accuracy, or recall of `of_class`, that any injection reached, and `by` says which."""
-
-    of_class: int | None
-    least: float
-    worst: float
-    by: str
-    passed: bool
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,15 @@ from gatecrash.evaluate.audit import schedule, suite
 from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.gates import Gate, MinRecall, gates_on
-from gatecrash.evaluate.audit.record import Setting
 from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.audit.runner import AnyAttack, AttackRunner, TransferWork
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import check_threshold, with_model_classes
 from gatecrash.models.adapter.failures import blaming_model
+from gatecrash.results.verdict import Verdict
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"
@@ -185,7 +185,7 @@ class AuditPlan:
             for access, subject, each in product(sorted(accesses, key=ACCESSES.index), subjects, scopes):
                 self._attack_as_told(runner, access, subject, each)
         suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
-        setting = Setting.of(judge, self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
+        setting = judge.setting(self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
         notes = list(dict.fromkeys([*judge.model.notes, *notes]))
         result = conclude(judge, setting, runner.pool.runs, self.gates, notes, runner.pool.judged)
         return replace(result, convergence=tuple(searches))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.audit.curve import Judged
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
+from gatecrash.results.run import Run
+from gatecrash.results.verdict import Verdict
 
 
 class Entry(NamedTuple):

@@ -17,15 +17,13 @@ from gatecrash.core.threat.threat import Threat
 from gatecrash.data.named import load
 from gatecrash.evaluate.audit.conclude import conclude
 from gatecrash.evaluate.audit.gates import MinRecall, gates_on
-from gatecrash.evaluate.audit.record import GraphRecord, Setting
-from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.audit.result_files import RESULT_FILE, load_result
-from gatecrash.evaluate.flip.files import FLIPS_FILE, load_flips
+from gatecrash.evaluate.audit.result import RESULT_FILE, Result, load_result
 from gatecrash.evaluate.flip.judge import FlipJudge
-from gatecrash.evaluate.flip.result import Flips
+from gatecrash.evaluate.flip.result import FLIPS_FILE, Flips, load_flips
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.adapter.function import PredictFunction, as_module
+from gatecrash.results.setting import GraphRecord
 
 OTHER_MODEL = "These injections were made for another model. An attack on this one may well find stronger ones."
 
@@ -105,7 +103,7 @@ def _replay_audit(
     judge = Judge(model, graph, threat.on(graph, aim.targets), aim, threshold)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
     now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
-    return conclude(judge, Setting.of(judge, setting.seed), runs, gates, [_note(result, judge.model, now == then)])
+    return conclude(judge, judge.setting(setting.seed), runs, gates, [_note(result, judge.model, now == then)])
 
 
 def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threat: Threat, threshold: float | None) -> Flips:

@@ -1,122 +1,104 @@
-"""What an audit found."""
+"""An audit's result, and its folder: `result.json`, the files that it names, and views of it for people."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from pydantic import ValidationError
 
+from gatecrash.core.errors import InputError
 from gatecrash.core.threat.injection import Injection
-from gatecrash.evaluate.audit.details import Details
-from gatecrash.evaluate.audit.gates import GateOutcome
-from gatecrash.evaluate.audit.record import Convergence, Finding, Setting
-from gatecrash.evaluate.audit.run import Harm, Run, harm_to_class, harm_to_goal
-from gatecrash.evaluate.judge import Verdict
+from gatecrash.evaluate.audit.record import RESULT_FORMAT, ResultRecord, RunRecord
+from gatecrash.evaluate.folder import DigestNamed, FolderKind, index_json, read_record
+from gatecrash.models.zoo.storage import load_model, pack_model
+from gatecrash.report.views import VIEW_FILES, views
+from gatecrash.results.audit import AuditFigures
+from gatecrash.results.details import Details
+from gatecrash.results.run import Run
+
+RESULT_FILE = "result.json"
+RESULT_FOLDER = FolderKind(RESULT_FILE, VIEW_FILES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """`runs` holds every attack's injection and verdict. The headline figures are the strongest run's.
-
-    `findings` look closer at the strongest run and, on unbalanced classes, at the worst one for the rare class.
-    """
-
-    setting: Setting
-    clean: Verdict
-    runs: tuple[Run, ...]
-    findings: tuple[Finding, ...]
-    details: Details
-    gates: tuple[GateOutcome, ...] = ()
-    notes: tuple[str, ...] = ()
-    victim: nn.Module | None = None
-    """A copy of the model, if it is a built-in one. It is saved with the result."""
-    convergence: tuple[Convergence, ...] = ()
-    """One for each figure that the suite attacked, the goal's first. Empty if the attacks were named."""
-    doubts: tuple[str, ...] = ()
-    """Why the figures may mean nothing."""
+class Result(AuditFigures):
+    """What an audit found: every attack's injection and verdict in `runs`, and the strongest run's figures."""
 
     def __repr__(self) -> str:
         figures = f"clean_accuracy={self.clean_accuracy:.4f}, robust_accuracy={self.robust_accuracy:.4f}"
         return f"Result({f'doubts={self.doubts!r}, ' if self.doubts else ''}{figures})"
 
-    @property
-    def strongest(self) -> Run:
-        return max(self.runs, key=lambda run: harm_to_goal(self.setting.goal.to)(run.verdict))
-
-    @property
-    def rare_class(self) -> int | None:
-        """The rare class, if the classes are unbalanced and the goal leaves room for a finding on it."""
-        return self.findings[-1].of_class
-
-    @property
-    def worst_for_rare_class(self) -> Run | None:
-        """The run that left the rare class with the lowest recall."""
-        return None if self.rare_class is None else self.runs[self.findings[-1].run]
-
-    @property
-    def strongest_copies(self) -> Run | None:
-        """The strongest run whose fake rows are all real rows, if the audit tried that narrower threat."""
-        return self._worst_copies(harm_to_goal(self.setting.goal.to))
-
-    @property
-    def worst_copies_for_rare_class(self) -> Run | None:
-        return None if self.rare_class is None else self._worst_copies(harm_to_class(self.rare_class))
-
-    def _worst_copies(self, harm: Harm) -> Run | None:
-        copies = (run for run in self.runs if run.features == "copies" != self.setting.threat.features)
-        return max(copies, key=lambda run: harm(run.verdict), default=None)
-
-    @property
-    def disagreement(self) -> float | None:
-        """The most that the best restarts against one figure differed by, as a share of its targets."""
-        return max((search.disagreement for search in self.convergence), default=None)
-
-    @property
-    def settled(self) -> bool | None:
-        """Whether they agreed closely for every figure. None if the attacks were named, and so not restarted."""
-        return all(search.settled for search in self.convergence) if self.convergence else None
-
-    @property
-    def passed(self) -> bool:
-        """Whether there is no doubt, and any `min_accuracy` and `min_recall` held under every injection."""
-        return not self.doubts and all(gate.passed for gate in self.gates)
-
-    @property
-    def injection(self) -> Injection:
-        return self.strongest.injection
-
-    @property
-    def clean_accuracy(self) -> float:
-        """NaN if no target has a label."""
-        return math.nan if self.clean.accuracy is None else self.clean.accuracy
-
-    @property
-    def robust_accuracy(self) -> float:
-        """The accuracy under the strongest injection: an upper bound, since a stronger one may exist."""
-        return self.strongest.accuracy
-
-    @property
-    def flips_per_fake_node(self) -> float:
-        return len(self.strongest.verdict.flipped) / max(self.injection.num_nodes, 1)
-
-    @property
-    def exposed(self) -> tuple[int, ...]:
-        """The targets that fell to any injection. No single one within the budget need flip them all."""
-        return tuple(sorted({node for run in self.runs for node in run.verdict.flipped}))
-
     def to_dict(self) -> dict[str, Any]:
         """The content of `result.json`."""
-        from gatecrash.evaluate.audit import result_files
-
-        return result_files.describe(self, Path())[0].model_dump(mode="json")
+        return describe(self, Path())[0].model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False, hide_ids: bool = False) -> None:
         """Write `result.json`, `report.html`, the CSV exports, every injection and a built-in model.
 
         With `hide_ids` the page names no node and no file of yours. The other files still do.
         """
-        from gatecrash.evaluate.audit import result_files
+        folder = Path(folder)
+        record, data = describe(self, folder)
+        files = data | {RESULT_FILE: index_json(record)} | views(replace(self, setting=record.setting), hide_ids)
+        RESULT_FOLDER.write(folder, files, self.setting.graph, overwrite, lambda: _read_record(folder).files)
 
-        result_files.save(self, Path(folder), overwrite, hide_ids)
+
+def describe(result: Result, folder: Path) -> tuple[ResultRecord, dict[str, bytes]]:
+    """The record of a result, and the content of each file that the record names."""
+    files = DigestNamed()
+    runs = tuple(
+        RunRecord(
+            **{key: value for key, value in vars(run).items() if key != "injection"},
+            file=files.add(f"{run.access}-{run.attack}", run.injection.pack()),
+        )
+        for run in result.runs
+    )
+    record = ResultRecord(
+        clean_accuracy=result.clean.accuracy,
+        robust_accuracy=result.strongest.verdict.accuracy,
+        passed=result.passed,
+        doubts=result.doubts,
+        gates=result.gates,
+        strongest=result.runs.index(result.strongest),
+        notes=result.notes,
+        convergence=result.convergence,
+        setting=result.setting.written_in(folder),
+        model_file=None if result.victim is None else files.add("model", pack_model(result.victim)),
+        details_file=files.add("details", result.details.model_dump_json().encode(), "json"),
+        clean=result.clean,
+        findings=result.findings,
+        runs=runs,
+    )
+    return record, files
+
+
+def load_result(folder: str | PathLike[str]) -> Result:
+    """Read a folder that `Result.save` or `gatecrash audit --out` wrote."""
+    folder = Path(folder)
+    if folder.name == RESULT_FILE:
+        folder = folder.parent
+    record = _read_record(folder)
+    runs = tuple(
+        Run(**{key: value for key, value in run if key != "file"}, injection=Injection.load(folder / run.file))
+        for run in record.runs
+    )
+    victim = load_model(folder / record.model_file) if record.model_file else None
+    details = _read_details(folder / record.details_file)
+    found = record.findings, details, record.gates, record.notes
+    return Result(
+        record.setting.read_from(folder), record.clean, runs, *found, victim, record.convergence, record.doubts
+    )
+
+
+def _read_details(path: Path) -> Details:
+    try:
+        return Details.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}.") from error
+
+
+def _read_record(folder: Path) -> ResultRecord:
+    return read_record(folder / RESULT_FILE, ResultRecord, "result", RESULT_FORMAT)

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from pydantic_core import to_jsonable_python
 
 from gatecrash.attacks import Problem, Query
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
@@ -23,12 +21,12 @@ from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.validation import validate
 from gatecrash.evaluate.audit.pool import Entry, Pool
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.journal import digest, graph_digest, model_digest, recalled
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.failures import blaming_model
+from gatecrash.results.run import Run, settings_of
 
 AnyAttack = Callable[..., Any]
 
@@ -140,8 +138,3 @@ class AttackRunner:
             problem = Transfer(self._public, budget, aim, self.seed)
             problem.surrogates = self._work.surrogates
         return problem
-
-
-def settings_of(attack: object) -> dict[str, Any]:
-    settings = {field.name: getattr(attack, field.name) for field in fields(attack)} if is_dataclass(attack) else {}
-    return to_jsonable_python(settings, fallback=repr)

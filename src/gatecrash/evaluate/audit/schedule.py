@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from gatecrash.evaluate.audit import suite
-from gatecrash.evaluate.audit.record import Convergence
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.results.audit import Convergence
 
 SIGNS = {"zero": "they are zero", "misleading": "they point the wrong way"}
 

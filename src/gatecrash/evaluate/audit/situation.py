@@ -14,11 +14,11 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.evaluate.audit.effort import Effort
 from gatecrash.evaluate.audit.pool import Entry
-from gatecrash.evaluate.audit.record import Convergence
-from gatecrash.evaluate.audit.run import Run
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AttackRunner
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.results.audit import Convergence
+from gatecrash.results.run import Run
 
 CLEAR_LEAD = 1.01
 BEST_STARTS = 3

@@ -8,7 +8,7 @@ import numpy as np
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.goal import Aim
 from gatecrash.evaluate.audit.gates import Gate
-from gatecrash.evaluate.judge import Verdict
+from gatecrash.results.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)

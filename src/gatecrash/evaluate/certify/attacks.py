@@ -17,8 +17,8 @@ from gatecrash.core.threat.validation import validate
 from gatecrash.defences.smoothing.crowding import Crowding
 from gatecrash.defences.smoothing.voting import Smoothed
 from gatecrash.evaluate.audit.runner import AnyAttack
-from gatecrash.evaluate.certify.certificate import Attempt
 from gatecrash.evaluate.judge import Judge
+from gatecrash.results.certificate import Attempt
 
 SMOOTHED_ATTACKS: dict[str, AnyAttack] = {"crowding": Crowding, **ATTACKS}
 DEFAULT_ATTACKS = ("crowding", "coverage")

@@ -1,102 +1,99 @@
-"""What `certify` found. Every accuracy follows from the votes that it holds."""
+"""A certificate, and its folder: `certificate.json`, the files that it names, and views of it for people."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
-from torch import Tensor, nn
+from pydantic import model_validator
 
-from gatecrash.core.arrays import Bools, Ints
-from gatecrash.core.errors import require_count
-from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.core.runtime.files import (
+    pack_tensors,
+    read_tensors,
+)
 from gatecrash.core.threat.injection import Injection
-from gatecrash.defences.smoothing.bounds import ABSTAINS
-from gatecrash.evaluate.audit.record import Record, Setting
+from gatecrash.evaluate.folder import DigestNamed, FileName, FolderKind, index_json, read_record
+from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.storage import load_model, pack_model
+from gatecrash.report.certificate_views import VIEW_FILES, views
+from gatecrash.results.certificate import (
+    MOST_NODES,
+    Attempt,
+    CertificateFigures,
+    FakeNodes,
+    Share,
+    Smoothing,
+    VoteCounts,
+)
+from gatecrash.results.setting import Record, Setting
 
-MOST_NODES = 10**11
-"""More than the strongest noise can certify."""
-Share = Annotated[float, Field(ge=0, le=1)]
-FakeNodes = Annotated[int, Field(ge=0, le=MOST_NODES)]
-
-
-class Smoothing(Record):
-    """`way` is `shared` if many samples shared each pass, else `plain`."""
-
-    p_e: Share
-    p_n: Share
-    alpha: Share
-    samples: PositiveInt
-    trained_under_noise: bool
-    way: str
-
-
-class VoteCounts(Record):
-    """One entry for each target.
-
-    Attributes:
-        predictions: The class with the most `votes`.
-        alone: The model's class once every link is deleted.
-        certified_nodes: The most fake nodes that cannot change the prediction, or -1 where the model abstains.
-    """
-
-    ids: tuple[str, ...]
-    labels: tuple[Annotated[int, Field(ge=UNLABELLED)], ...]
-    predictions: tuple[NonNegativeInt, ...]
-    alone: tuple[NonNegativeInt, ...]
-    votes: tuple[PositiveInt, ...]
-    runner_up_votes: tuple[NonNegativeInt, ...]
-    certified_nodes: tuple[Annotated[int, Field(ge=ABSTAINS, le=MOST_NODES)], ...]
-
-    @model_validator(mode="after")
-    def _are_as_many(self) -> Self:
-        if not self.ids or any(len(values) != len(self.ids) for _, values in self):
-            raise ValueError("its lists must each have one entry for every target")
-        return self
+CERTIFICATE_FILE = "certificate.json"
+CERTIFICATE_FOLDER = FolderKind(CERTIFICATE_FILE, VIEW_FILES)
+PREFIX = "certificate-"
+CERTIFICATE_FORMAT = 2
+WEIGHTS_FORMAT = 1
+STORED = ("smoothing", "targets", "base_accuracy", "mlp_accuracy", "min_accuracy", "doubts", "notes")
+DERIVED = ("nodes", "certified_accuracy", "attacked_accuracy", "smoothed_accuracy", "passed")
 
 
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    """One valid injection of at most `nodes` fake nodes, and the smoothed model's votes under it.
-
-    `changed` counts the targets whose prediction changed, and `broken` those of them that were certified not to.
-    """
-
+class AttemptRecord(Record):
     attack: str
     access: str
-    nodes: int
-    accuracy: float
+    nodes: FakeNodes
+    accuracy: Share
     changed: int
     broken: int
-    injection: Injection = field(repr=False)
+    file: FileName
+
+
+class CertificateRecord(Record):
+    format: str = "gatecrash-certificate"
+    version: int = CERTIFICATE_FORMAT
+    nodes: int
+    certified_accuracy: float
+    attacked_accuracy: float | None
+    smoothed_accuracy: float
+    base_accuracy: Share | None
+    mlp_accuracy: Share | None
+    min_accuracy: Share | None
+    passed: bool
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    smoothing: Smoothing
+    setting: Setting
+    model_file: FileName | None
+    weights_file: FileName | None
+    attempts: tuple[AttemptRecord, ...]
+    targets: VoteCounts
+
+    @model_validator(mode="after")
+    def _classes_have_names(self) -> Self:
+        targets = self.targets
+        if max(*targets.predictions, *targets.alone, *targets.labels) >= len(self.setting.graph.class_names):
+            raise ValueError("a target has a class that the graph lacks")
+        return self
+
+    @model_validator(mode="after")
+    def _threat_is_whole(self) -> Self:
+        threat = self.setting.threat
+        if not (0 < threat.nodes <= MOST_NODES and (threat.max_degree or 0) > 0):
+            raise ValueError("its threat lacks a number of fake nodes or a max_degree")
+        return self
+
+    @property
+    def files(self) -> set[str]:
+        return set(filter(None, (self.model_file, self.weights_file, *(each.file for each in self.attempts))))
+
+    def replaced_by(self, newer: Self) -> set[str]:
+        """The files to remove. Those of the very model that `newer` certifies may be its only copy, so they stay."""
+        is_same = self.setting.model.fingerprint == newer.setting.model.fingerprint
+        kept = newer.files | ({self.model_file, self.weights_file} if is_same else set())
+        return {name for name in self.files - kept if name.startswith(PREFIX)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
-    """Accuracies are fractions of the labelled targets. If none has a label, a clean prediction counts as right.
-
-    Attributes:
-        base_accuracy: Of the model itself on the clean graph, without smoothing.
-        mlp_accuracy: Of a built-in MLP, which ignores the graph. None if there are no labels to learn from.
-        model: The model that votes, if it is built in or was trained here.
-        weights: Those of a user's model that was trained here. A file holds these in place of the model.
-        doubts: Why the figures may mean nothing.
-    """
-
-    setting: Setting
-    smoothing: Smoothing
-    targets: VoteCounts
-    attempts: tuple[Attempt, ...]
-    base_accuracy: float | None
-    mlp_accuracy: float | None
-    min_accuracy: float | None
-    notes: tuple[str, ...]
-    model: nn.Module | None = None
-    weights: dict[str, Tensor] | None = None
-    doubts: tuple[str, ...] = ()
+class Certificate(CertificateFigures):
+    """What `certify` found: how many fake nodes cannot change each target's smoothed prediction."""
 
     def __repr__(self) -> str:
         return (
@@ -104,64 +101,56 @@ class Certificate:
             f"smoothed_accuracy={self.smoothed_accuracy:.3f})"
         )
 
-    @property
-    def nodes(self) -> int:
-        """The threat's fake nodes, which the headline figures and the gate are about."""
-        return self.setting.threat.nodes
-
-    @cached_property
-    def certified_nodes(self) -> Ints:
-        return np.array(self.targets.certified_nodes)
-
-    @property
-    def has_labels(self) -> bool:
-        return any(label != UNLABELLED for label in self.targets.labels)
-
-    @property
-    def smoothed_accuracy(self) -> float:
-        """Of the majority votes without an attack, whether or not their leads are significant."""
-        return float(self._correct[self._counted()].mean())
-
-    @property
-    def certified_accuracy(self) -> float:
-        return self.certified_at(self.nodes)
-
-    @property
-    def attacked_accuracy(self) -> float | None:
-        return self.attacked_at(self.nodes) if self.attempts else None
-
-    @property
-    def passed(self) -> bool:
-        return not self.doubts and (self.min_accuracy is None or self.certified_accuracy >= self.min_accuracy)
-
-    def certified_at(self, nodes: int, of_class: int | None = None) -> float:
-        """A lower bound on the accuracy, or on one class's recall, under any injection of so many fake nodes."""
-        require_count("nodes", nodes, least=0)
-        return float((self._correct & (self.certified_nodes >= nodes))[self._counted(of_class)].mean())
-
-    def attacked_at(self, nodes: int) -> float:
-        """The lowest accuracy that an injection of at most so many fake nodes reached."""
-        return min([self.smoothed_accuracy, *(each.accuracy for each in self.attempts if each.nodes <= nodes)])
+    def to_dict(self) -> dict[str, Any]:
+        """What `certificate.json` holds."""
+        return describe(self, Path())[0].model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write `certificate.json`, the page, the CSV file, the injections and the model."""
-        from gatecrash.evaluate.certify.files import save
+        folder = Path(folder)
+        record, data = describe(self, folder)
+        files = data | {CERTIFICATE_FILE: index_json(record)} | views(self)
+        CERTIFICATE_FOLDER.write(
+            folder, files, self.setting.graph, overwrite, lambda: _read(folder).replaced_by(record)
+        )
 
-        save(self, Path(folder), overwrite)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `certificate.json` holds."""
-        from gatecrash.evaluate.certify.files import describe
+def describe(certificate: Certificate, folder: Path) -> tuple[CertificateRecord, dict[str, bytes]]:
+    """The record of a certificate, and the content of each file that the record names."""
+    files = DigestNamed()
 
-        return describe(self, Path())[0].model_dump(mode="json")
+    def file_for(stem: str, content: bytes) -> str:
+        return files.add(PREFIX + stem, content)
 
-    @cached_property
-    def _truth(self) -> Ints:
-        return np.array(self.targets.labels if self.has_labels else self.targets.predictions)
+    model, weights = certificate.model, certificate.weights
+    record = CertificateRecord(
+        **{key: getattr(certificate, key) for key in (*STORED, *DERIVED)},
+        setting=certificate.setting.written_in(folder),
+        model_file=file_for("model", pack_model(model)) if type(model) is BuiltinModel else None,
+        weights_file=file_for("weights", pack_tensors("weights", WEIGHTS_FORMAT, weights, {})) if weights else None,
+        attempts=tuple(
+            AttemptRecord(**vars(each), file=file_for(f"{each.attack}-{each.nodes}", each.injection.pack()))
+            for each in certificate.attempts
+        ),
+    )
+    return record, files
 
-    @cached_property
-    def _correct(self) -> Bools:
-        return self._truth == np.array(self.targets.predictions)
 
-    def _counted(self, of_class: int | None = None) -> Bools:
-        return self._truth != UNLABELLED if of_class is None else self._truth == of_class
+def load_certificate(folder: str | PathLike[str]) -> Certificate:
+    """Read a folder that `Certificate.save` or `gatecrash certify --out` wrote."""
+    folder = Path(folder).parent if Path(folder).name == CERTIFICATE_FILE else Path(folder)
+    record = _read(folder)
+    return Certificate(
+        **{key: getattr(record, key) for key in STORED},
+        setting=record.setting.read_from(folder),
+        attempts=tuple(
+            Attempt(**each.model_dump(exclude={"file"}), injection=Injection.load(folder / each.file))
+            for each in record.attempts
+        ),
+        model=load_model(folder / record.model_file) if record.model_file else None,
+        weights=read_tensors(folder / name, "weights", WEIGHTS_FORMAT)[0] if (name := record.weights_file) else None,
+    )
+
+
+def _read(folder: Path) -> CertificateRecord:
+    return read_record(folder / CERTIFICATE_FILE, CertificateRecord, "certificate", CERTIFICATE_FORMAT)

@@ -28,7 +28,6 @@ from gatecrash.defences.smoothing.voting import smoothed
 from gatecrash.defences.training import train
 from gatecrash.evaluate.audit.gates import gates_on
 from gatecrash.evaluate.audit.plan import Attacks, name_attacks
-from gatecrash.evaluate.audit.record import Setting
 from gatecrash.evaluate.audit.runner import AnyAttack
 from gatecrash.evaluate.certify.attacks import (
     DEFAULT_ATTACKS,
@@ -37,11 +36,12 @@ from gatecrash.evaluate.certify.attacks import (
     full_budget,
     possible_attacks,
 )
-from gatecrash.evaluate.certify.certificate import Certificate, Smoothing, VoteCounts
+from gatecrash.evaluate.certify.certificate import Certificate
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold, with_model_classes
 from gatecrash.models.training.fitting import Recipe, untrained
 from gatecrash.models.zoo.builtin import LAYERS, Architecture
+from gatecrash.results.certificate import Smoothing, VoteCounts
 
 MAX_DEGREE = 5
 ALPHA = 0.01
@@ -196,7 +196,7 @@ class CertifyPlan:
         )
         attacks, notes = possible_attacks(self.attacks, judge)
         return Certificate(
-            Setting.of(judge, self.seed, command),
+            judge.setting(self.seed, command),
             smoothing,
             ballots,
             tuple(attempts(attacks, self.threat, judge, voter, radii, self.seed)),

@@ -27,11 +27,12 @@ from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.evaluate.audit.plan import name_attacks
-from gatecrash.evaluate.audit.runner import settings_of
 from gatecrash.evaluate.flip.judge import FlipJudge
-from gatecrash.evaluate.flip.result import FlipRun, Flips
+from gatecrash.evaluate.flip.record import FlipRun
+from gatecrash.evaluate.flip.result import Flips
 from gatecrash.models.adapter.classifier import as_classifier, check_threshold, with_model_classes
 from gatecrash.models.adapter.function import PredictFunction, QueriedFunction, as_module
+from gatecrash.results.run import settings_of
 
 FLIP_ACCESSES = ("white-box", "transfer", "query")
 DEFAULT_FLIP_ATTACK = "local-search"

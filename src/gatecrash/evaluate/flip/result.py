@@ -1,5 +1,6 @@
-"""What `flip` found."""
+"""What `flip` found, and its folder. `flips.safetensors` holds it all; the JSON and CSV files are views of it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -7,30 +8,22 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import torch
 from torch import nn
 
+from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.selection import ids_of
-from gatecrash.evaluate.audit.record import AboutGraph, GraphRecord, ModelRecord, ThreatRecord, package_versions
+from gatecrash.core.runtime.files import pack_tensors, read_tensors
+from gatecrash.core.runtime.spreadsheet import csv_bytes
+from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.flip.judge import Flip, FlipJudge
+from gatecrash.evaluate.flip.record import FLIPS_FORMAT, FlipRecord, FlipRun, FlipSetting, FlipsRecord
+from gatecrash.evaluate.folder import FolderKind
+from gatecrash.models.zoo.storage import load_model, pack_model
+from gatecrash.results.setting import GraphRecord, ModelRecord, ThreatRecord, package_versions
 
-
-@dataclass(frozen=True)
-class FlipRun:
-    """`seconds` leaves out the judging. `queries` are counted under query access, training included."""
-
-    attack: str
-    access: str
-    settings: dict[str, Any]
-    engine: str
-    seconds: float
-    queries: int | None
-
-
-class FlipSetting(AboutGraph):
-    model: ModelRecord
-    threat: ThreatRecord
-    seed: int
-    versions: dict[str, str]
+FLIPS_FILE, MODEL_FILE, JSON_FILE, CSV_FILE = "flips.safetensors", "flips-model.safetensors", "flips.json", "flips.csv"
+FLIPS_FOLDER = FolderKind(FLIPS_FILE, views=(JSON_FILE, CSV_FILE), data=(MODEL_FILE,))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,12 +89,87 @@ class Flips(Sequence[Flip]):
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `flips.json`."""
-        from gatecrash.evaluate.flip import files as flip_files
-
-        return flip_files.describe(self, Path()).model_dump(mode="json")
+        return _describe(self, Path()).model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the injections, `flips.json`, `flips.csv` and a built-in model."""
-        from gatecrash.evaluate.flip import files as flip_files
+        record = _describe(self, Path(folder)).model_dump(mode="json")
+        features = torch.cat([flip.injection.features for flip in self])
+        files = {
+            FLIPS_FILE: pack_tensors("flips", FLIPS_FORMAT, {"features": features}, record),
+            JSON_FILE: json.dumps(record).encode(),
+            CSV_FILE: _table(self),
+        }
+        if self.victim is not None:
+            files[MODEL_FILE] = pack_model(self.victim)
+        FLIPS_FOLDER.write(Path(folder), files, self.setting.graph, overwrite)
 
-        flip_files.save(self, Path(folder), overwrite)
+
+def load_flips(folder: str | PathLike[str]) -> Flips:
+    """Read a folder that `Flips.save` or `gatecrash flip --out` wrote."""
+    path = Path(folder) / FLIPS_FILE
+    tensors, header = read_tensors(path, "flips", FLIPS_FORMAT)
+    try:
+        record = FlipsRecord.model_validate(header)
+        rows = tensors["features"].split([flip.fake_nodes for flip in record.flips])
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {first_line(error)}.") from error
+    flips = tuple(
+        Flip(
+            **flip.model_dump(exclude={"flipped", "fake_nodes", "edges"}),
+            injection=Injection(
+                features, torch.tensor(flip.edges).reshape(-1, 2).T, bool(record.setting.threat.directed)
+            ),
+        )
+        for flip, features in zip(record.flips, rows, strict=True)
+    )
+    victim = load_model(path.with_name(MODEL_FILE)) if record.has_model else None
+    return Flips(
+        flips,
+        record.run,
+        record.setting.read_from(path.parent),
+        record.ids,
+        record.history,
+        record.notes,
+        victim,
+        record.doubts,
+    )
+
+
+def _describe(flips: Flips, folder: Path) -> FlipsRecord:
+    records = tuple(
+        FlipRecord(
+            **{key: value for key, value in vars(flip).items() if key != "injection"},
+            flipped=flip.flipped,
+            fake_nodes=flip.injection.num_nodes,
+            edges=tuple(map(tuple, flip.injection.edges.T.tolist())),
+        )
+        for flip in flips
+    )
+    names = "success_rate", "doubts", "notes", "run", "history", "ids"
+    shared = {name: getattr(flips, name) for name in names}
+    return FlipsRecord(
+        **shared, setting=flips.setting.written_in(folder), has_model=flips.victim is not None, flips=records
+    )
+
+
+def _table(flips: Flips) -> bytes:
+    names = flips.setting.graph.class_names
+    headers = ["node", "flipped", "edges", "before", "wanted", "after", "margin", "degree_test", "partners"]
+    return csv_bytes(
+        headers,
+        (
+            [
+                flips.ids[flip.node],
+                int(flip.flipped),
+                flip.edges,
+                names[flip.before],
+                None if flip.to is None else names[flip.to],
+                names[flip.after],
+                flip.margin,
+                flip.degree_test,
+                json.dumps([flips.ids.get(partner, "fake") for partner in flip.partners], ensure_ascii=False),
+            ]
+            for flip in flips.ranked()
+        ),
+    )

@@ -18,13 +18,12 @@ from gatecrash.evaluate.journal import graph_digest, model_digest, recalled, rec
 from gatecrash.models.copies import frozen_copy
 from gatecrash.models.zoo.builtin import LAYERS
 from gatecrash.models.zoo.pruning import Pruned
+from gatecrash.results.comparison import ADVERSARIAL, OWN, OWN_CANDIDATES, PRUNED
 
-REFERENCE, BASELINE, OWN = "gcn", "mlp", "own"
-ADVERSARIAL, PRUNED = "+coverage", "+pruned"
+REFERENCE, BASELINE = "gcn", "mlp"
 DISTILLED = "mlp-distilled"
 """No fake node can move an mlp, so all that it gets from `train_adversarially` is the model-labelled nodes."""
 
-OWN_CANDIDATES = (OWN, OWN + ADVERSARIAL, OWN + PRUNED)
 DEFAULT_CANDIDATES = (
     DISTILLED,
     *("gcn-ln", "gcn-pruned", "gnnguard", "robust-gcn", "soft-median"),

@@ -3,92 +3,17 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
 
-from pydantic import model_validator
 from torch import nn
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.runtime.files import check_apart, check_writable, write_together
-from gatecrash.evaluate.audit.record import AboutGraph, Record, ThreatRecord
-from gatecrash.evaluate.audit.result_files import read_record, views_in
+from gatecrash.evaluate.folder import FolderKind, read_record
 from gatecrash.models.zoo.storage import load_model, pack_weights
+from gatecrash.report.hardening_views import PAGE_FILE, page
+from gatecrash.results.comparison import HARDENING_FORMAT, MODEL_FILE, Candidate, Comparison
 
-HARDENING_FORMAT = 2
 HARDENING_FILE = "hardening.json"
-MODEL_FILE = "model.safetensors"
-
-
-class Figures(Record):
-    """A candidate on one split. On unbalanced classes an accuracy is the mean of the classes' recalls.
-
-    `robust` is None where no full audit ran. `attack` is the run that set it, and `rare_recall` holds the rare class's
-    clean recall and its lowest.
-    """
-
-    clean: float
-    robust: float | None = None
-    attack: str | None = None
-    rare_recall: tuple[float, float] | None = None
-    notes: tuple[str, ...] = ()
-
-
-class Candidate(Record):
-    """`eligible` says that it was accurate enough on the validation nodes to be chosen."""
-
-    name: str
-    fingerprint: str
-    is_builtin: bool
-    ignores_graph: bool
-    eligible: bool
-    training_seconds: float
-    inference_seconds: float
-    validation: Figures
-    test: Figures
-
-
-class Split(Record):
-    targets: int
-    threat: ThreatRecord
-
-
-class Comparison(AboutGraph):
-    """The content of `hardening.json`. `reference` names the candidate that `max_clean_drop` is counted from."""
-
-    format: str = "gatecrash-hardening"
-    version: int = HARDENING_FORMAT
-    chosen: str
-    reference: str
-    max_clean_drop: float
-    rare_class: int | None
-    threshold: float | None
-    candidates: tuple[Candidate, ...]
-    validation: Split
-    test: Split
-    seed: int
-    epochs: int | None
-    versions: dict[str, str]
-    notes: tuple[str, ...]
-    doubts: tuple[str, ...] = ()
-
-    @model_validator(mode="after")
-    def _names_are_candidates(self) -> Self:
-        if not {self.chosen, self.reference} <= {candidate.name for candidate in self.candidates}:
-            raise ValueError("it names a candidate that is not there")
-        return self
-
-    def __getitem__(self, name: str) -> Candidate:
-        return {candidate.name: candidate for candidate in self.candidates}[name]
-
-    @property
-    def ranked(self) -> list[Candidate]:
-        """The most robust on the test nodes first."""
-        return sorted(self.candidates, key=lambda candidate: -(candidate.test.robust or 0))
-
-    @property
-    def best_without_graph(self) -> Candidate | None:
-        blind = [candidate for candidate in self.candidates if candidate.ignores_graph]
-        return max(blind, key=lambda candidate: candidate.validation.clean, default=None)
+HARDENING_FOLDER = FolderKind(HARDENING_FILE, views=(PAGE_FILE,), data=(MODEL_FILE,))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,19 +52,12 @@ class Hardening:
         folder = Path(folder)
         if self.model is None:
             raise InputError("The chosen model is one of your own, and was not read with this comparison.")
-        check_destination(folder, overwrite)
-        check_apart(folder, self.comparison.graph.source)
         files = {
             MODEL_FILE: pack_weights(self.model),
             HARDENING_FILE: self.comparison.written_in(folder).model_dump_json(indent=1).encode(),
+            PAGE_FILE: page(self.comparison),
         }
-        files |= {name: view(self.comparison) for name, view in views_in("hardening_views").items()}
-        write_together({folder / name: content for name, content in files.items()})
-
-
-def check_destination(folder: Path, overwrite: bool) -> None:
-    for name in (MODEL_FILE, HARDENING_FILE, *views_in("hardening_views")):
-        check_writable(folder / name, overwrite)
+        HARDENING_FOLDER.write(folder, files, self.comparison.graph, overwrite)
 
 
 def load_hardening(folder: str | PathLike[str]) -> Hardening:

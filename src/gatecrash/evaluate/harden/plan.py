@@ -19,11 +19,12 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat
 from gatecrash.engine.base import real_scores
-from gatecrash.evaluate.audit.record import GraphRecord, package_versions
-from gatecrash.evaluate.harden.candidates import BASELINE, OWN, REFERENCE, Trainer, candidate_names
-from gatecrash.evaluate.harden.hardening import Candidate, Comparison, Figures, Hardening
+from gatecrash.evaluate.harden.candidates import BASELINE, REFERENCE, Trainer, candidate_names
+from gatecrash.evaluate.harden.hardening import Hardening
 from gatecrash.evaluate.harden.selection import ModelSelection, ignores_graph, scaled
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold
+from gatecrash.results.comparison import OWN, Candidate, Comparison, Figures
+from gatecrash.results.setting import GraphRecord, package_versions
 
 MAX_CLEAN_DROP = 0.03
 TIMED_PASSES = 3

@@ -14,12 +14,13 @@ from gatecrash.core.runtime.progress import announce
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.threat import Threat
 from gatecrash.evaluate.audit.plan import AuditPlan
-from gatecrash.evaluate.audit.record import ThreatRecord
 from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.harden.hardening import Figures, Split
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.results.comparison import Figures, Split
+from gatecrash.results.setting import ThreatRecord
+from gatecrash.results.verdict import Verdict
 
 SCREENING = Coverage(rounds=1, steps=8)
 

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from gatecrash.core.threat.injection import Injection
-from gatecrash.evaluate.judge import Verdict
+from gatecrash.results.verdict import Verdict
 
 NO_ATTACK = "none"
+UNKNOWN_ACCESS = "unknown"
+"""Of an injection that another tool made."""
 PART = " (part)"
 """Ends the name of a run that holds only some of another's fake nodes."""
 
@@ -58,3 +62,8 @@ def harm_to_goal(to: int | None) -> Harm:
 
 def harm_to_class(number: int) -> Harm:
     return lambda verdict: (-(verdict.recall[number] or 0),)
+
+
+def settings_of(attack: object) -> dict[str, Any]:
+    settings = {field.name: getattr(attack, field.name) for field in fields(attack)} if is_dataclass(attack) else {}
+    return to_jsonable_python(settings, fallback=repr)
