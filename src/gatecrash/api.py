@@ -15,7 +15,6 @@ from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
 from gatecrash.evaluate.audit.external import judge
 from gatecrash.evaluate.audit.plan import audit
-from gatecrash.evaluate.audit.replay import replay
 from gatecrash.evaluate.audit.result import Result, load_result
 from gatecrash.evaluate.certify.certificate import Certificate, load_certificate
 from gatecrash.evaluate.certify.plan import certify
@@ -25,6 +24,7 @@ from gatecrash.evaluate.flip.poison import poison
 from gatecrash.evaluate.flip.result import Flips, load_flips
 from gatecrash.evaluate.harden.hardening import Hardening, load_hardening
 from gatecrash.evaluate.harden.plan import harden
+from gatecrash.evaluate.replay import replay
 from gatecrash.models.zoo.pruning import Pruned
 from gatecrash.models.zoo.storage import load_model, save_model
 

@@ -15,7 +15,7 @@ from gatecrash.attacks.access.surrogates import attention_hedges
 from gatecrash.attacks.baselines.perturbation import perturbed
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
-from gatecrash.attacks.coverage.reach import Reach
+from gatecrash.attacks.reach import Reach
 from gatecrash.attacks.steps import l2_direction, noisy_start
 from gatecrash.attacks.wiring import gradient_wiring, independent_wiring
 from gatecrash.engine import build_engine

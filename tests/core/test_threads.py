@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gatecrash.core.runtime import threads
+from gatecrash.core import threads
 
 
 @pytest.fixture(autouse=True)

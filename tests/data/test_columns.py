@@ -5,9 +5,9 @@ import re
 import pytest
 
 import gatecrash
-from gatecrash.data.tables.cells import Cells, Table
 from gatecrash.data.tables.features import encode
-from gatecrash.data.tables.labels import read_classes
+from gatecrash.data.text.cells import Cells, Table
+from gatecrash.data.text.labels import read_classes
 
 LABELS = Cells.of(["ok", "fraud"] * 15).codes
 

@@ -11,8 +11,8 @@ import gatecrash
 from gatecrash import InputError
 from gatecrash.cli.main import main
 from gatecrash.core import arrays
+from gatecrash.data import array_files as text
 from gatecrash.data import limits, spill
-from gatecrash.data.layouts import arrays as text
 from gatecrash.data.tables import columns, database, screening
 from gatecrash.metrics.summary import summarise
 

@@ -6,7 +6,7 @@ from support import random_injection
 from gatecrash import Graph, Injection, generate
 from gatecrash.core import arrays
 from gatecrash.core.graph import row_search
-from gatecrash.core.graph.resemblance import Resemblance
+from gatecrash.core.threat.resemblance import Resemblance
 from gatecrash.metrics import outliers
 from gatecrash.metrics.detectability import Detector
 

@@ -41,9 +41,10 @@ def replay(
 ) -> None:
     """Check saved injections against their threat again, and score them on the same model or another."""
     from gatecrash.data.named import announce_losses, load
-    from gatecrash.evaluate.audit import replay as replaying
+    from gatecrash.evaluate import replay as replaying
     from gatecrash.evaluate.audit.result import Result
     from gatecrash.evaluate.flip.summary import flip_summary
+    from gatecrash.evaluate.saved_graph import graph_of, load_arguments
     from gatecrash.report.terminal import audit_summary
 
     if weights is not None and model is None:
@@ -55,12 +56,12 @@ def replay(
         if graph is None and saved.setting.graph.origin is None:
             raise InputError("This audit ran on a graph that was made in Python. Name its files with --graph.")
         changes = {name: value for name, value in {"source": graph, "protocol": protocol}.items() if value}
-        arguments: dict[str, Any] = replaying.load_arguments(saved.setting.graph) | reading.arguments | changes
+        arguments: dict[str, Any] = load_arguments(saved.setting.graph) | reading.arguments | changes
         if graph is None and Path(source := arguments["source"]).is_absolute() and not Path(source).exists():
             raise InputError(f"The audited graph is not at {source}. Say where it is with --graph.")
         comparing_options.check_protocol(arguments.get("protocol"), poison=poison)
         announce_losses(audited := load(**arguments))
-        audited = replaying.graph_of(saved, audited)
+        audited = graph_of(saved.setting.graph, audited)
         victim = None if model is None else model_options.obtain_model(model, audited, seed, weights)
         result = replaying.replay(
             saved,

@@ -21,8 +21,8 @@ from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import Options
 from gatecrash.data.spill import collect, spill_folder
 from gatecrash.data.splits import Split
-from gatecrash.data.tables.cells import Cells
-from gatecrash.data.tables.labels import read_classes
+from gatecrash.data.text.cells import Cells
+from gatecrash.data.text.labels import read_classes
 from gatecrash.data.wording import count
 
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from gatecrash.core.arrays import row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Column, Graph
-from gatecrash.data.layouts.arrays import read_json
+from gatecrash.data.array_files import read_json
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import reading
 from gatecrash.data.spill import collect

@@ -11,7 +11,7 @@ from gatecrash.core.errors import InputError, InvalidInjectionError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection, refuse_edges
 from gatecrash.data import limits
-from gatecrash.data.layouts.arrays import edge_pairs
+from gatecrash.data.array_files import edge_pairs
 from gatecrash.data.wording import count
 
 ROUNDING = 1e-5

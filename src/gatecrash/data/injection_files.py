@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gatecrash.core.errors import InputError
-from gatecrash.data.layouts.arrays import open_npz, read_npy, read_sparse
+from gatecrash.data.array_files import open_npz, read_npy, read_sparse
 from gatecrash.data.wording import listing
 
 KEYS = {"features": ("features", "x"), "edges": ("edges", "edge_index", "adj")}

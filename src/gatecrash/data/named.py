@@ -14,12 +14,12 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph, Origin, as_graph
 from gatecrash.core.runtime.progress import announce
 from gatecrash.data import limits, sources
+from gatecrash.data.array_files import adjacency_edges
 from gatecrash.data.assembly import assemble
 from gatecrash.data.column_order import ColumnOrder, in_order, names_of, wanted_columns
 from gatecrash.data.download import Source, located
 from gatecrash.data.generated import generate
 from gatecrash.data.grb import under_protocol
-from gatecrash.data.layouts.arrays import adjacency_edges
 from gatecrash.data.layouts.networks import from_networkx
 from gatecrash.data.paths import read_path
 from gatecrash.data.reading import Options

@@ -17,7 +17,7 @@ from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import current_device, using_device
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.defences.examples import held_out, labelled_examples, spare_nodes, with_model_labels
 from gatecrash.defences.own_passes import OwnPasses

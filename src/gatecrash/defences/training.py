@@ -10,7 +10,7 @@ from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat, train_adversarially
 from gatecrash.defences.examples import labelled_examples

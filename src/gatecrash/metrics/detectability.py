@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.resemblance import Range, Resemblance
 from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.resemblance import Range, Resemblance
 from gatecrash.metrics.degree_test import PASSES_BELOW, DegreeTest
 from gatecrash.metrics.outliers import Outliers, find_outliers
 

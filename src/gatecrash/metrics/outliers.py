@@ -6,9 +6,9 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.resemblance import Resemblance
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.resemblance import Resemblance
 
 FALSE_ALARMS = 0.05
 COMPONENTS = 8

@@ -20,7 +20,7 @@ from gatecrash.core.errors import InputError, first_line, require_count
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.files import write_atomically
 from gatecrash.core.runtime.progress import announce, track
-from gatecrash.core.runtime.threads import using_threads
+from gatecrash.core.threads import using_threads
 from gatecrash.studies.artifacts import ArtifactCache, Part
 from gatecrash.studies.graphs import load_graph
 from gatecrash.studies.jobs import Job, run_batch

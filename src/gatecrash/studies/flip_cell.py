@@ -23,10 +23,10 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.engine import Batch, build_engine
-from gatecrash.evaluate.audit.replay import replay
 from gatecrash.evaluate.flip.plan import FlipPlan, flip, train_policy
 from gatecrash.evaluate.flip.poison import poison
 from gatecrash.evaluate.flip.result import Flips
+from gatecrash.evaluate.replay import replay
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.results.run import settings_of
 from gatecrash.studies.artifacts import ArtifactCache, Part, fit_of, model_part, model_parts

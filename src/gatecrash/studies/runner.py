@@ -11,7 +11,7 @@ from pathlib import Path
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.runtime.files import check_format, check_writable, write_atomically
 from gatecrash.core.runtime.progress import announce, track
-from gatecrash.core.runtime.threads import using_threads
+from gatecrash.core.threads import using_threads
 from gatecrash.results.setting import package_versions
 from gatecrash.studies.artifacts import ArtifactCache
 from gatecrash.studies.cluster import check_cluster, run_on_cluster

@@ -14,8 +14,8 @@ from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.coverage.pushes import measure_pushes
-from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods, push_shapes
 from gatecrash.attacks.losses import margin
+from gatecrash.attacks.reach import Reach, closed_neighbourhoods, push_shapes
 from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
 from gatecrash.core.graph.in_edges import pieces
 from gatecrash.core.runtime.seeds import stream

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.coverage.reach import Reach
+from gatecrash.attacks.reach import Reach
 from gatecrash.core.arrays import Bools, Ints, distinct, row_blocks, stable_order
 from gatecrash.engine.rows import take
 

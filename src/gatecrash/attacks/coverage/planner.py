@@ -8,7 +8,7 @@ from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
 from gatecrash.attacks.coverage.layout import Layout, cover, fill, prune, share_out
 from gatecrash.attacks.coverage.pushes import measure_pushes
-from gatecrash.attacks.coverage.reach import Reach
+from gatecrash.attacks.reach import Reach
 from gatecrash.core.threat.injection import Injection
 
 FORECAST_ROUNDS = 10

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.coverage.reach import Reach, closed_neighbourhoods
+from gatecrash.attacks.reach import Reach, closed_neighbourhoods
 from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.threat.threat import Budget
 from gatecrash.models.training.batches import Examples

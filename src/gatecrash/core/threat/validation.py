@@ -5,8 +5,8 @@ import numpy as np
 from gatecrash.core.arrays import rank_in_group
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.resemblance import Resemblance
 from gatecrash.core.threat.injection import Injection, refuse_edges
+from gatecrash.core.threat.resemblance import Resemblance
 from gatecrash.core.threat.threat import Budget
 
 

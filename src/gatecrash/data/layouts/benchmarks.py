@@ -7,10 +7,7 @@ import numpy as np
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.data.assembly import assemble
-from gatecrash.data.edges import Edges
-from gatecrash.data.grb import DEGREE_RANKS, UNSCALED
-from gatecrash.data.layouts.arrays import (
+from gatecrash.data.array_files import (
     adjacency_edges,
     edge_pairs,
     open_npz,
@@ -19,6 +16,9 @@ from gatecrash.data.layouts.arrays import (
     read_sparse,
     read_text,
 )
+from gatecrash.data.assembly import assemble
+from gatecrash.data.edges import Edges
+from gatecrash.data.grb import DEGREE_RANKS, UNSCALED
 from gatecrash.data.reading import Options, unread_files, visible_entries
 from gatecrash.data.wording import listing, quote
 

@@ -10,8 +10,8 @@ import scipy.sparse
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
+from gatecrash.data.array_files import adjacency_edges
 from gatecrash.data.assembly import assemble
-from gatecrash.data.layouts.arrays import adjacency_edges
 from gatecrash.data.reading import Options
 from gatecrash.data.wording import listing, quote
 

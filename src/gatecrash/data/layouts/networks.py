@@ -12,9 +12,9 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
 from gatecrash.data.reading import Options, reading
-from gatecrash.data.tables.cells import Table
 from gatecrash.data.tables.graph import from_tables
 from gatecrash.data.tables.roles import LABEL_NAMES
+from gatecrash.data.text.cells import Table
 
 NODE_KEY = "(node)"
 

@@ -10,9 +10,9 @@ from gatecrash.core.arrays import node_numbers
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.data import limits
+from gatecrash.data.array_files import adjacency_edges, edge_pairs, open_npz, read_sparse
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
-from gatecrash.data.layouts.arrays import adjacency_edges, edge_pairs, open_npz, read_sparse
 from gatecrash.data.reading import Options
 from gatecrash.data.splits import Split
 from gatecrash.data.wording import listing

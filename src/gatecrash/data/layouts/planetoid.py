@@ -12,9 +12,9 @@ import numpy as np
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
+from gatecrash.data.array_files import COMPRESSED_PARTS, compressed, read_text
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
-from gatecrash.data.layouts.arrays import COMPRESSED_PARTS, compressed, read_text
 from gatecrash.data.reading import Options, reading
 from gatecrash.data.wording import count, listing, quote
 

@@ -12,9 +12,9 @@ import numpy as np
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.data import limits
 from gatecrash.data.spill import Spool, collect, look_up
-from gatecrash.data.tables.cells import Cells
 from gatecrash.data.tables.database import Database
-from gatecrash.data.tables.numbers import MISSING
+from gatecrash.data.text.cells import Cells
+from gatecrash.data.text.numbers import MISSING
 
 NUMBER_TYPE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 VECTOR_TYPE = re.compile(rf"({NUMBER_TYPE.pattern})\[\d*\]")

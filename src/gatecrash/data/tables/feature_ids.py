@@ -9,10 +9,10 @@ from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
 from gatecrash.data.limits import check_feature_shape, check_parsed_size
 from gatecrash.data.reading import reading
-from gatecrash.data.tables.cells import Cells, Table, clean
 from gatecrash.data.tables.features import Block, mark_ids
 from gatecrash.data.tables.files import read_table
-from gatecrash.data.tables.numbers import read_numbers
+from gatecrash.data.text.cells import Cells, Table, clean
+from gatecrash.data.text.numbers import read_numbers
 from gatecrash.data.wording import count, listing
 
 ID_COLUMNS = ("featureid", "feature", "featid")

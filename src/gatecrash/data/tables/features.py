@@ -12,9 +12,9 @@ from gatecrash.core.runtime.progress import track
 from gatecrash.data.limits import check_feature_shape, check_streamed_features
 from gatecrash.data.spill import collect, look_up, should_spill
 from gatecrash.data.tables import screening
-from gatecrash.data.tables.cells import Cells, Table, key, plain_name
-from gatecrash.data.tables.labels import near_twins
-from gatecrash.data.tables.numbers import read_lists, read_numbers, refuse_spoilt_numbers
+from gatecrash.data.text.cells import Cells, Table, key, plain_name
+from gatecrash.data.text.labels import near_twins
+from gatecrash.data.text.numbers import read_lists, read_numbers, refuse_spoilt_numbers
 from gatecrash.data.wording import count, quote
 
 EMPTY_CATEGORY = "(empty)"

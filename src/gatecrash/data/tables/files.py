@@ -21,9 +21,9 @@ from gatecrash.core.runtime.progress import announce
 from gatecrash.data import limits
 from gatecrash.data.reading import reading, visible_entries
 from gatecrash.data.spill import spill_folder
-from gatecrash.data.tables.cells import UNNAMED, Table, clean
 from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
 from gatecrash.data.tables.database import Database
+from gatecrash.data.text.cells import UNNAMED, Table, clean
 from gatecrash.data.wording import count
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".content", ".cites", ".edges", ".edgelist", ".nodes")

@@ -9,14 +9,14 @@ import numpy as np
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data.reading import Options, unread_files, visible_entries
-from gatecrash.data.tables.cells import Table, is_unnamed
 from gatecrash.data.tables.feature_ids import lists_feature_ids
 from gatecrash.data.tables.files import SUFFIXES, header_files, read_table, table_suffix
 from gatecrash.data.tables.graph import from_tables
 from gatecrash.data.tables.joins import beside_matrix, with_features
-from gatecrash.data.tables.numbers import is_plain_number
 from gatecrash.data.tables.roles import ID_NAMES, find_id, named_ends
 from gatecrash.data.tables.screening import by_name
+from gatecrash.data.text.cells import Table, is_unnamed
+from gatecrash.data.text.numbers import is_plain_number
 from gatecrash.data.wording import listing
 
 EDGE_WORDS = {"edge", "edges", "edgelist", "link", "links", "rel", "rels", "relationships", "relations", "cites"}

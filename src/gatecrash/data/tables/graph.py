@@ -13,11 +13,11 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles
-from gatecrash.data.tables.cells import Cells, Table, plain_name
 from gatecrash.data.tables.feature_ids import read_feature_file
 from gatecrash.data.tables.features import encode, join
-from gatecrash.data.tables.labels import read_classes, read_split
 from gatecrash.data.tables.links import other_inputs, read_edges
+from gatecrash.data.text.cells import Cells, Table, plain_name
+from gatecrash.data.text.labels import read_classes, read_split
 from gatecrash.data.wording import count, listing, quote
 
 _WHOLE = re.compile(r"-?[0-9]{1,30}")

@@ -7,12 +7,12 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
-from gatecrash.data.layouts.arrays import adjacency_edges, open_npz, read_sparse
+from gatecrash.data.array_files import adjacency_edges, open_npz, read_sparse
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
-from gatecrash.data.tables.cells import Cells, Table, is_unnamed
 from gatecrash.data.tables.files import read_table
-from gatecrash.data.tables.numbers import is_plain_number
+from gatecrash.data.text.cells import Cells, Table, is_unnamed
+from gatecrash.data.text.numbers import is_plain_number
 from gatecrash.data.wording import count, listing
 
 ROW_NUMBER = "(row)"

@@ -9,10 +9,10 @@ from gatecrash.core.arrays import Floats, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.data.edges import Edges
 from gatecrash.data.spill import collect, select
-from gatecrash.data.tables.cells import Table, plain_name
 from gatecrash.data.tables.features import as_floats, encode, fill_gaps, join
-from gatecrash.data.tables.numbers import read_numbers, refuse_spoilt_numbers
 from gatecrash.data.tables.roles import WEIGHT_NAMES, named_ends
+from gatecrash.data.text.cells import Table, plain_name
+from gatecrash.data.text.numbers import read_numbers, refuse_spoilt_numbers
 from gatecrash.data.wording import count, listing
 
 MOST_UNKNOWN = 0.01

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from gatecrash.core.errors import InputError
 from gatecrash.data.limits import MAX_CLASSES
 from gatecrash.data.tables import screening
-from gatecrash.data.tables.cells import Cells, Table, is_unnamed, key
-from gatecrash.data.tables.numbers import is_missing, is_plain_number, read_lists
+from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
+from gatecrash.data.text.numbers import is_missing, is_plain_number, read_lists
 from gatecrash.data.wording import listing, quote
 
 ID_NAMES = ("id", "nodeid", "node", "vertex", "vertexid")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
-from gatecrash.data.tables.cells import ROWS_GLANCED_AT, Cells, is_unnamed, key, plain_name
+from gatecrash.data.text.cells import ROWS_GLANCED_AT, Cells, is_unnamed, key, plain_name
 
 MAX_CATEGORIES = 256
 # With fewer rows than these, a pattern may well be chance.

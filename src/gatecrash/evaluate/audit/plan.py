@@ -15,7 +15,7 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.goal import Aim, Goal
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.evaluate.audit import schedule, suite

@@ -16,7 +16,7 @@ from gatecrash.core.graph.selection import ids_of
 from gatecrash.core.runtime.devices import current_device, using_device
 from gatecrash.core.runtime.progress import announce
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.goal import Aim, Goal
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.defences.smoothing.bounds import certified_nodes, least_lead, least_leads, top_two

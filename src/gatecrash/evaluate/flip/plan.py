@@ -21,7 +21,7 @@ from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.graph.selection import Selection, ids_of, node_numbers_of, select
 from gatecrash.core.runtime.progress import announce, track
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.goal import class_number
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine

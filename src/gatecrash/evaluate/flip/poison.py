@@ -17,11 +17,11 @@ from gatecrash.core.runtime.seeds import stream, torch_seeded
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.validation import validate
 from gatecrash.defences.training import train
-from gatecrash.evaluate.audit.replay import graph_of
 from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.flip.judge import probabilities
 from gatecrash.evaluate.flip.result import Flips
 from gatecrash.evaluate.judge import judged_scores
+from gatecrash.evaluate.saved_graph import graph_of
 from gatecrash.metrics.margins import share
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
@@ -64,7 +64,7 @@ def poison(
         seeds: One retraining for each.
     """
     require_count("The number of seeds", len(seeds))
-    graph = graph_of(found, graph)
+    graph = graph_of(found.setting.graph, graph)
     retrain = _Retraining(found, graph, fit or _fit_like(found.victim))
     if isinstance(found, Flips):
         return _poison_flips(found, retrain, tuple(seeds))

@@ -14,7 +14,7 @@ from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
 from gatecrash.core.runtime.progress import track
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gatecrash.metrics.degree_test import PASSES_BELOW
 from gatecrash.studies.papers.drawing import new_figure, png
-from gatecrash.studies.papers.fake_nodes import GRAPHS, SETTINGS
+from gatecrash.studies.papers.fake_nodes_paper import GRAPHS, SETTINGS
 from gatecrash.studies.papers.outcomes import Outcomes
 
 COLOURS = {

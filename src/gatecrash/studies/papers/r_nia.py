@@ -6,16 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from gatecrash.studies.papers.markdown import NOT_RUN, beside, over, percent, table
 from gatecrash.studies.papers.outcomes import Outcomes
 from gatecrash.studies.papers.r_nia_claims import INDEPENDENT_MDTA, INDEPENDENT_PGD, claims
-from gatecrash.studies.papers.r_nia_paper import GRAPHS, PAIRS, TABLE_1, TABLE_2
+from gatecrash.studies.papers.r_nia_paper import COMPARED, GRAPHS, MODEL_LETTERS, PAIRS, TABLE_1, TABLE_2
 from gatecrash.studies.tables import Outcome
 
 USUAL_COVERAGE = "coverage, usual surrogates"
 EXTRA_ROWS = ("tdgia", "speit", "afgsm", INDEPENDENT_PGD, INDEPENDENT_MDTA, "coverage", USUAL_COVERAGE)
 PAIR_HEADERS = [f"{surrogate.upper()}→{victim.upper()}" for surrogate, victim in PAIRS]
-COMPARED = ("pgd", "r-nia", "coverage")
 FIRST_READING = "outputs, logits, matrix"
 SMALL_FLICKR = "flickr-7575.zip"
-MODEL_LETTERS = {"gcn": "S", "adversarial gcn": "A", "nlgcn": "N"}
 
 
 def page(outcomes: Sequence[Outcome]) -> tuple[str, dict[str, bytes]]:

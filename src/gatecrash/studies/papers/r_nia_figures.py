@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from gatecrash.metrics.hessian import Spectrum
 from gatecrash.studies.papers.drawing import new_figure, png
 from gatecrash.studies.papers.outcomes import Outcomes
-from gatecrash.studies.papers.r_nia import COMPARED, MODEL_LETTERS
+from gatecrash.studies.papers.r_nia_paper import COMPARED, MODEL_LETTERS
 
 COLOURS = {"pgd": "#777777", "mta": "#CC79A7", "mda": "#E69F00", "r-nia": "#0072B2", "coverage": "#009E73"}
 ABLATIONS = {

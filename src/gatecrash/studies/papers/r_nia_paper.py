@@ -2,6 +2,9 @@
 
 PAIRS = (("gcn", "gcn"), ("gcn", "gat"), ("gat", "gcn"), ("gat", "gat"))
 GRAPHS = ("cora", "citeseer")
+MODEL_LETTERS = {"gcn": "S", "adversarial gcn": "A", "nlgcn": "N"}
+COMPARED = ("pgd", "r-nia", "coverage")
+"""The attacks that our Figures 5 and 6 single out."""
 
 # Cora's four pairs, then Citeseer's. The paper's first "MDTA-ℓ2" is read as MDA-ℓ2, and its "MAT-ℓ2" as MAA-ℓ2.
 _TABLE_1 = {

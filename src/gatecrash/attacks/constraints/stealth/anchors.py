@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.graph.resemblance import Resemblance
 from gatecrash.core.graph.row_search import RowSearch
+from gatecrash.core.threat.resemblance import Resemblance
 from gatecrash.core.threat.threat import Budget
 
 MOST_ANCHORS = 4096

@@ -10,9 +10,9 @@ from torch.linalg import vecdot
 
 from gatecrash.attacks.constraints.similarity import row_lengths
 from gatecrash.core.arrays import Floats, Ints
-from gatecrash.core.graph.resemblance import ROUNDING, Range, Resemblance
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.resemblance import ROUNDING, Range, Resemblance
 
 FIRST_STEP, LEAST_FIRST_STEP, LARGEST_STEP = 0.4, 0.04, 2.0
 GROWTH, SHRINKAGE = 1.3, 0.5

@@ -6,7 +6,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats
 from gatecrash.core.errors import InputError
-from gatecrash.data.tables.cells import Cells
+from gatecrash.data.text.cells import Cells
 from gatecrash.data.wording import quote
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "<na>", "-", "?", "unknown"}

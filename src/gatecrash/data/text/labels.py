@@ -9,8 +9,8 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import SPLITS, UNLABELLED
 from gatecrash.data.limits import MAX_CLASSES
 from gatecrash.data.splits import Split
-from gatecrash.data.tables.cells import Cells, Table, key
-from gatecrash.data.tables.numbers import is_missing, is_plain_number, read_numbers
+from gatecrash.data.text.cells import Cells, Table, key
+from gatecrash.data.text.numbers import is_missing, is_plain_number, read_numbers
 from gatecrash.data.wording import count, listing, quote
 
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}

@@ -1,7 +1,7 @@
 """Judging saved injections again."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,19 @@ from torch import nn
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.threat import Threat
-from gatecrash.data.named import load
 from gatecrash.evaluate.audit.conclude import conclude
 from gatecrash.evaluate.audit.gates import MinRecall, gates_on
 from gatecrash.evaluate.audit.result import RESULT_FILE, Result, load_result
 from gatecrash.evaluate.flip.judge import FlipJudge
 from gatecrash.evaluate.flip.result import FLIPS_FILE, Flips, load_flips
 from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.saved_graph import graph_of
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.adapter.function import PredictFunction, as_module
-from gatecrash.results.setting import GraphRecord
 
 OTHER_MODEL = "These injections were made for another model. An attack on this one may well find stronger ones."
 
@@ -45,7 +44,7 @@ def replay(
     `static` adds to the threat's. Gives a `Result` for an audit, and `Flips` for flips.
     """
     found = saved if isinstance(saved, Result | Flips) else load_saved(saved)
-    graph, model = graph_of(found, graph), found.victim if model is None else model
+    graph, model = graph_of(found.setting.graph, graph), found.victim if model is None else model
     if model is None:
         raise InputError(
             f"The attacked {found.setting.model.name} is not a built-in model, so it was not saved. "
@@ -67,25 +66,6 @@ def load_saved(folder: str | PathLike[str]) -> Result | Flips:
         return load_flips(Path(folder).parent)
     holds_flips = (Path(folder) / FLIPS_FILE).exists() and not (Path(folder) / RESULT_FILE).exists()
     return load_flips(folder) if holds_flips else load_result(folder)
-
-
-def graph_of(found: Result | Flips, given: Graph | Data | None) -> Graph:
-    """The graph that was attacked: the given one, once checked, or else read again from where it came."""
-    record = found.setting.graph
-    if given is None and record.origin is None:
-        raise InputError("This ran on a graph of your own. Pass it in as graph=..., or name its files with --graph.")
-    graph = load(**load_arguments(record)) if given is None else as_graph(given)
-    if graph.fingerprint != record.fingerprint:
-        raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
-    # A Data has none of the names that the threat's limits may use.
-    return replace(graph, columns=record.columns, class_names=record.class_names)
-
-
-def load_arguments(record: GraphRecord) -> dict[str, Any]:
-    """Those that read the graph as it was read then. Ordered columns come with the categories that they had."""
-    if record.origin is None:
-        return {}
-    return asdict(record.origin) | {"columns": record.columns if record.origin.columns else None}
 
 
 def _replay_audit(

@@ -1,0 +1,1 @@
+"""Columns of text, and the numbers, classes and splits that they hold."""

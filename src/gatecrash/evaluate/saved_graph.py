@@ -1,0 +1,29 @@
+"""Finding again the graph that a saved result is about."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from torch_geometric.data import Data
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.data.named import load
+from gatecrash.results.setting import GraphRecord
+
+
+def graph_of(record: GraphRecord, given: Graph | Data | None) -> Graph:
+    """The graph that was attacked: the given one, once checked, or else read again from where it came."""
+    if given is None and record.origin is None:
+        raise InputError("This ran on a graph of your own. Pass it in as graph=..., or name its files with --graph.")
+    graph = load(**load_arguments(record)) if given is None else as_graph(given)
+    if graph.fingerprint != record.fingerprint:
+        raise InputError("This is not the graph that was audited: its features, edges or labels differ.")
+    # A Data has none of the names that the threat's limits may use.
+    return replace(graph, columns=record.columns, class_names=record.class_names)
+
+
+def load_arguments(record: GraphRecord) -> dict[str, Any]:
+    """Those that read the graph as it was read then. Ordered columns come with the categories that they had."""
+    if record.origin is None:
+        return {}
+    return asdict(record.origin) | {"columns": record.columns if record.origin.columns else None}
