@@ -10,7 +10,15 @@ from gatecrash.report.page import Tile, rendered
 from gatecrash.report.tables import Sheet
 from gatecrash.report.terminal import facts, table, warnings
 from gatecrash.report.words import count, percent
-from gatecrash.results.comparison import MODEL_FILE, OWN, OWN_CANDIDATES, PRUNED, Candidate, Comparison
+from gatecrash.results.comparison import (
+    MODEL_FILE,
+    OWN,
+    OWN_CANDIDATES,
+    PRUNED,
+    Candidate,
+    Comparison,
+    grouped_by_candidate,
+)
 
 PAGE_FILE = "hardening.html"
 BAR_WIDTH = 50
@@ -68,12 +76,7 @@ def usage(found: Comparison) -> str:
 
 
 def notes(found: Comparison) -> list[str]:
-    """Each of the audits' notes once, after the candidates that it is about."""
-    about: dict[str, list[str]] = {}
-    for candidate in found.candidates:
-        for note in candidate.test.notes:
-            about.setdefault(note, []).append(candidate.name)
-    return [*found.notes, *(f"{', '.join(names)}: {note}" for note, names in about.items())]
+    return [*found.notes, *grouped_by_candidate({each.name: each.test.notes for each in found.candidates})]
 
 
 def results(found: Comparison) -> Sheet:

@@ -1,5 +1,6 @@
 """What `harden` found about each candidate: the layout of `hardening.json`."""
 
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from pydantic import model_validator
@@ -83,3 +84,12 @@ class Comparison(AboutGraph):
     def best_without_graph(self) -> Candidate | None:
         blind = [candidate for candidate in self.candidates if candidate.ignores_graph]
         return max(blind, key=lambda candidate: candidate.validation.clean, default=None)
+
+
+def grouped_by_candidate(sentences: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
+    """Each sentence once, after the names of the candidates that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, said in sentences.items():
+        for sentence in said:
+            about.setdefault(sentence, []).append(name)
+    return tuple(f"{', '.join(names)}: {sentence}" for sentence, names in about.items())

@@ -18,7 +18,7 @@ from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.results.comparison import Figures, Split
+from gatecrash.results.comparison import Figures, Split, grouped_by_candidate
 from gatecrash.results.setting import ThreatRecord
 from gatecrash.results.verdict import Verdict
 
@@ -57,12 +57,7 @@ class ModelSelection:
         return self._accuracy(self._judge(model).clean)
 
     def doubts(self, models: Mapping[str, Classifier]) -> tuple[str, ...]:
-        """Each once, after the names of the models that it is about."""
-        about: dict[str, list[str]] = {}
-        for name, model in models.items():
-            for doubt in self._judge(model).doubts:
-                about.setdefault(doubt, []).append(name)
-        return tuple(f"{', '.join(names)}: {doubt}" for doubt, names in about.items())
+        return grouped_by_candidate({name: self._judge(model).doubts for name, model in models.items()})
 
     def audit(self, name: str, model: Classifier) -> Figures:
         """By the default audit. A model that ignores the graph needs none."""
