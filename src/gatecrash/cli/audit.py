@@ -9,6 +9,7 @@ from gatecrash.cli import (
     choices,
     comparing_options,
     gate_options,
+    goal_options,
     graph_options,
     invocation,
     model_options,
@@ -28,21 +29,14 @@ def audit(
     model: model_options.Model = "gcn",
     weights: model_options.Weights = None,
     threshold: threat_options.Threshold = None,
-    target: Annotated[
-        list[str] | None, Option(metavar="IDS", help="The nodes to attack.", show_default="the test nodes")
-    ] = None,
-    target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
-    target_class: Annotated[str | None, Option(help="Attack only nodes of this class.")] = None,
-    split: Annotated[str | None, Option(help=f"Attack only nodes in one of: {choices.TARGET_SPLITS}.")] = None,
+    targets: goal_options.Targets,
     to: Annotated[
         str | None, Option(help="The class that the targets should be taken for.", show_default="any wrong one")
     ] = None,
     no_rare_class: Annotated[
         bool, Option("--no-rare-class", help="On unbalanced classes, skip the attacks aimed at the rare one.")
     ] = False,
-    nodes: threat_options.Nodes = None,
-    edges: threat_options.Edges = None,
-    max_degree: threat_options.MaxDegree = None,
+    size: threat_options.Size,
     features: Annotated[
         str | None, Option(help=threat_options.FEATURES_HELP, show_default="realistic, or box under --protocol")
     ] = None,
@@ -74,17 +68,16 @@ def audit(
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
     from gatecrash.core.runtime.devices import using_device
-    from gatecrash.core.threat.goal import Goal
     from gatecrash.evaluate.audit.external import Submission
     from gatecrash.evaluate.audit.plan import AuditPlan
     from gatecrash.evaluate.audit.result import RESULT_FOLDER
     from gatecrash.report.terminal import audit_summary
     from gatecrash.report.views import REPORT_FILE
 
-    comparing_options.check_protocol(protocol, poison=poison, edges=edges)
+    comparing_options.check_protocol(protocol, poison=poison, edges=size.edges)
     comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
-    threat = limits.threat(nodes, edges, max_degree, choices.FEATURES if features is None else features, stealth)
-    goal = Goal(threat_options.ids_from(target, target_file), to, target_class, split)
+    threat = limits.threat(size, choices.FEATURES if features is None else features, stealth)
+    goal = targets.goal(to)
     recalls = gate_options.recalls_from(min_recall)
     retraining = poison_options.retraining_from(poison, fit, model)
     with invocation.claiming(context, out, RESULT_FOLDER.check):

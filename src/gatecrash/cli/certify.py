@@ -8,6 +8,7 @@ from typer import Context, Exit, Option
 from gatecrash.cli import (
     choices,
     gate_options,
+    goal_options,
     graph_options,
     invocation,
     model_options,
@@ -30,12 +31,7 @@ def certify(
     ] = False,
     epochs: Annotated[int | None, Option(help="Of training under noise.", show_default="200")] = None,
     threshold: threat_options.Threshold = None,
-    target: Annotated[
-        list[str] | None, Option(metavar="IDS", help="The nodes to certify.", show_default="the test nodes")
-    ] = None,
-    target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None,
-    target_class: Annotated[str | None, Option(help="Certify only nodes of this class.")] = None,
-    split: Annotated[str | None, Option(help=f"Certify only nodes in one of: {choices.TARGET_SPLITS}.")] = None,
+    targets: goal_options.Targets,
     p_e: Annotated[float, Option(help="The chance that a sample deletes a link.")] = choices.P_E,
     p_n: Annotated[float, Option(help="The chance that it deletes all of a node's links.")] = choices.P_N,
     alpha: Annotated[float, Option(help="The chance that any target's certificate is wrong.")] = choices.ALPHA,
@@ -63,7 +59,6 @@ def certify(
 ) -> None:
     """Prove how many fake nodes cannot change a smoothed model's predictions."""
     from gatecrash.core.runtime.devices import using_device
-    from gatecrash.core.threat.goal import Goal
     from gatecrash.defences.smoothing.noise import Noise
     from gatecrash.evaluate.certify.attacks import DEFAULT_ATTACKS
     from gatecrash.evaluate.certify.certificate import CERTIFICATE_FOLDER
@@ -74,10 +69,9 @@ def certify(
     if attack and no_attacks:
         raise InputError("--attack does not go with --no-attacks.")
     noise = Noise.checked(p_e, p_n)
-    threat = threat_options.Limits(one_way=one_way, fake_edge=fake_edge, static=static).threat(
-        nodes, None, max_degree, features
-    )
-    goal = Goal(threat_options.ids_from(target, target_file), None, target_class, split)
+    limits = threat_options.Limits(one_way=one_way, fake_edge=fake_edge, static=static)
+    threat = limits.threat(threat_options.Size(nodes, None, max_degree), features)
+    goal = targets.goal()
     is_kind = model in LAYERS and weights is None
     with invocation.claiming(context, out, CERTIFICATE_FOLDER.check):
         with output.progress_bars(), using_device(device):

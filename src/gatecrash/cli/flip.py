@@ -60,7 +60,7 @@ def flip(
     from gatecrash.evaluate.flip.result import FLIPS_FOLDER
     from gatecrash.evaluate.flip.summary import flip_summary
 
-    threat = limits.threat(nodes, edges, max_degree, features)
+    threat = limits.threat(threat_options.Size(nodes, edges, max_degree), features)
     if (policy or save_policy) and (attack != "g-faker" or (policy and save_policy)):
         raise InputError("Give either --policy or --save-policy, and only with --attack g-faker.")
     retraining = poison_options.retraining_from(poison, fit, model)

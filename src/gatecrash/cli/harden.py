@@ -30,9 +30,7 @@ def harden(
         float, Option(help="The clean accuracy that the choice may cost, as a fraction.")
     ] = choices.MAX_CLEAN_DROP,
     epochs: Annotated[int | None, Option(help="Of each training.", show_default="200")] = None,
-    nodes: threat_options.Nodes = None,
-    edges: threat_options.Edges = None,
-    max_degree: threat_options.MaxDegree = None,
+    size: threat_options.Size,
     features: threat_options.Features = choices.FEATURES,
     limits: threat_options.Limits,
     stealth: threat_options.Stealth = False,
@@ -49,7 +47,7 @@ def harden(
     from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.report.hardening_views import PAGE_FILE, summary, usage
 
-    threat = limits.threat(nodes, edges, max_degree, features, stealth)
+    threat = limits.threat(size, features, stealth)
     if model in LAYERS:
         raise InputError(f"--model is for a model of your own. Name a built-in kind with --candidate {model}.")
     if model is None and weights is not None:

@@ -15,10 +15,8 @@ def reproduce(
     out: Annotated[
         Path | None, Option(help="A folder for tables and figures. Cells in it are kept.", show_default="PAPER")
     ] = None,
-    only: study_options.Only = None,
-    workers: study_options.Workers = None,
-    scheduler: study_options.Scheduler = None,
-    threads: study_options.Threads = 1,
+    *,
+    running: study_options.Running,
     json: options.Json = False,
 ) -> None:
     """Run a paper's experiments, and print our figures beside the paper's. Run it again to resume."""
@@ -29,15 +27,6 @@ def reproduce(
 
     out = out or Path(paper + "-quick" * quick)
     with output.progress_bars():
-        outcomes, page = papers.reproduce(
-            paper,
-            out,
-            quick=quick,
-            all_pairs=all_pairs,
-            only=only or (),
-            workers=workers,
-            scheduler=scheduler,
-            threads=threads,
-        )
+        outcomes, page = papers.reproduce(paper, out, quick=quick, all_pairs=all_pairs, **running.arguments)
     output.show_json(summary_rows(outcomes)) if json else output.show(Markdown(page))
     output.remark(f"The tables and figures are in {out}")

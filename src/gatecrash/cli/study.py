@@ -13,10 +13,8 @@ def study(
     out: Annotated[
         Path | None, Option(help="A folder for the results. Cells in it are kept.", show_default="FILE-results")
     ] = None,
-    only: study_options.Only = None,
-    workers: study_options.Workers = None,
-    scheduler: study_options.Scheduler = None,
-    threads: study_options.Threads = 1,
+    *,
+    running: study_options.Running,
     json: options.Json = False,
 ) -> None:
     """Run a grid of graphs, models, attacks, budgets and seeds. Run it again to resume."""
@@ -25,7 +23,7 @@ def study(
 
     out = out or file.parent / f"{file.stem}-results"
     with output.progress_bars():
-        outcomes = run_study(file, out, only=only or (), workers=workers, scheduler=scheduler, threads=threads)
+        outcomes = run_study(file, out, **running.arguments)
     rows = summary_rows(outcomes)
     output.show_json(rows) if json else output.show(summary_table(rows))
     output.remark(f"{' and '.join(TABLE_FILES)} are in {out}")

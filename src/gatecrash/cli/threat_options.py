@@ -12,8 +12,6 @@ from gatecrash.core.errors import InputError
 if TYPE_CHECKING:
     from gatecrash.core.threat.threat import Threat
 
-Nodes = Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")]
-Edges = Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")]
 MaxDegree = Annotated[int | None, Option(help="Edges that one fake node may have.")]
 FEATURES_HELP = "What a fake node's row may hold: copies, realistic, box or zero."
 Features = Annotated[str, Option(help=FEATURES_HELP)]
@@ -54,6 +52,13 @@ Threshold = Annotated[
 
 
 @dataclass(frozen=True)
+class Size:
+    nodes: Annotated[int | None, Option(help="Fake nodes.", show_default="1% of the nodes, at most 500")] = None
+    edges: Annotated[int | None, Option(help="New edges in total.", show_default="the mean degree each")] = None
+    max_degree: MaxDegree = None
+
+
+@dataclass(frozen=True)
 class Limits:
     """All of a threat but its size and its features."""
 
@@ -66,17 +71,15 @@ class Limits:
     fake_edge: FakeEdge = None
     static: Static = None
 
-    def threat(
-        self, nodes: int | None, edges: int | None, max_degree: int | None, features: str, stealth: bool = False
-    ) -> "Threat":
+    def threat(self, size: Size, features: str, stealth: bool = False) -> "Threat":
         from gatecrash.core.threat.threat import Threat
 
         parts = () if self.fake_edge is None else self.fake_edge.split(",")
         edge = tuple(number("--fake-edge", part) for part in parts)
         return Threat(
-            nodes,
-            edges,
-            max_degree,
+            size.nodes,
+            size.edges,
+            size.max_degree,
             features,
             linkable=ids_from(self.linkable, self.linkable_file),
             directed=self.one_way,

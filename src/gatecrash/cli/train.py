@@ -35,9 +35,7 @@ def train(
     against: Annotated[
         str | None, Option(help="Train against pgd, or against coverage under the threat that the options below state.")
     ] = None,
-    nodes: threat_options.Nodes = None,
-    edges: threat_options.Edges = None,
-    max_degree: threat_options.MaxDegree = None,
+    size: threat_options.Size,
     features: threat_options.Features = choices.FEATURES,
     limits: threat_options.Limits,
     inductive: Annotated[bool, Option("--inductive", help="Hide validation and test nodes from training.")] = False,
@@ -67,7 +65,7 @@ def train(
     from gatecrash.models.zoo.storage import pack_weights
     from gatecrash.report.terminal import facts
 
-    threat = limits.threat(nodes, edges, max_degree, features)
+    threat = limits.threat(size, features)
     if against != "coverage" and threat != Threat():
         raise InputError("The options that state a threat go with --against coverage.")
     if adversarial and against not in (None, "pgd"):
