@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -19,8 +20,12 @@ from gatecrash.models.adapter.classifier import Classifier
 PACKAGES = ("gatecrash", "torch", "torch-geometric", "numpy", "scipy")
 
 
+# Each look-up parses a package's metadata, and every cell of a study asks.
+_version = cache(version)
+
+
 def package_versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
+    return {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}}
 
 
 class Record(BaseModel):
