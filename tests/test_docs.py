@@ -1,11 +1,15 @@
 """The Python in the README and the docs runs as printed."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from shortcuts import shorten_side_work
 
+from gatecrash.attacks import ATTACKS, Coverage
 from gatecrash.data.named import NAMED
+from gatecrash.defences.training import RECIPES
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = {
@@ -18,6 +22,9 @@ BLOCKS = {
 @pytest.mark.parametrize("code", BLOCKS.values(), ids=BLOCKS)
 def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path):
     monkeypatch.setitem(NAMED, "demo", lambda: graph)
+    monkeypatch.setitem(ATTACKS, "coverage", Coverage(("gcn",), rounds=1, steps=4))
+    monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], epochs=60))
+    shorten_side_work(monkeypatch)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

@@ -1,9 +1,18 @@
 import shlex
+from dataclasses import replace
 
 import pytest
+from shortcuts import shorten_side_work
 
 from gatecrash.cli.main import main
 from gatecrash.data.named import NAMED
+from gatecrash.defences.training import RECIPES
+
+
+@pytest.fixture(autouse=True)
+def _short_training(monkeypatch):
+    shorten_side_work(monkeypatch)
+    monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], epochs=40))
 
 
 @pytest.fixture

@@ -136,7 +136,8 @@ def test_bad_input_gets_one_line_and_status_2_before_any_work(command, line, why
     assert errors.count("\n") == 1
 
 
-def test_flip_ranks_saves_and_replays(command):
+def test_flip_ranks_saves_and_replays(command, graph, monkeypatch):
+    monkeypatch.setitem(NAMED, "demo", lambda: replace(graph, test=graph.test[:30]))
     status, table, _ = command("flip demo --attack gradatt --out flips")
     saved = gatecrash.load_flips("flips")
     assert status == 0

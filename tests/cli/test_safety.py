@@ -14,7 +14,9 @@ import torch
 from torch_geometric import nn as gnn
 
 import gatecrash
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, QueryAttack, trials
 from gatecrash.evaluate.audit.pool import Pool
+from gatecrash.evaluate.harden import selection
 from gatecrash.evaluate.journal import journalling
 
 QUICK = "--attack random --access white-box"
@@ -69,6 +71,14 @@ def export(command, graph):
     return f"{Path('export').resolve()} --ignore comment"
 
 
+@pytest.fixture
+def token_stages(token_attacks, monkeypatch):
+    """Also the attack by queries, the trials and the screening of candidates barely run."""
+    monkeypatch.setitem(QUERY_ATTACKS, "query", QueryAttack(queries=4, opening=ATTACKS["coverage"]))
+    monkeypatch.setattr(selection, "SCREENING", ATTACKS["coverage"])
+    monkeypatch.setattr(trials, "STEPS", 2)
+
+
 def interrupt_after(monkeypatch, runs):
     calls, verdict = count(1), Pool.verdict
 
@@ -91,7 +101,7 @@ def timeless(path):
         ("harden demo --nodes 2 --edges 2 --epochs 10 --candidate gcn+coverage", "hardening.json", (9,)),
     ],
 )
-@pytest.mark.usefixtures("token_attacks")
+@pytest.mark.usefixtures("token_stages")
 def test_an_interrupted_run_says_what_it_found_and_resumes_to_the_same_result(command, monkeypatch, line, file, stops):
     _, _, unbroken = command(f"{line} --out whole")
     attacks = 0
@@ -143,7 +153,7 @@ def test_overwrite_spares_the_files_that_the_run_reads(command, model):
     assert Path("hardened/model.safetensors").read_bytes() == before
 
 
-@pytest.mark.usefixtures("token_attacks")
+@pytest.mark.usefixtures("token_stages")
 def test_no_output_holds_a_path_an_ignored_cell_or_a_stranger(command, export, tmp_path):
     Path("targets.txt").write_text("ünï✓5\nünï✓6", encoding="utf-8")
     command(f"train {export} --epochs 20")

@@ -236,13 +236,16 @@ def test_held_out_pairs_are_a_tenth_and_never_trained_on(graph, model):
     assert len(held_out) == len(every) - len(training) == round(len(every) / 10)
 
 
-def test_the_packaged_study_draws_every_table_and_figure(graph, monkeypatch, tmp_path):
+def test_the_packaged_study_draws_every_table_and_figure(monkeypatch, tmp_path):
+    graph = gatecrash.generate(nodes=120, edges=250, features=16, classes=3)
     for name in ("cora", "citeseer", "polblogs"):
         monkeypatch.setitem(NAMED, name, lambda: graph)
     assert papers.packaged_study("fake-nodes").grid[1].pairs >= 100
     content = papers.packaged_study("fake-nodes", quick=True).model_dump()
     for grid in content["grid"]:
         grid["pairs"] = 2
+        for budget in grid["budgets"]:
+            budget["edges"] = 5
         for model in (*grid["models"], *grid["judged_on"]):
             model["epochs"] = 10
         for attack in grid["attacks"]:
