@@ -5,13 +5,20 @@ from rich.table import Table
 from rich.text import Text
 
 from gatecrash.core.runtime.text import printable
-from gatecrash.evaluate.harden.candidates import OWN, OWN_CANDIDATES, PRUNED
-from gatecrash.evaluate.harden.hardening import MODEL_FILE, Candidate, Comparison
 from gatecrash.report import frontier, words
 from gatecrash.report.page import Tile, rendered
 from gatecrash.report.tables import Sheet
 from gatecrash.report.terminal import facts, table, warnings
 from gatecrash.report.words import count, percent
+from gatecrash.results.comparison import (
+    MODEL_FILE,
+    OWN,
+    OWN_CANDIDATES,
+    PRUNED,
+    Candidate,
+    Comparison,
+    grouped_by_candidate,
+)
 
 PAGE_FILE = "hardening.html"
 BAR_WIDTH = 50
@@ -69,12 +76,7 @@ def usage(found: Comparison) -> str:
 
 
 def notes(found: Comparison) -> list[str]:
-    """Each of the audits' notes once, after the candidates that it is about."""
-    about: dict[str, list[str]] = {}
-    for candidate in found.candidates:
-        for note in candidate.test.notes:
-            about.setdefault(note, []).append(candidate.name)
-    return [*found.notes, *(f"{', '.join(names)}: {note}" for note, names in about.items())]
+    return [*found.notes, *grouped_by_candidate({each.name: each.test.notes for each in found.candidates})]
 
 
 def results(found: Comparison) -> Sheet:
@@ -152,9 +154,6 @@ def page(found: Comparison) -> bytes:
         usage=usage(found),
         notes=notes(found),
     ).encode()
-
-
-VIEWS = {PAGE_FILE: page}
 
 
 def _standing(found: Comparison, candidate: Candidate) -> str:

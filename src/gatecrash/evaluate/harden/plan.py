@@ -14,16 +14,17 @@ from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
 from gatecrash.core.runtime.progress import track
-from gatecrash.core.runtime.threads import threads_for
+from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat
 from gatecrash.engine.real_pass import real_scores
-from gatecrash.evaluate.audit.record import GraphRecord, package_versions
-from gatecrash.evaluate.harden.candidates import BASELINE, OWN, REFERENCE, Trainer, candidate_names
-from gatecrash.evaluate.harden.hardening import Candidate, Comparison, Figures, Hardening
+from gatecrash.evaluate.harden.candidates import BASELINE, REFERENCE, Trainer, candidate_names
+from gatecrash.evaluate.harden.hardening import Hardening
 from gatecrash.evaluate.harden.selection import ModelSelection, ignores_graph, scaled
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold
+from gatecrash.results.comparison import OWN, Candidate, Comparison, Figures
+from gatecrash.results.setting import GraphRecord, package_versions
 
 MAX_CLEAN_DROP = 0.03
 TIMED_PASSES = 3

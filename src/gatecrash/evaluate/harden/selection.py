@@ -14,12 +14,13 @@ from gatecrash.core.runtime.progress import announce
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.threat import Threat
 from gatecrash.evaluate.audit.plan import AuditPlan
-from gatecrash.evaluate.audit.record import ThreatRecord
 from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.harden.hardening import Figures, Split
-from gatecrash.evaluate.judge import Judge, Verdict
+from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.results.comparison import Figures, Split, grouped_by_candidate
+from gatecrash.results.setting import ThreatRecord
+from gatecrash.results.verdict import Verdict
 
 SCREENING = Coverage(rounds=1, steps=8)
 
@@ -56,12 +57,7 @@ class ModelSelection:
         return self._accuracy(self._judge(model).clean)
 
     def doubts(self, models: Mapping[str, Classifier]) -> tuple[str, ...]:
-        """Each once, after the names of the models that it is about."""
-        about: dict[str, list[str]] = {}
-        for name, model in models.items():
-            for doubt in self._judge(model).doubts:
-                about.setdefault(doubt, []).append(name)
-        return tuple(f"{', '.join(names)}: {doubt}" for doubt, names in about.items())
+        return grouped_by_candidate({name: self._judge(model).doubts for name, model in models.items()})
 
     def audit(self, name: str, model: Classifier) -> Figures:
         """By the default audit. A model that ignores the graph needs none."""
