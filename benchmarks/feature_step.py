@@ -19,7 +19,6 @@ from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.losses import cross_entropy
 from gatecrash.models.adapter.classifier import as_classifier
 
-
 FIGURES = ["Whole graph, ms", "Engine, ms", "Times faster", "New wiring, ms", "Gradient error"]
 HEADERS = ["Graph", "Fake nodes / edges", "Model", "Way", *FIGURES]
 

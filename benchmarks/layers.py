@@ -56,7 +56,9 @@ class TwoLayers(nn.Module):
         first = x = self.encoder(x).relu()
         for layer in self.layers:
             if isinstance(layer, HGTConv):
-                typed = {relation: edge_index[:, edge_attr[:, 0] == number] for number, relation in enumerate(RELATIONS)}
+                typed = {
+                    relation: edge_index[:, edge_attr[:, 0] == number] for number, relation in enumerate(RELATIONS)
+                }
                 x = layer({"node": x}, typed)["node"]
             elif isinstance(layer, RGCNConv):
                 x = layer(x, edge_index, edge_attr[:, 0])

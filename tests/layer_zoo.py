@@ -109,7 +109,10 @@ PYG = {
             W, W, ["mean", "min", "max", "std"], ["identity", "amplification"], torch.tensor([1, 3, 2]), towers=2
         ),
     ),
-    "PPFConv": (lambda: conv.PPFConv(mlp(W + 4)), lambda layer, h, e, *_: layer(h, h[:, :3].detach(), h[:, 1:].detach(), e)),
+    "PPFConv": (
+        lambda: conv.PPFConv(mlp(W + 4)),
+        lambda layer, h, e, *_: layer(h, h[:, :3].detach(), h[:, 1:].detach(), e),
+    ),
     "PointGNNConv": (lambda: conv.PointGNNConv(mlp(W, 3), mlp(W + 3), mlp(W)), with_positions),
     "PointNetConv": (lambda: conv.PointNetConv(mlp(W + 3)), with_positions),
     "PointTransformerConv": (lambda: conv.PointTransformerConv(W, W), with_positions),
@@ -137,7 +140,8 @@ NOT_NODE_CLASSIFIERS = {
     "MeshCNNConv": "takes a mesh's edges as its rows",
     **dict.fromkeys(("GravNetConv", "DynamicEdgeConv", "XConv"), "finds its own edges, with a compiled extra"),
     **dict.fromkeys(
-        ("PANConv", "SplineConv", "FusedGATConv", "CuGraphSAGEConv", "CuGraphGATConv", "CuGraphRGCNConv"), "needs a compiled extra"
+        ("PANConv", "SplineConv", "FusedGATConv", "CuGraphSAGEConv", "CuGraphGATConv", "CuGraphRGCNConv"),
+        "needs a compiled extra",
     ),
 }
 
@@ -149,7 +153,9 @@ def by_hand(passing, width=W):
 def sparse_product(h, edges, weight):
     edges, _ = add_self_loops(edges, num_nodes=len(h))
     scale = degree(edges[1], len(h), h.dtype).rsqrt()
-    matrix = torch.sparse_coo_tensor(edges.flip(0), scale[edges[0]] * scale[edges[1]], (len(h),) * 2, check_invariants=True)
+    matrix = torch.sparse_coo_tensor(
+        edges.flip(0), scale[edges[0]] * scale[edges[1]], (len(h),) * 2, check_invariants=True
+    )
     return torch.sparse.mm(matrix, h)
 
 
@@ -159,7 +165,9 @@ def merged_sparse_product(h, edges, weight):
 
 
 def compressed_product(h, edges, weight):
-    return to_torch_csr_tensor(*gcn_norm(edges.flip(0), None, len(h), flow="target_to_source", dtype=h.dtype), len(h)) @ h
+    return (
+        to_torch_csr_tensor(*gcn_norm(edges.flip(0), None, len(h), flow="target_to_source", dtype=h.dtype), len(h)) @ h
+    )
 
 
 def divided_on_edges(h, edges, weight):
@@ -193,7 +201,9 @@ def filtered_attention(h, edges, weight):
 
 def by_out_degree(h, edges, weight):
     counts = degree(edges[0], len(h), h.dtype).clamp(min=1)
-    return h.scatter_add(0, edges[1, :, None].expand(-1, W), (h / counts[:, None]).gather(0, edges[0, :, None].expand(-1, W)))
+    return h.scatter_add(
+        0, edges[1, :, None].expand(-1, W), (h / counts[:, None]).gather(0, edges[0, :, None].expand(-1, W))
+    )
 
 
 class Subclass(conv.GCNConv):

@@ -14,6 +14,6 @@ def problem_of():
         engine = build_engine(model, graph, np.arange(graph.num_nodes))
         current = engine.clean[nodes].argmax(1).numpy()
         to = np.full_like(current, -1) if shift is None else (current + shift) % graph.num_classes
-        return FlipProblem("white-box", engine, graph, threat.on(graph), Pairs(nodes, current, to), seed=0)
+        return FlipProblem("white-box", engine, graph, threat.on(graph), Pairs(nodes, current, to))
 
     return make

@@ -35,7 +35,7 @@ def test_gradatt_follows_autograd_through_a_dense_adjacency_matrix(problem_of, f
             so_far = batch.select(np.array([index]))
             so_far.partners[:, held:] = -1
             loss = problem.pairs[index : index + 1].cross_entropy
-            slopes = problem.proposer.link_gradient_apart(so_far, lambda scores, loss=loss: loss(scores).sum())
+            slopes = problem.engine.link_gradient_apart(so_far, lambda scores, loss=loss: loss(scores).sum())
             torch.testing.assert_close(slopes(np.arange(40))[0], expected)
             expected[adjacency[40:, :40] > 0] = torch.inf
             fake, partner = whole.edges[:, held]

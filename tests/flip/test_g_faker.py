@@ -57,7 +57,7 @@ def test_rewards_follow_the_real_model(graph, model, problem_of, reward):
     problem = problem_of(model, graph, Threat(1, 3, features="zero"), graph.test[:60])
     episodes = Episodes(problem, problem.pairs, GFaker(reward=reward, episodes=40), np.random.default_rng(0))
     pairs, seen = episodes.pairs[episodes.chosen], set()
-    slopes = problem.proposer.link_gradient_apart(episodes.batch, lambda z: pairs.cross_entropy(z).sum())
+    slopes = problem.engine.link_gradient_apart(episodes.batch, lambda z: pairs.cross_entropy(z).sum())
     steepest = slopes(np.arange(graph.num_nodes))[:, 0]
     steepest[np.arange(40), pairs.nodes] = torch.inf
     running = np.ones(40, dtype=bool)

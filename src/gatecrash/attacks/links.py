@@ -9,7 +9,6 @@ from gatecrash.core.arrays import Bools, Ints, distinct
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 
 LINKS_PER_BLOCK = 2048
 LARGEST_FIELD = 2**18
@@ -28,7 +27,7 @@ def link_blocks(engine: Engine, count: int) -> list[Ints]:
 
 
 def link_slopes(
-    engine: IncrementalEngine,
+    engine: Engine,
     injection: Injection,
     loss: Callable[[Tensor, Ints], Tensor],
     fakes: Ints,

@@ -11,7 +11,6 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
 
 PAIRS_PER_EDGE = 16
-PROPOSALS_SCORED = 8
 
 
 def nearest_partners(problem: Problem) -> Ints:
@@ -58,7 +57,7 @@ def gradient_wiring(
     the signs on the graph that has the top entries so far.
     """
     budget, pool = problem.budget, nearest_partners(problem)
-    proposer, labels = problem.proposer(engine), problem.labels(engine)
+    labels = problem.labels(engine)
     pairs = budget.nodes * len(pool)
     sample = rng.choice(pairs, min(pairs, PAIRS_PER_EDGE * max(budget.edges, budget.nodes)), replace=False)
     fakes, partners = sample // len(pool), pool[sample % len(pool)]
@@ -67,7 +66,7 @@ def gradient_wiring(
         return cross_entropy(scores, labels[positions], problem.aim.to).sum()
 
     def signs(injection: Injection, block: Ints) -> Ints:
-        return link_slopes(proposer, injection, loss, fakes[block], partners[block]).sign().long().cpu().numpy()
+        return link_slopes(engine, injection, loss, fakes[block], partners[block]).sign().long().cpu().numpy()
 
     def top(order: Ints) -> Ints:
         """The best of these links that the budget allows. Their order stands for the noise, and breaks ties."""
@@ -79,7 +78,7 @@ def gradient_wiring(
 
     summed = np.zeros(len(sample), dtype=np.int64)
     blocks: list[Ints] = []
-    for block in link_blocks(proposer, len(sample)):
+    for block in link_blocks(engine, len(sample)):
         summed[block] = signs(linked(block[:0]), block)
         blocks.append(block)
         kept = top(scored := np.concatenate(blocks))
@@ -89,7 +88,7 @@ def gradient_wiring(
         summed += np.concatenate([signs(linked(kept), block) for block in blocks])
         kept = top(scored)
 
-    if proposer is engine:
+    if engine.link_proposals == 1:
         return linked(kept)
-    proposals = (linked(top(rng.permutation(scored))) for _ in range(PROPOSALS_SCORED))
+    proposals = (linked(top(rng.permutation(scored))) for _ in range(engine.link_proposals))
     return min(proposals, key=lambda proposal: float(loss(engine.scores(proposal))))

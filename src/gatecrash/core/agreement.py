@@ -11,6 +11,8 @@ from gatecrash.core.errors import first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
 
 TOLERANCE = 1e-4
+REPEATABLE = 1e-5
+"""The tolerance between two runs of the very same pass."""
 LIBRARIES = ("torch", "torch_geometric", "numpy", "contextlib")
 MODEL_CODE = ("gatecrash.models.adapter", "gatecrash.models.zoo")
 
@@ -27,11 +29,6 @@ def agree(ours: Tensor, theirs: Tensor, tolerance: float = TOLERANCE) -> bool:
     size = theirs.nan_to_num(0, 0, 0).abs()
     is_near = (ours - theirs).abs() <= tolerance * torch.maximum(size.amax(1, keepdim=True), size.mean())
     return bool((is_near | (ours == theirs) | (ours.isnan() & theirs.isnan())).all())
-
-
-def require_agreement(ours: Tensor, theirs: Tensor, where: str) -> None:
-    if not agree(ours, theirs):
-        raise UnsupportedError(f"its outputs differ from the model's own {where}")
 
 
 @contextmanager

@@ -127,6 +127,10 @@ class Engine(ABC):
             return all(agree(there.cpu().view(1, -1), here.view(1, -1), DEVICE_TOLERANCE) for there, here in pairs)
         return False
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (" ".join([f"The engine took the {self.way} way.", *self.refusals]),) if self.refusals else ()
+
     def narrowed(self, targets: Ints) -> Self:
         """An engine for a sorted subset of the targets, which shares this one's model and caches."""
         positions = self._targets.locate(targets)

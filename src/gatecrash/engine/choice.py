@@ -1,108 +1,157 @@
 """Picks the fastest way whose outputs match the model's real forward pass."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
-from typing import TypeVar
+from collections.abc import Callable
+from functools import cached_property
+from math import inf
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch_geometric.nn import MessagePassing
 
+from gatecrash.core.agreement import UnsupportedError, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.runtime.memory import tolerating
-from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.appnp import AppnpEngine
 from gatecrash.engine.accelerators.cached_model import CachedModel
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine
-from gatecrash.engine.real_pass import real_scores
-from gatecrash.engine.staged import NonLocalEngine, StagedEngine
+from gatecrash.engine.probes import Probes
+from gatecrash.engine.staged import StagedEngine
 from gatecrash.engine.subgraph import SubgraphEngine
+from gatecrash.engine.trace.program import NotLocalError, Program, trace
+from gatecrash.engine.traced import HeadedEngine, TracedEngine
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
-from gatecrash.models.zoo.defended import DefendedConv
 
-WAYS = (IncrementalEngine.way, StagedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
-TOLERANCE = 1e-4
+WAYS = (IncrementalEngine.way, TracedEngine.way, StagedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
 EXTRA_HOPS_TRIED = 4
 LARGEST_USEFUL_FIELD = 0.9
 
-Way = TypeVar("Way", bound=Engine)
 
-
+@torch.no_grad()
 def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None = None) -> Engine:
     """An engine for the sorted targets. `way` insists on one way, and is an error if that does not match."""
     if way is not None:
         require_choice("engine way", way, WAYS)
-    model = as_classifier(model, graph)
-    with torch.no_grad():
-        if model.is_plain_chain and way in (None, IncrementalEngine.way):
-            # A plain chain of known layers needs no probe, which costs several passes over the whole graph.
-            cached = CachedModel(model, graph, targets)
-            kind = AppnpEngine if model.name == "appnp" else IncrementalEngine
-            return kind(model, graph, targets, cached.clean, cached, same_rows=False)
-        if model.builtin is not None and way in (None, StagedEngine.way):
-            if model.builtin.is_defended:
-                return StagedEngine(model, graph, targets)
-            if model.builtin.head is not None:
-                return NonLocalEngine(model, graph, targets)
-        clean = real_scores(model, graph, Injection.empty(graph), rows=targets)
-        probes = _probes(graph, targets)
-        candidates: list[Iterable[Engine]] = []
-        if way in (None, IncrementalEngine.way) and not model.prunes:
-            candidates.append(_incremental_engines(model, graph, targets, clean))
-        if way in (None, SubgraphEngine.way):
-            candidates.append(_subgraph_engines(model, graph, targets, clean, None if way else probes[0]))
-        engine = _first_match(model, graph, targets, probes, chain(*candidates))
-    if engine is None and way not in (None, WholeGraphEngine.way):
-        raise InputError(f"The {way} way does not reproduce this model's forward pass.")
-    return engine or WholeGraphEngine(model, graph, targets, clean)
+    candidates = _Candidates(as_classifier(model, graph), graph, targets, insists=way is not None)
+    refusals: list[str] = []
+    for name in candidates.ways if way is None else [way]:
+        reasons: list[str] = []
+        with attempt(reasons):
+            engine = candidates.build(name)
+            engine.refusals = tuple(refusals)
+            return engine
+        refusals.append(f"Not {name}: {reasons[0]}.")
+    raise InputError(f"The {way} way does not reproduce this model's forward pass: {reasons[0]}.")
 
 
-def subgraph_engine(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> SubgraphEngine | None:
-    """The subgraph way, if the model is local at these targets."""
-    if model.builtin is not None and model.builtin.head is None and model.builtin.hops:
-        return SubgraphEngine(model, graph, targets, clean, _count_hops(model, graph))
-    probes = _probes(graph, targets)
-    with torch.no_grad():
-        return _first_match(model, graph, targets, probes, _subgraph_engines(model, graph, targets, clean, probes[0]))
-
-
-def _first_match(
-    model: Classifier, graph: Graph, targets: Ints, probes: list[Injection], candidates: Iterable[Way]
-) -> Way | None:
-    expected = cache(lambda probe: real_scores(model, graph, probe, rows=targets))
-    for engine in candidates:
-        # The model's code runs on inputs that it was not written for, so any error only means "not this way".
-        with tolerating(Exception):
-            if all(_matches(engine, probe, expected(probe)) for probe in probes):
-                return engine
+@torch.no_grad()
+def receptive_fields(model: Classifier, graph: Graph, targets: Ints) -> SubgraphEngine | None:
+    """The subgraph way, if the trace shows how far the model reads."""
+    with attempt():
+        return _Candidates(model, graph, targets, insists=True).proven_subgraph()
     return None
 
 
-def _incremental_engines(model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> Iterator[Engine]:
-    with tolerating(Exception):
-        cached = CachedModel(model, graph, targets)
-        for same_rows in (False, True):
-            yield IncrementalEngine(model, graph, targets, clean, cached, same_rows)
+class _Candidates:
+    """Each way is built and checked, or raises an `UnsupportedError`."""
+
+    def __init__(self, model: Classifier, graph: Graph, targets: Ints, insists: bool) -> None:
+        self._given, self._model, self._insists = (model, graph, targets), model, insists
+        self._probes = Probes(model, graph, targets)
+
+    @property
+    def ways(self) -> list[str]:
+        return [StagedEngine.way] if StagedEngine.serves(self._model) else [w for w in WAYS if w != StagedEngine.way]
+
+    def build(self, way: str) -> Engine:
+        builders: list[Callable[[], Engine]] = [
+            self._incremental,
+            self._traced,
+            self._staged,
+            self._subgraph,
+            self._whole,
+        ]
+        return builders[WAYS.index(way)]()
+
+    def proven_subgraph(self) -> SubgraphEngine:
+        builtin = self._model.builtin
+        hops = builtin.hops if builtin is not None and StagedEngine.serves(self._model) else self._program().hops
+        if hops == inf:
+            raise UnsupportedError("it reads beyond the nodes that send to a node")
+        engine = SubgraphEngine(*self._given, self._probes.clean, int(hops))
+        return engine if builtin is not None else self._probes.passed(engine)
+
+    @cached_property
+    def _trace(self) -> Program | UnsupportedError:
+        reasons: list[str] = []
+        with attempt(reasons):
+            try:
+                return trace(*self._given[:2])
+            except UnsupportedError as error:
+                return error
+        return UnsupportedError(reasons[0])
+
+    def _program(self) -> Program:
+        if isinstance(self._trace, UnsupportedError):
+            raise self._trace
+        return self._trace
+
+    def _require_local(self) -> None:
+        """As far as the trace can tell. A probe may miss what only unusual nodes set off."""
+        if isinstance(self._trace, NotLocalError | Program):
+            self._program().require_local()
+
+    def _incremental(self) -> Engine:
+        if self._model.is_plain_chain:
+            # Its layers are known, which saves several passes over the whole graph.
+            cached = CachedModel(*self._given)
+            return _chained(cached)(*self._given, cached.clean, cached, False)
+        self._require_local()
+        if self._model.prunes or (isinstance(self._trace, Program) and self._trace.filters_edges):
+            raise UnsupportedError("the features decide which edges count")
+        cached, clean = CachedModel(*self._given), self._probes.clean
+        with attempt():
+            return self._probes.passed(_chained(cached)(*self._given, clean, cached, False))
+        return self._probes.passed(IncrementalEngine(*self._given, clean, cached, same_rows=True))
+
+    def _traced(self) -> Engine:
+        program = self._program()
+        engine = self._probes.passed((HeadedEngine if program.head else TracedEngine)(*self._given, program))
+        if program.has_own_backward:
+            hops, clean = program.hops, self._probes.clean
+            self._probes.compare_gradients(
+                engine, self._whole() if hops == inf else SubgraphEngine(*self._given, clean, int(hops))
+            )
+        return engine
+
+    def _staged(self) -> Engine:
+        if not StagedEngine.serves(self._model):
+            raise UnsupportedError("it is not a built-in soft-median")
+        return StagedEngine(*self._given)
+
+    def _subgraph(self) -> Engine:
+        """With ever more hops, until even the smallest injection's field is too large."""
+        self._require_local()
+        graph, smallest, least = self._given[1], self._probes.injections[0], max(_count_hops(*self._given[:2]), 1)
+        reasons = ["a node's receptive field is most of the graph"]
+        for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
+            engine = SubgraphEngine(*self._given, self._probes.clean, hops)
+            # A field that holds nearly every node saves nothing, and would match even a non-local model.
+            is_large = len(engine.field(smallest, engine.reached(smallest))) > LARGEST_USEFUL_FIELD * graph.num_nodes
+            if is_large and not self._insists:
+                break
+            with attempt(reasons):
+                return self._probes.passed(engine)
+        raise UnsupportedError(reasons[-1])
+
+    def _whole(self) -> Engine:
+        return WholeGraphEngine(*self._given, self._probes.clean)
 
 
-def _subgraph_engines(
-    model: Classifier, graph: Graph, targets: Ints, clean: Tensor, smallest: Injection | None
-) -> Iterator[SubgraphEngine]:
-    """With ever more hops, until even the smallest injection's field is too large."""
-    least = max(_count_hops(model, graph), 1)
-    for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
-        engine = SubgraphEngine(model, graph, targets, clean, hops)
-        # A field that holds nearly every node saves nothing, and would match even a non-local model.
-        if smallest and len(engine.field(smallest, engine.reached(smallest))) > LARGEST_USEFUL_FIELD * graph.num_nodes:
-            return
-        yield engine
+def _chained(cached: CachedModel) -> type[IncrementalEngine]:
+    return AppnpEngine if AppnpEngine.serves(cached) else IncrementalEngine
 
 
 def _count_hops(model: Classifier, graph: Graph) -> int:
@@ -111,32 +160,8 @@ def _count_hops(model: Classifier, graph: Graph) -> int:
     layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
     hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]
     # A model that fails on two nodes has still shown the hops that it took until then.
-    with tolerating(Exception):
-        model(graph.rows(np.zeros(2, dtype=np.int64)), torch.tensor([[0, 1], [1, 0]]))
+    with attempt():
+        model(graph.x[:1].repeat(2, 1), torch.tensor([[0, 1], [1, 0]]))
     for hook in hooks:
         hook.remove()
-    return len(calls) + sum(isinstance(module, DefendedConv) for module in model.modules()) + model.prunes
-
-
-def _probes(graph: Graph, targets: Ints) -> list[Injection]:
-    """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
-    rng = stream(0, "engine probe")
-    first = graph.num_nodes
-    lower, upper = graph.feature_range
-    features = graph.rows(rng.integers(first, size=4))
-    features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features))).to(features.dtype)
-
-    degree = graph.incoming.degree(targets)
-    quiet = targets[np.where(degree > 0, degree, first).argmin()]
-    partners = np.unique([*rng.choice(targets, 6), *rng.integers(first, size=6), targets[degree.argmax()]])
-    tangle = np.stack([first + np.arange(len(partners)) % 3, partners])
-    return [
-        Injection(features[:1], torch.tensor([[first], [quiet]])),
-        Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
-    ]
-
-
-def _matches(engine: Engine, probe: Injection, expected: Tensor) -> bool:
-    scores = engine.wire(probe.with_features(probe.features.flip(1))).scores(probe.features.clone())
-    scale = torch.maximum(expected.abs().amax(1, keepdim=True), expected.abs().mean())
-    return bool(((scores - expected).abs() <= TOLERANCE * scale).all())
+    return len(calls) + model.prunes

@@ -29,11 +29,12 @@ class _ReachedError(Exception):
 
 
 class SplitModel:
-    """`forms` has one entry for each hop that the model takes, in order."""
+    """`forms` has one entry for each hop that the model takes, in order, and `layers` one for each call of a layer."""
 
     def __init__(self, model: Classifier, graph: Graph, device: torch.device = CPU) -> None:
         self.forms: list[LayerDecomposition] = []
         self._model = model.copy_on(device)
+        self.layers: list[MessagePassing] = []
         self._hops_of_calls: list[int] = []
         self._calls: Iterator[Sequence[Answer]] = iter(())
         self._no_edges = torch.empty(2, 0, dtype=torch.long, device=device)
@@ -63,6 +64,10 @@ class SplitModel:
         """The projection for the first hop that has no answer or, if all have one, the logits."""
         if len(answers) == len(self.forms):
             return self(x, answers)
+        return self.forms[len(answers)].project(self.up_to(x, answers))
+
+    def up_to(self, x: Tensor, answers: Sequence[Answer]) -> Tensor:
+        """The input of the first hop that has no answer."""
 
         def stop(given: Tensor) -> Tensor:
             raise _ReachedError(given)
@@ -70,7 +75,7 @@ class SplitModel:
         try:
             self(x, [*answers, stop])
         except _ReachedError as reached:
-            return self.forms[len(answers)].project(reached.args[0])
+            return reached.args[0]
         raise UnsupportedError("the model does not always take the same hops")
 
     def _next_call(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -83,6 +88,7 @@ class SplitModel:
         if not edge_index.equal(edges):
             raise UnsupportedError("a layer is given other edges than the graph's")
         self.forms += forms
+        self.layers.append(layer)
         self._hops_of_calls.append(len(forms))
         for form in forms:
             x = form.blank(x)

@@ -27,6 +27,10 @@ class StagedEngine(GuidedEngine):
 
     way = "staged"
 
+    @staticmethod
+    def serves(model: Classifier) -> bool:
+        return model.name == "soft-median" and model.builtin is not None
+
     def __init__(self, model: Classifier, graph: Graph, targets: Ints) -> None:
         assert model.builtin is not None
         self._staged = StagedModel(model.builtin, graph, targets)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import EDGE_FIELDS, Column, Graph
-from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.domains.limits import column_named
 from gatecrash.core.threat.injection import Injection
@@ -20,7 +20,6 @@ from gatecrash.data.wording import quote
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.adapter.factory import is_untrained
-from gatecrash.models.adapter.probe import agree
 
 LEAST_VARIETY = 0.05
 """The predictions outside the most predicted class, as a share of the labels outside it."""
@@ -125,8 +124,8 @@ def _reads_edge_values(model: Classifier, graph: Graph, clean: Tensor) -> bool:
 
 
 def _differs(scores: Callable[[], Tensor], clean: Tensor) -> bool:
-    with tolerating(Exception):
-        return not agree(clean, scores())
+    with attempt():
+        return not agree(scores(), clean, REPEATABLE)
     return True
 
 

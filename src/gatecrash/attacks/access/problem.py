@@ -24,7 +24,6 @@ from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
 
@@ -71,6 +70,11 @@ class Problem(ABC):
     def way(self) -> str | None:
         """The engine's way for the attacked models, once there is one."""
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Why the victim's engine took no faster way."""
+        return ()
+
     def oracle(self, targets: Ints) -> Oracle:
         """The victim's exact logits for a sorted subset of the targets."""
         raise InputError(f"This attack needs the model's outputs, which {self.access} access does not give.")
@@ -87,13 +91,6 @@ class Problem(ABC):
     def admissible(self, injection: Injection) -> Injection:
         """The injection, moved within the limits that depend on its wiring. Under stealth it may lose fake nodes."""
         return injection if self.budget.stealth is None else hidden(injection, self._anchors)
-
-    def proposer(self, engine: Engine) -> IncrementalEngine:
-        """An engine with link gradients: this one, or a surrogate if its layers have no stand-ins."""
-        if not isinstance(engine, IncrementalEngine):
-            (engine,) = self._engines_of(["gcn"])
-        assert isinstance(engine, IncrementalEngine)
-        return engine
 
     @cached_property
     def surrogates(self) -> Surrogates:
@@ -152,6 +149,10 @@ class WhiteBox(Problem):
     @property
     def way(self) -> str:
         return self._engine.way
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._engine.notes
 
 
 class Transfer(Problem):

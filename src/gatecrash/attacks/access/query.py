@@ -97,6 +97,10 @@ class Query(Problem):
     def way(self) -> str:
         return self._victim.way
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._victim.notes
+
     @cached_property
     def _beliefs(self) -> Tensor:
         """The victim's opinion and, if there are labels to learn from, a second one."""

@@ -25,7 +25,6 @@ class Relinker:
         self._problem = ensemble.problem
         self._near = near
         self._rng = rng
-        self._proposers = [self._problem.proposer(engine).narrowed(ensemble.targets) for engine in ensemble.engines]
 
     def grow(self, injection: Injection, degrees: Ints, temperature: float) -> Injection:
         """Add links that help, until each fake node has its degree."""
@@ -55,8 +54,8 @@ class Relinker:
     def _slope(self, injection: Injection, temperature: float) -> LinkGradient:
         loss = self._ensemble.loss(temperature)
         slopes = [
-            proposer.link_gradient(injection, partial(loss, model=model, rows=slice(None)))
-            for model, proposer in enumerate(self._proposers)
+            engine.link_gradient(injection, partial(loss, model=model, rows=slice(None)))
+            for model, engine in enumerate(self._ensemble.engines)
         ]
         return lambda fakes, partners: torch.stack([slope(fakes, partners) for slope in slopes]).sum(0)
 

@@ -63,7 +63,7 @@ def _steepest(problem: FlipProblem, batch: Batch, pairs: Pairs) -> Ints:
     goals = np.tile(np.arange(len(pairs)), RIVALS)
     rivals = [pairs.towards(problem.clean[pairs.nodes], rank).to for rank in range(RIVALS)]
     aims = replace(pairs[goals], to=np.concatenate(rivals))
-    table_for = problem.proposer.link_gradient_apart(batch.select(goals), lambda scores: aims.gap(scores).sum())
+    table_for = problem.engine.link_gradient_apart(batch.select(goals), lambda scores: aims.gap(scores).sum())
     linkable, slopes, nodes = problem.budget.linkable, [], []
     for block in row_blocks(len(linkable), max(len(goals) * batch.num_fakes, problem.clean.shape[1])):
         table = table_for(linkable[block]).amin(1)

@@ -17,8 +17,6 @@ from gatecrash.engine import Batch
 from gatecrash.engine.batch import NO_PARTNER
 from gatecrash.engine.rows import RowSet
 
-PROPOSALS_SCORED = 8
-
 
 @dataclass(frozen=True)
 class GradAtt:
@@ -71,12 +69,12 @@ class GradAtt:
 def _steepest_links(
     problem: FlipProblem, batch: Batch, pairs: Pairs, place: int, candidates: RowSet
 ) -> tuple[Ints, Tensor]:
-    table = problem.proposer.link_gradient_apart(batch, lambda z: pairs.cross_entropy(z).sum())(candidates.rows)
+    table = problem.engine.link_gradient_apart(batch, lambda z: pairs.cross_entropy(z).sum())(candidates.rows)
     table = table.masked_fill_(torch.from_numpy(moves.closed_links(problem, batch, candidates)), torch.inf).flatten(1)
-    if problem.proposer is problem.engine:
+    if problem.engine.link_proposals == 1:
         slopes, entries = table.min(1)
         return moves.links_at(problem, entries.masked_fill(slopes.isinf(), NO_PARTNER).numpy(), candidates), slopes
-    slopes, entries = table.topk(min(PROPOSALS_SCORED, table.shape[1]), largest=False)
+    slopes, entries = table.topk(min(problem.engine.link_proposals, table.shape[1]), largest=False)
     links = moves.links_at(problem, entries.numpy(), candidates)
     return moves.best_of(problem, batch, pairs, place, links, slopes.isfinite().numpy()), slopes[:, 0]
 

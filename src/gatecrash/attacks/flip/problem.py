@@ -8,13 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.access.surrogates import Surrogates
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.threat import Budget
-from gatecrash.engine import Batch, Engine, build_engine
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
+from gatecrash.engine import Batch, Engine
 from gatecrash.engine.batch import NO_PARTNER
 from gatecrash.metrics.margins import margins, typical_margin
 
@@ -70,16 +68,15 @@ class FlipProblem:
     from `query` and `clean`, and nothing else.
     """
 
-    def __init__(self, access: str, engine: Engine, graph: Graph, budget: Budget, pairs: Pairs, seed: int) -> None:
+    def __init__(self, access: str, engine: Engine, graph: Graph, budget: Budget, pairs: Pairs) -> None:
         self.access = access
         self.graph = graph
         self.budget = budget
         self.pairs = pairs
         self.clean = engine.clean
         self.queries = 1
-        self.way = engine.way
+        self.way, self.notes = engine.way, engine.notes
         self._engine = engine
-        self._seed = seed
         self._is_linkable = np.isin(np.arange(graph.num_nodes), budget.linkable)
         # A surrogate's boundary is not the victim's, so a transferred attack spends its whole budget.
         self._winning_gap = -np.inf if access == "transfer" else -SAFE_LEAD * typical_margin(engine.clean)
@@ -98,16 +95,6 @@ class FlipProblem:
         if self.access == "query":
             raise InputError("This attack needs gradients, which query access does not give.")
         return self._engine
-
-    @cached_property
-    def proposer(self) -> IncrementalEngine:
-        """An engine with link gradients: the model's own, or that of a GCN trained on the model's predictions."""
-        engine = self.engine
-        if not isinstance(engine, IncrementalEngine):
-            copied = replace(self.graph, y=self.clean.argmax(1), train=engine.targets)
-            engine = build_engine(Surrogates(copied, self._seed).train("gcn"), self.graph, engine.targets)
-        assert isinstance(engine, IncrementalEngine)
-        return engine
 
     @cached_property
     def classes(self) -> Ints:

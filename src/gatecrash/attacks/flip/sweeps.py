@@ -56,7 +56,7 @@ class Sweeper:
         held = np.where(part.partners[:, place] < 0, NO_PARTNER, part.fakes[:, place] * real + column)
         part.partners[:, place] = NO_PARTNER
         closed = moves.closed_links(problem, part, candidates)
-        table = problem.proposer.link_gradient_apart(part, lambda scores: aims.gap(scores).sum())(candidates.rows)
+        table = problem.engine.link_gradient_apart(part, lambda scores: aims.gap(scores).sum())(candidates.rows)
         table.masked_fill_(torch.from_numpy(closed), torch.inf)
 
         # A link near the target also changes degrees there, by more than a slope can tell, so near ones get their

@@ -16,7 +16,6 @@ from gatecrash.attacks.query.relinking import Plan, Relinking
 from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 
 Move = Callable[[float], None]
 
@@ -58,11 +57,10 @@ class Moves:
         self._columns, self._swept = self._rng.permutation(np.flatnonzero(scoring.budget.domain.width > 0)), 0
 
         has_rows, has_anchors = not scoring.budget.domain.is_fixed, len(scoring.reach.nodes) > 0
-        has_slopes = all(isinstance(engine, IncrementalEngine) for engine in scoring.guides.engines)
         kinds: dict[Move, tuple[float, bool]] = {
             self.relink: (4, has_anchors),
             self.relink_and_retune: (2, has_anchors and has_rows),
-            self.follow_slopes: (0.5 if has_rows else 8, has_slopes and affords_link_gradient(scoring.guides)),
+            self.follow_slopes: (0.5 if has_rows else 8, affords_link_gradient(scoring.guides)),
             self.exchange: (1, climb.injection.num_nodes > 1),
             self.thin: (0.2, True),
             self.retune: (1, has_rows),

@@ -1,22 +1,24 @@
-"""Two probes: whether a model can be certified at all, and whether its samples can share a pass."""
+"""Whether a model can be certified at all, and whether its samples can share a pass."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import agree, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
+from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Keys, Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
+from gatecrash.engine.trace.program import NotLocalError, trace
 from gatecrash.models.adapter.classifier import Classifier
 
-TOLERANCE = 1e-4
 LIGHT_NOISE = Noise(0.4, 0.2)
 FAR_OUT = (0.0, 1.0, 1e2, 1e4, 1e6)
 LEAST_CROWD = 1024
@@ -24,14 +26,23 @@ MOST_CROWD_VALUES = 2**23
 SHARED_SAMPLES = 3
 PROBED_TARGETS = 512
 NOT_LOCAL = (
-    "The model ({}) is not local, so it cannot be certified: {} without any link changed real nodes' outputs. "
+    "The model ({}) is not local, so it cannot be certified: {}. "
     "Sorting, pooling or attention over all nodes, batch statistics and reading the number of nodes all do that."
 )
 
 
 @torch.no_grad()
 def require_local(model: Classifier, noisy: NoisyGraph) -> None:
-    """Refuse a model unless unlinked nodes, whatever their features, change no real node's output."""
+    """Refuse a model unless unlinked nodes, whatever their features, change no real node's output.
+
+    The trace shows an operation that mixes unlinked nodes, however rarely that has an effect. It does not see Python
+    read the graph's size, and cannot follow every model, so probes come after it.
+    """
+    with attempt():
+        try:
+            trace(model, noisy.graph).require_local()
+        except NotLocalError as error:
+            raise InputError(NOT_LOCAL.format(model.name, error)) from error
     rng = stream(0, "locality probe")
     for noise in (noisy.noise, LIGHT_NOISE, NO_NOISE):
         sample, key = noisy.with_noise(noise), sample_keys(1, rng)
@@ -39,10 +50,10 @@ def require_local(model: Classifier, noisy: NoisyGraph) -> None:
         for words, rows, may_fail in _strangers(noisy.graph, rng):
             scores = clean
             # A model that looks features up in a table refuses those that no real node could have.
-            with tolerating(*[Exception] * may_fail):
+            with attempt() if may_fail else nullcontext():
                 scores = sample.under(Injection(rows, noisy.injection.edges[:, :0])).whole_scores(model, key)
-            if not _agree(scores, clean):
-                raise InputError(NOT_LOCAL.format(model.name, words))
+            if not agree(scores, clean):
+                raise InputError(NOT_LOCAL.format(model.name, f"{words} without any link changed real nodes' outputs"))
     _usable_scores(model, noisy.with_noise(NO_LINKS), key)
 
 
@@ -58,8 +69,7 @@ def shares_passes(model: Classifier, noisy: NoisyGraph, targets: Ints) -> bool:
     trial = Injection(graph.rows(nodes[::4]), torch.from_numpy(np.stack([fakes, nodes])))
     # A large graph would stay in one piece under light noise, and several copies of it might not fit in memory.
     lighter = Noise(max(LIGHT_NOISE.p_e, 1 - graph.num_nodes / max(graph.num_edges, 1)), LIGHT_NOISE.p_n)
-    # The model's code runs on inputs that it was not written for, so any error only means "no".
-    with tolerating(Exception):
+    with attempt():
         alone = noisy.with_noise(NO_LINKS).whole_scores(model, sample_keys(1, rng))
         for noise, count in ((NO_LINKS, 1), (noisy.noise, SHARED_SAMPLES), (lighter, SHARED_SAMPLES)):
             sample, keys = noisy.with_noise(noise).under(trial), sample_keys(count, rng)
@@ -67,11 +77,11 @@ def shares_passes(model: Classifier, noisy: NoisyGraph, targets: Ints) -> bool:
             scores = sample.scores(model, parts)
             is_real, ends = parts.nodes < graph.num_nodes, parts.edge_index.numpy()
             lone = np.setdiff1d(np.flatnonzero(is_real), ends[:, ends[0] != ends[1]])
-            if not _agree(scores[lone], alone[parts.nodes[lone]]):
+            if not agree(scores[lone], alone[parts.nodes[lone]]):
                 return False
             for index in range(count):
                 rows = np.flatnonzero((parts.samples == index) & is_real)
-                if not _agree(scores[rows], sample.whole_scores(model, keys[[index]])[parts.nodes[rows]]):
+                if not agree(scores[rows], sample.whole_scores(model, keys[[index]])[parts.nodes[rows]]):
                     return False
         return True
     return False
@@ -100,9 +110,3 @@ def _strangers(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, Te
     size = max(*map(abs, graph.feature_range), 1)
     scales = size * np.repeat(FAR_OUT, 8)[:, None]
     yield "extreme nodes", row.new_tensor(scales * rng.normal(size=(len(scales), graph.num_features))), True
-
-
-def _agree(scores: Tensor, expected: Tensor) -> bool:
-    size = expected.nan_to_num(0, 0, 0).abs()
-    scale = torch.maximum(size.amax(1, keepdim=True), size.mean())
-    return bool((((scores - expected).abs() <= TOLERANCE * scale) | (scores == expected)).all())

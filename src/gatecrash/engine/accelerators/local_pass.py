@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.engine.accelerators import Hop
@@ -79,7 +80,7 @@ class LocalPass:
         elif len(x) == len(hop.live):
             projected = form.project(x)
         else:
-            raise ValueError("The model mixes tensors of different levels.")
+            raise UnsupportedError("it mixes the rows of different layers")
         aggregate = self._aggregators[depth](projected)
         if traces is not None:
             tap = torch.zeros_like(aggregate, requires_grad=True) if torch.is_grad_enabled() else None

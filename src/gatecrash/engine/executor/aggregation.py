@@ -39,7 +39,7 @@ def aggregate_rows(nodes: NodeValues, aggregate: Aggregate, rows: RowSet, work: 
         level = tape(_level, nodes.read(aggregate.peak, live))
         result = tape(_rescaled, result, take(peak, sets.places(live, rows)), level)
     for term, edges in moving:
-        values = sets.once((edges, live), lambda edges=edges: EdgeValues(nodes, edges.among(slice(None), live)))  # type: ignore[misc]
+        values = _values_on(nodes, edges, live)
         result = _with_edges(values, aggregate, result, term, level)
     nodes.hold(aggregate, Held(live, result))
 
@@ -48,9 +48,7 @@ def settled_part(nodes: NodeValues, aggregate: Aggregate, rows: RowSet, work: Wo
     """The aggregate over edges that read no live row and, for a softmax, the highest score that it counts from."""
     limit = min((edges_per_piece(term) for term, _ in work.terms), default=1)
     if sum(len(edges) for _, edges in work.terms) <= limit:
-        terms = [
-            (term, nodes.sets.once(edges, lambda edges=edges: EdgeValues(nodes, edges))) for term, edges in work.terms
-        ]  # type: ignore[misc]
+        terms = [(term, _values_on(nodes, edges, rows)) for term, edges in work.terms]
         return _settled_piece(nodes, aggregate, rows, work.is_cached, terms)
 
     parts = []
@@ -101,6 +99,11 @@ def _settled_piece(
         total = _with_edges(values, aggregate, total, term, level)
     assert isinstance(total, Tensor)
     return total, peak  # type: ignore[return-value]
+
+
+def _values_on(nodes: NodeValues, edges: Edges, rows: RowSet) -> EdgeValues:
+    """A softmax's three aggregates share their edges, and so their scores."""
+    return nodes.sets.once((edges, rows), lambda: EdgeValues(nodes, edges.among(slice(None), rows)))
 
 
 def _with_edges(

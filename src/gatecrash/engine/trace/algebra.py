@@ -31,10 +31,12 @@ from gatecrash.engine.trace.values import (
 
 
 class Algebra(Formulas):
+    filters_edges = False
+
     def largest(self, message: Value, kind: Kind, masks: Sequence[Value], end: int) -> Value:
         if any(isinstance(each, Unknown) for each in (message, *masks)) or not message.dtype.is_floating_point:
             return unknown("it takes the largest of whole numbers", [message, *masks])
-        relation, *gates = _sorted_masks(kind, masks)
+        relation, *gates = self._sorted_masks(kind, masks)
         nothing = self.full(lowest(message.dtype), message)
         old, new = (Term(self.where(each, message, nothing)) for each in gates)
         return self._aggregate("max", message.shape, relation, end, old, new)
@@ -75,7 +77,7 @@ class Algebra(Formulas):
         if sent is not None and not (sent.dtype.is_floating_point and _are_heads(tuple(narrow), sent.shape)):
             weights, sent = [*weights, sent], None
         assert sent is None or isinstance(sent, Gather)
-        relation, *gates = _sorted_masks(kind, masks)
+        relation, *gates = self._sorted_masks(kind, masks)
         old, new = (self._gated(Term(self.product(weights), sent, score), each, message) for each in gates)
         shape = tuple(torch.broadcast_shapes(*(factor.shape for factor in new.factors)))
         summed = self.product([self._aggregate("sum", shape, relation, end, old, new, peak), *outside])
@@ -85,7 +87,7 @@ class Algebra(Formulas):
     def dot(self, product: Value) -> Value | None:
         """The sum over the last axis, if the product is one of a value at each end."""
         factors = [self.reshape(*factor) for factor in self.factors(product)]
-        ends = [
+        ends: list[list[Value]] = [
             [each for each in factors if isinstance(each, Gather) and each.end == end] for end in (SENDER, RECEIVER)
         ]
         ends[SENDER] += [each for each in factors if isinstance(each, Constant)]
@@ -123,6 +125,13 @@ class Algebra(Formulas):
                     return self.call(torch.mul if is_map(value, "mul") else torch.div, inside, scale)
         return None
 
+    def _sorted_masks(self, kind: Kind, masks: Sequence[Value]) -> tuple[Relation, list[Value], list[Value]]:
+        """The relation, the masks still to apply to its real edges, and those to apply to fake ones."""
+        settled = [mask for mask in masks if all(isinstance(source, Features) for source in mask.sources)]
+        read_nodes = [mask for mask in masks if mask.sources]
+        self.filters_edges |= bool(read_nodes)
+        return Relation(kind, tuple(settled)), [mask for mask in masks if mask not in settled], read_nodes
+
     def _finite(self, value: Value) -> Value:
         return self.call(_finite, value) if value.dtype.is_floating_point else value
 
@@ -146,13 +155,6 @@ class Algebra(Formulas):
         inputs = (*old.factors, *new.factors, *relation.masks, *([] if peak is None else [peak]))
         parts = {"reduce": reduce, "relation": relation, "end": end, "old": old, "new": new, "peak": peak}
         return self.once(tuple(parts.values()), lambda: Aggregate(shape, inputs[0].dtype, inputs, **parts))  # type: ignore[arg-type]
-
-
-def _sorted_masks(kind: Kind, masks: Sequence[Value]) -> tuple[Relation, list[Value], list[Value]]:
-    """The relation, the masks still to apply to its real edges, and those to apply to fake ones."""
-    settled = [mask for mask in masks if all(isinstance(source, Features) for source in mask.sources)]
-    unsettled = [mask for mask in masks if mask not in settled]
-    return Relation(kind, tuple(settled)), unsettled, [mask for mask in masks if mask.sources]
 
 
 def _shifted(factor: Value, end: int) -> tuple[Value, Value] | None:

@@ -40,7 +40,8 @@ class Operation:
     @cached_property
     def leaves(self) -> dict[Slot, Any]:
         found: dict[Slot, Any] = {}
-        for key, value in (*enumerate(self.args), *self.kwargs.items()):
+        arguments: list[tuple[int | str, Any]] = [*enumerate(self.args), *self.kwargs.items()]
+        for key, value in arguments:
             is_list = isinstance(value, list | tuple)
             found |= {(key, place): each for place, each in enumerate(value)} if is_list else {(key, None): value}
         return found

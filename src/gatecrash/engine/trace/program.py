@@ -42,10 +42,16 @@ class NotLocalError(UnsupportedError):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`output` gives the logits. If it is `Whole`, the model ends in a head that reads every node."""
+    """`output` gives the logits. If it is `Whole`, the model ends in a head that reads every node.
+
+    `filters_edges` says that node values decide which edges count. The backward pass of an autograd function is not
+    traced, so with `has_own_backward` the gradients need a check too.
+    """
 
     features: Features
     output: Value
+    filters_edges: bool
+    has_own_backward: bool
 
     @cached_property
     def head(self) -> list[Whole]:
@@ -124,7 +130,9 @@ def trace(model: Classifier, graph: Graph) -> Program:
         runner = replace(model.runner, call=replace(call, edge_values=given))
         with recorder:
             scores = model.logits(runner(model.model, x, edge_index))
-    return Program(features, _checked_output(recorder, scores))
+    return Program(
+        features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
+    )
 
 
 def _example_edges(nodes: int, has_loops: bool, rng: np.random.Generator) -> Ints:
@@ -144,8 +152,6 @@ def _checked_output(recorder: Recorder, scores: Tensor) -> Value:
             raise (NotLocalError if value.pools else UnsupportedError)(value.reason)
     if recorder.branches:
         raise UnsupportedError("it takes a number out of its tensors, on which its next steps may depend")
-    if _has_own_backward(scores):
-        raise UnsupportedError("it has an autograd function with a backward pass of its own")
     if not (isinstance(traced, Whole) or (isinstance(traced, Rows) and traced.are_the_nodes and traced.lie_along(0))):
         raise UnsupportedError("its output is made outside PyTorch, or in another order than the nodes'")
     return values[0]

@@ -41,7 +41,7 @@ class Recorder(TorchDispatchMode):
         for number, output in enumerate(op.outputs):
             if func.is_view and output is not op.args[0]:
                 self._views[id(output)] = op, number
-            elif not torch.is_grad_enabled() and isinstance(rows := self.ledger[output], Rows):
+            elif _stops_gradients(op) and isinstance(rows := self.ledger[output], Rows):
                 self.ledger[output] = replace(rows, values=tuple(map(self.ledger.algebra.detach, rows.values)))
         return op.output
 
@@ -150,6 +150,12 @@ class Recorder(TorchDispatchMode):
             )
             return copy
         return self._apply(write_into_view, base, values)
+
+
+def _stops_gradients(op: Operation) -> bool:
+    """Under `no_grad`. An autograd function's forward pass has gradients off too, but also the forward-mode ones."""
+    is_off = not torch.is_grad_enabled() and torch._C._is_fwd_grad_enabled()
+    return is_off and any(tensor.requires_grad for tensor in op.tensors.values())
 
 
 def _run(op: Operation) -> Any:

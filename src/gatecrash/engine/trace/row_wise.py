@@ -19,7 +19,13 @@ from gatecrash.engine.trace.values import Basis, Unknown, Value, unknown
 TRIED_ROWS = 5
 MOVES = {"t", "transpose", "permute", "squeeze", "unsqueeze", "expand", "repeat", "select", "slice", "stack", "cat"}
 COPIES = {"clone", "alias", "_to_copy"}
-ARITHMETIC = {"mul": torch.mul, "div": torch.div, "sub": torch.sub, "add": torch.add, "exp": torch.exp}
+ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "mul": torch.mul,
+    "div": torch.div,
+    "sub": torch.sub,
+    "add": torch.add,
+    "exp": torch.exp,
+}
 
 
 def row_wise(ledger: Ledger, op: Operation) -> list[Traced | None]:
@@ -138,13 +144,17 @@ def arithmetic(ledger: Ledger, op: Operation) -> list[Traced | None]:
     like = next(traced for tensor in op.tensors.values() if (traced := ledger[tensor]) is not None)
     if not (isinstance(like, Rows) and output.is_floating_point()) or op.kwargs or len(op.args) > 2:
         return row_wise(ledger, op)
-    operands = []
+    operands: list[list[Value]] = []
     for given in op.args:
         tensor = given if isinstance(given, Tensor) else torch.tensor(given, dtype=output.dtype)
         traced, shape = ledger[tensor], (1,) * (output.dim() - tensor.dim()) + tuple(tensor.shape)
         if traced is None and shape[0] == 1:
             operands.append([algebra.constant(tensor.reshape(shape[1:]))] * len(like.spaces))
-        elif tensor.dim() == output.dim() and like.lie_along(0) and (traced is None or getattr(traced, "axis", None) == 0):
+        elif (
+            tensor.dim() == output.dim()
+            and like.lie_along(0)
+            and (traced is None or getattr(traced, "axis", None) == 0)
+        ):
             operands.append(list(ledger.rows_along(tensor, 0, like).values))
         else:
             return row_wise(ledger, op)

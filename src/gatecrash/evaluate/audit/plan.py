@@ -186,7 +186,7 @@ class AuditPlan:
                 self._attack_as_told(runner, access, subject, each)
         suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
         setting = judge.setting(self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
-        notes = list(dict.fromkeys([*judge.model.notes, *notes]))
+        notes = list(dict.fromkeys([*judge.model.notes, *notes, *runner.notes]))
         result = conclude(judge, setting, runner.pool.runs, self.gates, notes, runner.pool.judged)
         return replace(result, convergence=tuple(searches))
 

@@ -1,7 +1,7 @@
 """The attacks of one audit as they run: each is handed what its access allows, timed, judged and pooled."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,7 @@ class Made(NamedTuple):
     engine: str | None
     seconds: float
     queries: int | None
+    notes: Sequence[str] = ()
 
     def pack(self) -> bytes:
         tensors = {"features": self.injection.features, "edges": self.injection.edges}
@@ -69,6 +70,7 @@ class AttackRunner:
         self._public = graph.with_labels_of(public_labels(graph, judge.aim.targets))
         self._work = transfer.setdefault(graph.num_classes, TransferWork(Surrogates(self._public, seed)))
         self._informed_surrogates = Surrogates(judge.white_box_graph, seed)
+        self.notes: list[str] = []
         self._imitations: dict[str, Any] = {}
         self._problems: dict[tuple[str, Subject], dict[Scope | None, Problem]] = {}
 
@@ -99,7 +101,8 @@ class AttackRunner:
             injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
             seconds = round(time.perf_counter() - started, 3)
             release_pages()
-            return Made(injection, problem.way, seconds, problem.queries if isinstance(problem, Query) else None)
+            queries = problem.queries if isinstance(problem, Query) else None
+            return Made(injection, problem.way, seconds, queries, problem.notes)
 
         def identity() -> str:
             starts = [start] if isinstance(start, Injection) else start or ()
@@ -109,7 +112,8 @@ class AttackRunner:
         with blaming_model(title):
             if (key := (name, subject.name)) not in kept:
                 kept[key] = recalled(identity, make, Made.pack, Made.read)
-            injection, way, seconds, queries = kept[key]
+            injection, way, seconds, queries, notes = kept[key]
+            self.notes += notes
             if scope.changes:
                 validate(injection, self.judge.graph, scope.budget)
             injection, verdict = self.pool.verdict(injection)

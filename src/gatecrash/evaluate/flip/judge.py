@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import agree
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.core.threat.validation import validate
-from gatecrash.engine.choice import TOLERANCE, subgraph_engine
+from gatecrash.engine.choice import receptive_fields
 from gatecrash.evaluate.doubts import doubts_about
 from gatecrash.evaluate.judge import judged_scores, without_nan
 from gatecrash.metrics.degree_test import DegreeTest
@@ -77,7 +78,7 @@ class Flip:
 class FlipJudge:
     """Checks each injection against the threat, then runs the model's own forward pass.
 
-    That covers the whole graph or, on a large graph and for a model that is local, the node's receptive field,
+    That covers the whole graph or, on a large graph and for a model that the trace shows to be local, the node's receptive field,
     provided that this gives the node its clean scores.
     """
 
@@ -90,7 +91,7 @@ class FlipJudge:
         self._degree_test = DegreeTest(graph)
         self._is_exact_at = cache(self._field_gives_clean)
         sample = np.arange(0, graph.num_nodes, max(graph.num_nodes // NODES_PROBED, 1))
-        self._local = subgraph_engine(model, graph, sample, self.clean[sample]) if is_large(graph.edge_index) else None
+        self._local = receptive_fields(model, graph, sample) if is_large(graph.edge_index) else None
 
     def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
         validate(injection, self.graph, self.budget.sparing(np.array([node])))
@@ -113,8 +114,7 @@ class FlipJudge:
         return judged_scores(self.model, self.graph, injection, np.array([node]))[0]
 
     def _field_gives_clean(self, node: int) -> bool:
-        scores, clean = self._on_field(Injection.empty(self.graph), node), self.clean[node]
-        return bool((scores - clean).abs().max() <= TOLERANCE * clean.abs().max())
+        return agree(self._on_field(Injection.empty(self.graph), node)[None], self.clean[node][None])
 
     @torch.no_grad()
     def _on_field(self, injection: Injection, node: int) -> Tensor:

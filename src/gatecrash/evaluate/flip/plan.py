@@ -153,7 +153,8 @@ class FlipPlan:
         run = FlipRun(self.name, problem.access, settings_of(self.attack), problem.way, seconds, queries)
         misled = int(((problem.pairs.current != pairs.current) & (pairs.to == ANY_CLASS)).sum())
         note = f"The surrogate has another class than the model for {misled:,} nodes, so the attack on them is weak."
-        return Flips.of(judge, flips, run, self.seed, [f"{note} Naming the wanted class avoids that."] * bool(misled))
+        notes = [f"{note} Naming the wanted class avoids that."] * bool(misled)
+        return Flips.of(judge, flips, run, self.seed, [*notes, *problem.notes])
 
     def train_policy(self, model: Victim, spared: Ints | None) -> Policy:
         """On the plan's own pairs or, with `spared`, on nodes other than those."""
@@ -197,7 +198,7 @@ class FlipPlan:
             engine = WholeGraphEngine(model, graph, every, judge.clean)
         else:
             engine = build_engine(model, graph, every)
-        return FlipProblem(access, engine, graph, self.budget, pairs, self.seed)
+        return FlipProblem(access, engine, graph, self.budget, pairs)
 
 
 def _budget(graph: Graph, threat: Threat) -> Budget:

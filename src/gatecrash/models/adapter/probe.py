@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
+from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
@@ -101,7 +102,7 @@ def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) ->
     """A model that takes a `Data` may look for a field, and carry on differently without it."""
 
     def reads(*names: str) -> bool:
-        with tolerating(Exception):
+        with attempt():
             _run(model, graph, replace(runner, call=replace(runner.call, decoys=names)))
             return False
         return True
@@ -120,13 +121,8 @@ def _check_output(output: object, graph: Graph) -> None:
     check_width(output[0].numel(), graph)
 
 
-def agree(first: Tensor, second: Tensor) -> bool:
-    size = float(first.nan_to_num(0, 0, 0).abs().mean())
-    return torch.allclose(first, second, atol=1e-5 * size, equal_nan=True)
-
-
 def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
-    if agree(output, _run(model, graph, runner)):
+    if agree(output, _run(model, graph, runner), REPEATABLE):
         return runner, output, []
     remedies = {
         "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
@@ -134,7 +130,7 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
     }
     for remedy, steady in remedies.items():
         output = _run(model, graph, steady)
-        if agree(output, _run(model, graph, steady)):
+        if agree(output, _run(model, graph, steady), REPEATABLE):
             return steady, output, [f"The model is random in evaluation mode. {remedy}."]
     raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
 
@@ -163,7 +159,7 @@ def _may_be_log_of_softmax(output: Tensor) -> bool:
 
 def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
     """A logit may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
-    with tolerating(Exception):
+    with attempt():
         far = torch.cat([_run(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
         return bool(((far < 0) | (far > 1)).any())
     return False

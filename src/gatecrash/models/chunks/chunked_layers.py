@@ -15,11 +15,10 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from gatecrash.core.agreement import UnsupportedError
+from gatecrash.core.agreement import UnsupportedError, agree, attempt
 from gatecrash.core.arrays import group_pointers, row_blocks, spans, stable_order
 from gatecrash.core.graph.in_edges import InEdges, pieces
 from gatecrash.core.graph.structure import Structure
-from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.scratch import filled
 from gatecrash.models.chunks import is_large
 from gatecrash.models.chunks.decomposition import VALUES_PER_ROW, LayerDecomposition
@@ -31,7 +30,6 @@ EDGES_PER_CHUNK = 2**16
 TRIAL_EDGES = 256
 TRIAL_EDGES_PER_NODE = 8
 TRIAL_CHUNKS = 8
-TOLERANCE = 1e-4
 # Uneven degrees, a repeated edge, a repeated self-loop and a row without edges.
 TRIAL_PART = torch.tensor([[0, 0, 1, 2, 2, 3, 3, 3, 4], [1, 2, 0, 0, 0, 3, 3, 0, 1]])
 TRIAL_ROWS = 48
@@ -155,7 +153,7 @@ def _over_chunks(
 
 
 def _agree(chunked: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
-    with tolerating(Exception):
+    with attempt():
         ours, theirs = chunked(), plain()
-        return ours.shape == theirs.shape and bool((ours - theirs).abs().max() <= TOLERANCE * theirs.abs().max())
+        return isinstance(theirs, Tensor) and agree(ours, theirs)
     return False

@@ -17,6 +17,7 @@ from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.core.threat.injection import Injection
+from gatecrash.models.zoo.cosines import link_cosines
 from gatecrash.models.zoo.median import SoftMedian
 
 MOST_ATTENDED_EDGES = 100_000
@@ -68,6 +69,19 @@ class Block:
 
     def shares_on(self, device: torch.device) -> Tensor:
         return self._mirrored_shares(device)[0]
+
+    def receivers_on(self, device: torch.device) -> Tensor:
+        return self.links.ends_on(device)[0]
+
+    def dots(self, rows: Tensor) -> Tensor:
+        """Between the ends of each link."""
+        return self.links.dots(rows[: self.outputs], rows)
+
+    def cosines(self, rows: Tensor) -> Tensor:
+        return link_cosines(self.links, rows)
+
+    def weighted(self, values: Tensor) -> SparseMatrix:
+        return SparseMatrix(self.links, values)
 
     @cached_property
     def normalised(self) -> SparseMatrix:

@@ -14,7 +14,6 @@ from torch_geometric.nn import APPNP, GATConv, GCNConv, MessagePassing
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.threat.threat import Threat
 from gatecrash.models.zoo.blocks import Block
-from gatecrash.models.zoo.cosines import link_cosines
 from gatecrash.models.zoo.defended import (
     DefendedConv,
     GaussianConv,
@@ -24,6 +23,7 @@ from gatecrash.models.zoo.defended import (
     in_stages,
     staged_forward,
 )
+from gatecrash.models.zoo.edge_list import MOST_EDGES, EdgeList
 from gatecrash.models.zoo.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 from gatecrash.models.zoo.pruning import kept_edges
 from gatecrash.models.zoo.schema import Schema
@@ -158,7 +158,8 @@ class BuiltinModel(nn.Module):
         if self.prunes:
             edge_index = edge_index[:, kept_edges(x, edge_index)]
         elif self.is_defended:
-            return self._defended_forward(x, Block.whole(edge_index, x))
+            is_few = edge_index.shape[1] <= MOST_EDGES and not isinstance(self.convs[0], SoftMedianConv)
+            return self._defended_forward(x, EdgeList(edge_index, x) if is_few else Block.whole(edge_index, x))
         x = self.standardise(x)
         for depth, conv in enumerate(self.convs):
             if depth and self.norms:
@@ -168,8 +169,8 @@ class BuiltinModel(nn.Module):
             x = conv(x, edge_index) if isinstance(conv, MessagePassing) else conv(x)
         return x if self.head is None else self.head(x)
 
-    def _defended_forward(self, x: Tensor, block: Block) -> Tensor:
-        filtered = [link_cosines(block.links, x) if self.guards else None, *[None] * (self.hops - 1)]
+    def _defended_forward(self, x: Tensor, block: Block | EdgeList) -> Tensor:
+        filtered = [block.cosines(x) if self.guards else None, *[None] * (self.hops - 1)]
         drop = partial(dropout, p=self.architecture.dropout, training=self.training)
         noise = Noise(drop, torch.randn_like) if self.training else None
         return staged_forward(in_stages(self.convs), drop(self.standardise(x)), [block] * self.hops, filtered, noise)

@@ -1,10 +1,10 @@
 """The layers of the defended models.
 
 Each has two stages: `project` works row by row, and `mix` passes the projections along a block's links. The forward
-pass, training and the engine differ only in the rows and blocks that they give.
+pass and training differ only in the rows and blocks that they give.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -15,6 +15,7 @@ from torch_geometric.nn import GCNConv, Linear
 from gatecrash.core.sparse import Rows, SparseMatrix
 from gatecrash.models.zoo.blocks import Block
 from gatecrash.models.zoo.cosines import LEAST_COSINE, inverse_lengths, is_alike
+from gatecrash.models.zoo.edge_list import EdgeList
 
 TEMPERATURE = 0.5
 DIVERGENCE_WEIGHT = 0.1
@@ -46,8 +47,9 @@ class DefendedConv(nn.Module):
         """From the output of the layer before."""
         return (x.relu() if noise is None else noise.drop(x.relu())) @ self.lin.weight.T
 
-    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block | EdgeList, filtered: Tensor | None) -> Tensor:
         """`filtered` is what the raw features say about the links: here, other values for GCN's matrix."""
+        assert isinstance(block, Block)
         matrix = block.normalised if filtered is None else SparseMatrix(block.normalised.pattern, filtered)
         return matrix @ table + self.bias
 
@@ -73,25 +75,25 @@ class GuardConv(DefendedConv):
         messages = (x if noise is None else noise.drop(x)) @ self.lin.weight.T
         return torch.cat([messages, x * inverse_lengths(x)[:, None]], dim=1)
 
-    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block | EdgeList, filtered: Tensor | None) -> Tensor:
         messages, cosines = table, filtered
         if cosines is None:
             messages, directions = table.split([len(self.bias), table.shape[1] - len(self.bias)], dim=1)
-            directions = directions.contiguous()
-            cosines = block.links.dots(directions[: block.outputs], directions)
-        receivers, kept = block.links.ends_on(table.device)[0], is_alike(cosines) * block.shares_on(table.device)
+            cosines = block.dots(directions.contiguous())
+        receivers, kept = block.receivers_on(table.device), is_alike(cosines) * block.shares_on(table.device)
         weights = cosines * kept
         total, count = (table.new_zeros(block.outputs).index_add(0, receivers, each) for each in (weights, kept))
         # Only a row that keeps no edge has a smaller total.
         weights = weights / total.clamp(min=LEAST_COSINE / 2).index_select(0, receivers)
         own = torch.addcdiv(self.bias, messages[: block.outputs], count[:, None] + 1)
-        return SparseMatrix(block.links, weights) @ messages + own
+        return block.weighted(weights) @ messages + own
 
 
 class SoftMedianConv(DefendedConv):
     """Geisler et al. 2021, "Robustness of Graph Neural Networks at Scale": a GCN layer whose sum is a soft median."""
 
-    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block | EdgeList, filtered: Tensor | None) -> Tensor:
+        assert isinstance(block, Block)
         return block.soft_median(table, TEMPERATURE) + self.bias
 
 
@@ -119,7 +121,7 @@ class GaussianConv(DefendedConv):
         mean, variance = map(nn.functional.linear, *halves)
         return _attended(elu(mean), variance.relu())
 
-    def mix(self, table: Tensor, block: Block, filtered: Tensor | None) -> Tensor:
+    def mix(self, table: Tensor, block: Block | EdgeList, filtered: Tensor | None) -> Tensor:
         mean, variance = table.chunk(2, dim=1)
         return torch.cat([block.normalised @ mean, block.squared @ variance], dim=1)
 
@@ -139,7 +141,11 @@ def in_stages(convs: nn.ModuleList) -> list[DefendedConv]:
 
 
 def staged_forward(
-    layers: list[DefendedConv], x: Rows, blocks: list[Block], filtered: list[Tensor | None], noise: Noise | None
+    layers: list[DefendedConv],
+    x: Rows,
+    blocks: Sequence[Block | EdgeList],
+    filtered: list[Tensor | None],
+    noise: Noise | None,
 ) -> Tensor:
     """Logits for the last block's outputs."""
     output = layers[0].mix(layers[0].project_input(x, noise), blocks[0], filtered[0])

@@ -21,7 +21,6 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine, build_engine
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.models.adapter.interception import globally_seeded
 
 TRAINING_TARGETS = 512
@@ -34,7 +33,6 @@ class Lesson:
 
     tasks: Tasks
     engine: Engine
-    proposer: IncrementalEngine
     labels: Tensor
 
 
@@ -71,7 +69,7 @@ class GNia:
             draw = _lessons_elsewhere(problem, briefing, int(tasks.degrees[0]), rng)
             lessons = (draw() for _ in range(self.steps))
         else:
-            lesson = Lesson(tasks, engine, problem.proposer(engine), labels)
+            lesson = Lesson(tasks, engine, labels)
             lessons = (lesson for _ in range(self.steps))
 
         with globally_seeded(int(rng.integers(2**31))):
@@ -95,7 +93,7 @@ def relaxed_loss(problem: Problem, lesson: Lesson, rows: Tensor, scores: Tensor)
 
     # With no link in place, a chosen candidate and an unchosen one are measured alike.
     unlinked = replace(injection, edges=injection.edges[:, :0])
-    slopes = link_slopes(lesson.proposer, unlinked, hinge, tasks.owners, tasks.candidates)
+    slopes = link_slopes(lesson.engine, unlinked, hinge, tasks.owners, tasks.candidates)
     weights = softmax(scores, torch.from_numpy(tasks.owners)) * torch.from_numpy(tasks.degrees[tasks.owners])
     wired = lesson.engine.wire(injection)
     return hinge(wired(rows.clone()), wired.reached) + (weights * slopes).sum()
@@ -113,8 +111,6 @@ def _lessons_elsewhere(
     graph, attacked = problem.graph, briefing.engine
     others = np.delete(np.arange(graph.num_nodes), attacked.targets) if graph.num_nodes > 1 else attacked.targets
     engine = build_engine(attacked.model, graph, at_most(TRAINING_TARGETS, others, rng))
-    is_own = isinstance(engine, IncrementalEngine)
-    proposer = engine if is_own else build_engine(problem.proposer(attacked).model, graph, engine.targets)
     labels = engine.clean.argmax(1)
     elsewhere = replace(briefing, engine=engine, class_pairs=ClassPairs.of(engine.clean, labels, problem.aim.to))
 
@@ -122,6 +118,6 @@ def _lessons_elsewhere(
         positions = at_most(TARGETS_PER_STEP, np.arange(len(labels)), rng)
         tasks = elsewhere.tasks(np.arange(len(positions)), positions, np.full(len(positions), degree), rng)
         targets = engine.targets[positions]
-        return Lesson(tasks, engine.narrowed(targets), problem.proposer(proposer.narrowed(targets)), labels[positions])
+        return Lesson(tasks, engine.narrowed(targets), labels[positions])
 
     return draw

@@ -1,0 +1,74 @@
+"""Two injections on the real graph, under which a way must give what the model's own pass gives."""
+
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.agreement import UnsupportedError, agree
+from gatecrash.core.arrays import Ints
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.injection import Injection
+from gatecrash.engine.base import Engine
+from gatecrash.engine.real_pass import real_scores
+from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.chunks import is_large
+
+Way = TypeVar("Way", bound=Engine)
+GRADIENT_TOLERANCE = 1e-3
+
+
+class Probes:
+    """Each real pass is made when it is first needed."""
+
+    def __init__(self, model: Classifier, graph: Graph, targets: Ints) -> None:
+        self._model, self._graph, self._targets = model, graph, targets
+        self._expected: dict[Injection, Tensor] = {}
+
+    @cached_property
+    def clean(self) -> Tensor:
+        return real_scores(self._model, self._graph, Injection.empty(self._graph), rows=self._targets)
+
+    @cached_property
+    def injections(self) -> list[Injection]:
+        """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
+        graph, targets, rng = self._graph, self._targets, stream(0, "engine probe")
+        first = graph.num_nodes
+        lower, upper = graph.feature_range
+        features = graph.rows(rng.integers(first, size=4))
+        features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features))).to(
+            features.dtype
+        )
+
+        degree = graph.incoming.degree(targets)
+        quiet = targets[np.where(degree > 0, degree, first).argmin()]
+        partners = np.unique([*rng.choice(targets, 6), *rng.integers(first, size=6), targets[degree.argmax()]])
+        tangle = np.stack([first + np.arange(len(partners)) % 3, partners])
+        return [
+            Injection(features[:1], torch.tensor([[first], [quiet]])),
+            Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
+        ]
+
+    def passed(self, engine: Way) -> Way:
+        """Each wiring is made with other features than it is asked about."""
+        for probe in self.injections:
+            scores = engine.wire(probe.with_features(probe.features.flip(1))).scores(probe.features.clone())
+            if probe not in self._expected:
+                self._expected[probe] = real_scores(self._model, self._graph, probe, rows=self._targets)
+            if not agree(scores, self._expected[probe]):
+                raise UnsupportedError("its outputs differ from the model's own under a trial injection")
+        return engine
+
+    def compare_gradients(self, engine: Engine, own: Engine) -> None:
+        """On a large graph, the tangle reaches too many rows for the model's own backward pass."""
+        for probe in self.injections[: 1 if is_large(self._graph.edge_index) else None]:
+            # Exact copies would tie in a maximum, where either of two gradients is right.
+            rows = 0.9 * probe.features + 0.1 * probe.features.roll(1, 0).flip(1)
+            ours, theirs = (
+                way.wire(probe).gradient(rows, lambda scores: scores.sin().sum())[1] for way in (engine, own)
+            )
+            if not agree(ours.view(1, -1), theirs.view(1, -1), GRADIENT_TOLERANCE):
+                raise UnsupportedError("it has a backward pass of its own, which gives other gradients")
