@@ -16,9 +16,9 @@ def weights(*arguments, **settings):
 
 def test_the_r_nia_rate_falls_tenfold_at_half_and_three_quarters():
     recipe = RECIPES["r-nia"]
-    rates = [recipe.rate(epoch, is_sampled=False) for epoch in (0, 2499, 2500, 3749, 3750, recipe.epochs - 1)]
+    rates = [list(recipe.rates())[epoch] for epoch in (0, 2499, 2500, 3749, 3750, recipe.epochs - 1)]
     assert rates == pytest.approx([0.1, 0.1, 0.01, 0.01, 0.001, 0.001])
-    assert replace(recipe, epochs=100).rate(50, is_sampled=False) == pytest.approx(0.01)
+    assert list(replace(recipe, epochs=100).rates())[50] == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize("recipe", ["kipf", "r-nia"])

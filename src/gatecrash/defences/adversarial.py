@@ -15,7 +15,6 @@ from gatecrash.attacks.training.coverage import TrainingCoverageAttack
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph, as_graph
 from gatecrash.core.runtime.devices import current_device, using_device
-from gatecrash.core.runtime.progress import track
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.runtime.threads import threads_for
 from gatecrash.core.threat.threat import Budget, Threat
@@ -24,7 +23,8 @@ from gatecrash.defences.own_passes import OwnPasses
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Batches, Examples, is_large
-from gatecrash.models.training.fitting import THIN_DECAY, Recipe, fit
+from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.training.supervised import THIN_DECAY, fit_builtin
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -62,7 +62,7 @@ def train_adversarially(
     graph, threat, rng = as_graph(graph), checked_threat(threat), stream(seed, role, "coverage")
     if not (isinstance(learning_rate, Real) and 0 < learning_rate < math.inf):
         raise InputError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
-    recipe = Recipe(Recipe.epochs if epochs is None else epochs, learning_rate)
+    recipe = Recipe(Recipe.epochs if epochs is None else epochs, learning_rate, annealing="last-third", fused=False)
     builtin = model if type(model) is BuiltinModel else None
     if builtin is None and is_large(graph):
         raise InputError(
@@ -84,10 +84,11 @@ def train_adversarially(
             shape = Architecture(TEACHER, graph.num_features, graph.num_classes)
             teachers = [
                 before if builtin is None else builtin,
-                fit(shape, training, validation, Recipe(recipe.epochs), rng),
+                fit_builtin(shape, training, validation, Recipe(recipe.epochs), rng),
             ]
             training = with_model_labels(training, validation, spare, teachers)
-        _fit(learner, training, TrainingCoverageAttack(budget, len(graph.test) or len(training.nodes)), recipe, rng)
+        adversary = TrainingCoverageAttack(budget, len(graph.test) or len(training.nodes))
+        _fit_against(learner, training, adversary, recipe, rng)
     trained = learner.model.cpu().eval()
     if isinstance(trained, BuiltinModel):
         fields = json.loads(json.dumps(vars(resolved)))
@@ -125,7 +126,7 @@ def _learner(frozen: Classifier, original: nn.Module) -> Classifier:
     return learner
 
 
-def _fit(
+def _fit_against(
     learner: Classifier, examples: Examples, adversary: TrainingCoverageAttack, recipe: Recipe, rng: np.random.Generator
 ) -> None:
     """Each step lowers the mean of a clean loss and an attacked one. The last epoch is kept."""
@@ -137,16 +138,12 @@ def _fit(
         else Batches(builtin, examples, weights, attack)
         for attack in ([None] if builtin is not None and not builtin.hops else [None, adversary])
     ]
-    learning = [weight for weight in learner.parameters() if weight.requires_grad]
-    decay = recipe.weight_decay * (THIN_DECAY if views[0].is_thin else 1)
-    optimiser = torch.optim.Adam(learning, recipe.learning_rate, weight_decay=decay)
-    for epoch in track(range(recipe.epochs), f"Training {learner.name} against coverage"):
-        optimiser.param_groups[0]["lr"] = recipe.rate(epoch, is_sampled=True)
-        for _ in range(views[0].steps_per_epoch):
-            for view in views:
-                with torch.enable_grad():
-                    (view.loss(rng) / len(views)).backward()
-            optimiser.step()
-            optimiser.zero_grad()
-    if not all(weight.isfinite().all() for weight in learning):
-        raise InputError(f"Training the {learner.name} diverged at the rate {recipe.learning_rate}. Try a lower one.")
+    recipe = replace(
+        recipe,
+        weight_decay=recipe.weight_decay * (THIN_DECAY if views[0].is_thin else 1),
+        steps_per_epoch=views[0].steps_per_epoch,
+    )
+    label = f"Training {learner.name} against coverage"
+    fit(
+        learner, lambda: (view.loss(rng) / len(views) for view in views), recipe, label=label, advice="Try a lower one."
+    )

@@ -15,8 +15,8 @@ from gatecrash.engine.base import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Examples
-from gatecrash.models.training.fitting import accuracy_of
 from gatecrash.models.training.inductive import without
+from gatecrash.models.training.supervised import accuracy_of
 
 MOST_MODEL_LABELS_PER_LABEL = 20
 

@@ -15,7 +15,8 @@ from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat, train_adversarially
 from gatecrash.defences.examples import labelled_examples
 from gatecrash.models.training import kipf
-from gatecrash.models.training.fitting import R_NIA, Recipe, fit
+from gatecrash.models.training.fitting import R_NIA, Recipe
+from gatecrash.models.training.supervised import fit_builtin
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 
 RECIPES = {"default": Recipe(), "kipf": Recipe(), "r-nia": R_NIA}
@@ -71,9 +72,9 @@ def train(
     settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
     training, validation = labelled_examples(graph, inductive)
     adversary = TrainingPGDAttack.on(training.graph) if adversarial and adversarial != "coverage" else None
-    loop = kipf.fit_kipf if recipe == "kipf" else fit
+    fit_model = kipf.fit_kipf if recipe == "kipf" else fit_builtin
     with using_device(device), threads_for(graph):
-        model = loop(architecture, training, validation, settings, rng, adversary)
+        model = fit_model(architecture, training, validation, settings, rng, adversary)
     model.method = Method(recipe, adversary is not None, bool(inductive))
     if adversarial == "coverage":
         return train_adversarially(model, graph, threat, seed, epochs=epochs, role=role, device=device)

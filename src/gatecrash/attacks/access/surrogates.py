@@ -17,7 +17,8 @@ from gatecrash.engine.base import real_scores
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Examples
-from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.training.supervised import fit_builtin
 from gatecrash.models.zoo.builtin import LAYERS, Architecture, BuiltinModel
 
 HEDGED_ATTENTION = 0.3
@@ -76,7 +77,7 @@ class Surrogates:
         layer, recipe, adversarial = SURROGATES[kind]
         architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
         rng, adversary = stream(self._seed, purpose, kind), TrainingPGDAttack.on(self._graph) if adversarial else None
-        return fit(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
+        return fit_builtin(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
 
 
 def attention_hedges(gat: BuiltinModel) -> list[BuiltinModel]:

@@ -1,22 +1,21 @@
 """Training under noise, by a model's own `forward`, so that it serves any model."""
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, first_line
-from gatecrash.core.runtime.progress import track
 from gatecrash.core.runtime.seeds import torch_seeded
 from gatecrash.defences.smoothing.noise import sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.models.adapter.classifier import Classifier, private_copy
 from gatecrash.models.training.balance import class_weights
-from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.training.stopping import KeepBest
 
 EXAMPLES_PER_STEP = 256
 VALIDATION_EXAMPLES = 2048
@@ -36,27 +35,15 @@ def trained_under_noise(model: Classifier, noisy: NoisyGraph, recipe: Recipe, rn
         raise InputError("The model has no weights with a gradient, so it cannot be trained under noise.")
     weights = class_weights(graph.y[training], graph.num_classes)
     held_out = _batch(model, noisy, validation, VALIDATION_EXAMPLES, rng) if len(validation) else None
-    optimiser = torch.optim.Adam(parameters, recipe.learning_rate, weight_decay=recipe.weight_decay)
-    best_accuracy, best_weights = -1.0, None
+    stop = None if held_out is None else KeepBest(lambda: _correct(*held_out(), weights is not None), VALIDATE_EVERY)
+
+    def loss() -> Iterator[Tensor]:
+        scores, labels = _batch(model.train(), noisy, training, EXAMPLES_PER_STEP, rng)()
+        yield cross_entropy(scores, labels, _per_class(weights, scores))
+        model.eval()
+
     with torch_seeded(rng):
-        for epoch in track(range(recipe.epochs), f"Training {model.name} under noise"):
-            with torch.enable_grad():
-                scores, labels = _batch(model.train(), noisy, training, EXAMPLES_PER_STEP, rng)()
-                cross_entropy(scores, labels, _per_class(weights, scores)).backward()
-            optimiser.step()
-            optimiser.zero_grad()
-            model.eval()
-            if held_out is not None and (recipe.epochs - 1 - epoch) % VALIDATE_EVERY == 0:
-                with torch.no_grad():
-                    scores, labels = held_out()
-                correct = (scores.argmax(1) == labels).float()
-                accuracy = float((correct if weights is None else correct / labels.bincount()[labels]).sum())
-                if accuracy >= best_accuracy:
-                    best_accuracy, best_weights = accuracy, copy.deepcopy(model.state_dict())
-    if best_weights is not None:
-        model.load_state_dict(best_weights)
-    if not all(weight.isfinite().all() for weight in parameters):
-        raise InputError(f"Training the {model.name} under noise diverged.")
+        fit(model, loss, replace(recipe, fused=False), stop, label=f"Training {model.name} under noise")
     return model.model
 
 
@@ -76,6 +63,12 @@ def _batch(
             raise InputError(f"The model fails in training on part of the graph: {first_line(error)}.") from error
 
     return run
+
+
+def _correct(scores: Tensor, labels: Tensor, balanced: bool) -> float:
+    """How many answers are right or, if `balanced`, the sum of the classes' recalls."""
+    correct = (scores.argmax(1) == labels).float()
+    return float((correct / labels.bincount()[labels] if balanced else correct).sum())
 
 
 def _per_class(weights: Tensor | None, scores: Tensor) -> Tensor | None:

@@ -40,7 +40,8 @@ from gatecrash.evaluate.certify.attacks import (
 from gatecrash.evaluate.certify.certificate import Certificate, Smoothing, VoteCounts
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold, with_model_classes
-from gatecrash.models.training.fitting import Recipe, untrained
+from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.training.supervised import untrained
 from gatecrash.models.zoo.builtin import LAYERS, Architecture
 
 MAX_DEGREE = 5

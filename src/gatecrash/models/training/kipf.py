@@ -1,15 +1,14 @@
 """The GCN of Kipf and Welling 2017, trained as they did."""
 
-import statistics
 from typing import Any
 
 import numpy as np
-import torch
 from torch.nn.functional import cross_entropy
 
-from gatecrash.core.runtime.progress import track
 from gatecrash.models.training.batches import Adversary, Batches, Examples
-from gatecrash.models.training.fitting import Recipe, untrained
+from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.training.stopping import EarlyStopping
+from gatecrash.models.training.supervised import untrained
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 HIDDEN = 16
@@ -32,19 +31,19 @@ def fit_kipf(
     batches = Batches(model, training, adversary=adversary, every_row=adversary is None)
     held_out = None if validation is None else Batches(model, validation, adversary=adversary)
     first, *others = (weight for name, weight in model.named_parameters() if name.endswith("weight"))
-    groups: list[dict[str, Any]] = [{"params": [first], "weight_decay": recipe.weight_decay}, {"params": others}]
-    optimiser = torch.optim.Adam(groups, recipe.learning_rate, fused=True)
-    losses: list[float] = []
-    for _ in track(range(recipe.epochs), "Training gcn"):
-        with torch.enable_grad():
-            batches.loss(rng).backward()
-        optimiser.step()
-        model.zero_grad()
-        if held_out is None:
-            continue
-        with torch.no_grad():
-            decay = recipe.weight_decay * first.square().sum() / 2
-            losses.append(float(cross_entropy(*held_out.evaluate()) + decay))
-        if len(losses) > PATIENCE + 1 and losses[-1] > statistics.fmean(losses[-PATIENCE - 1 : -1]):
-            break
+    groups: list[dict[str, Any]] = [{"params": [first]}, {"params": others, "weight_decay": 0}]
+
+    def penalised_loss(examples: Batches) -> float:
+        return float(cross_entropy(*examples.evaluate()) + recipe.weight_decay * first.square().sum() / 2)
+
+    stop = None if held_out is None else EarlyStopping(lambda: penalised_loss(held_out), PATIENCE)
+    fit(
+        model,
+        lambda: [batches.loss(rng)],
+        recipe,
+        stop,
+        label="Training gcn",
+        groups=groups,
+        advice="Try another recipe.",
+    )
     return model.cpu().eval()
