@@ -1,5 +1,6 @@
 """Feature steps, and the one loop that every gradient attack runs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -37,11 +38,37 @@ def noisy_start(domain: Domain, count: int, rng: np.random.Generator) -> Tensor:
     return domain.clamp_(domain.clamp_(torch.zeros_like(noise)) + START_NOISE * domain.width * noise)
 
 
+class Optimiser(ABC):
+    """Moves the continuous position of one descent, within the domain's bounds."""
+
+    @abstractmethod
+    def begin(self, domain: Domain, start: Tensor) -> Tensor:
+        """The first position."""
+
+    @abstractmethod
+    def step(self, gradient: Tensor, size: float) -> Tensor:
+        """The next position. It may overwrite the last one, and the gradient."""
+
+
+class Along(Optimiser):
+    """Steps against a direction of the gradient. A size is a share of each column's range."""
+
+    def __init__(self, direction: Direction) -> None:
+        self._direction = direction
+
+    def begin(self, domain: Domain, start: Tensor) -> Tensor:
+        self._domain, self._width, self._position = domain, domain.width, start.clone()
+        return self._position
+
+    def step(self, gradient: Tensor, size: float) -> Tensor:
+        return self._domain.clamp_(self._position.addcmul_(self._direction(gradient), self._width, value=-size))
+
+
 def descend(
     domain: Domain,
     start: Tensor,
     objective: Objective,
-    direction: Direction,
+    direction: Direction | Optimiser,
     sizes: Iterable[float],
     *,
     momentum: float = 0.0,
@@ -49,16 +76,16 @@ def descend(
 ) -> Tensor:
     """Valid rows that lower `objective(step, rows) -> (loss, gradient)`.
 
-    The steps move a continuous position, by `sizes` as shares of each column's range. The objective always
-    sees that position's projection, so the loss is that of rows which are really allowed. Where entries
-    compete for a place in a row, the summed gradients choose. The work is done on the device of `start`.
+    The steps move a continuous position: along a direction, by `sizes` as shares of each column's range, or as an
+    optimiser says. The objective always sees that position's projection, so the loss is that of rows which are
+    really allowed. Where entries compete for a place in a row, the summed gradients choose. The work is done on the
+    device of `start`.
     """
-    domain, position = domain.on(start.device), start.clone()
-    rows = domain.project(position)
+    domain, optimiser = domain.on(start.device), direction if isinstance(direction, Optimiser) else Along(direction)
+    rows = domain.project(optimiser.begin(domain, start))
     if domain.is_fixed:
         return rows
-    width = domain.width
-    gain = torch.zeros_like(position) if momentum or domain.has_choices else None
+    gain = torch.zeros_like(start) if momentum or domain.has_choices else None
     best_loss, best_rows = start.new_full((), torch.inf, dtype=torch.float64), rows
     for step, size in enumerate(sizes):
         loss, gradient = objective(step, rows)
@@ -73,6 +100,5 @@ def descend(
         if gain is not None:
             (gain.mul_(momentum) if momentum else gain).sub_(gradient)
             gradient = torch.neg(gain, out=gradient) if momentum else gradient
-        domain.clamp_(position.addcmul_(direction(gradient), width, value=-size))
-        rows = domain.project(position, gain)
+        rows = domain.project(optimiser.step(gradient, size), gain)
     return best_rows if keep_best else rows

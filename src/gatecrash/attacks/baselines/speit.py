@@ -6,12 +6,14 @@ import numpy as np
 import torch
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.adam import adam_descend
+from gatecrash.attacks.baselines.adam import Adam
 from gatecrash.attacks.baselines.objective import wired_loss
 from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.starts import completed
+from gatecrash.attacks.steps import descend
 from gatecrash.attacks.wiring import random_wiring
+from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
 
 
@@ -49,4 +51,5 @@ class Speit:
         )
         variable = torch.where(domain.width > 0, 2 * (position - domain.lower) / domain.width - 1, 0).to(engine.device)
         domain = problem.constrained(domain, injection)
-        return injection.with_features(adam_descend(domain, variable, loss, self.rate, self.steps))
+        rates = track([self.rate] * self.steps, "Tuning features")
+        return injection.with_features(descend(domain, variable, loss, Adam(), rates))

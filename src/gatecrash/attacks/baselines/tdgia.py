@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.adam import adam_descend
+from gatecrash.attacks.baselines.adam import Adam
 from gatecrash.attacks.baselines.objective import wired_loss
 from gatecrash.attacks.links import among
 from gatecrash.attacks.losses import cross_entropy
 from gatecrash.attacks.settings import check_settings
 from gatecrash.attacks.starts import completed
+from gatecrash.attacks.steps import descend
 from gatecrash.attacks.wiring import in_batches, nearest_partners
 from gatecrash.core.arrays import Floats, Ints, rank_in_group
+from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
 
@@ -80,7 +82,8 @@ class Tdgia:
             problem, injection, wired, lambda _, z: smooth_loss(z, labels, problem.aim.to), self.homophily
         )
         domain = problem.constrained(problem.budget.domain, injection)
-        rows = adam_descend(domain, angles, loss, self.rate, self.steps, smooth=True)
+        rates = track([self.rate] * self.steps, "Tuning features")
+        rows = descend(domain, angles, loss, Adam(smooth=True), rates)
         with torch.no_grad():
             return rows.cpu(), wired.scores(rows.clone())
 
