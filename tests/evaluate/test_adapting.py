@@ -13,7 +13,7 @@ from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Ran
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels, real_links
 from gatecrash.attacks.flip import LocalSearch
-from gatecrash.attacks.trials import Sounding
+from gatecrash.attacks.trials import GradientCheck, Trial
 from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.report import repeat, words
@@ -79,7 +79,7 @@ def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model):
     ]
     masked = as_classifier(Masked(model, -1.0).eval(), stretched)
     problem = WhiteBox(masked, stretched, threat.on(stretched), Goal().on(graph), 0)
-    assert Sounding(problem, np.random.default_rng(0)).gradient() == "misleading"
+    assert GradientCheck(Trial(problem, np.random.default_rng(0))).verdict() == "misleading"
 
 
 def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from gatecrash.attacks import ATTACKS, Coverage, Manner, Query
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
-from gatecrash.attacks.trials import Gradient, Sounding
+from gatecrash.attacks.trials import ConstraintSearch, Gradient, GradientCheck, Trial
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
@@ -59,10 +59,12 @@ class Situation:
             return Checks("useful")
         problem = self.runner.problem(WhiteBox.access, self.subject, self.scope)
         assert isinstance(problem, WhiteBox)
-        sounding = Sounding(problem, stream(self.runner.seed, "sounding"))
-        gradients = sounding.gradient()
+        # The stream's name seeds the draws, so another name would move every figure.
+        trial = Trial(problem, stream(self.runner.seed, "sounding"))
+        gradients = GradientCheck(trial).verdict()
         tries_manners = self.asked.adapts and gradients in ("useful", "overshot")
-        return Checks(gradients, tuple(sounding.better_manners(self.coverage)) if tries_manners else ())
+        manners = ConstraintSearch(trial, self.coverage).better_manners() if tries_manners else []
+        return Checks(gradients, tuple(manners))
 
     @cached_property
     def effort(self) -> Effort:
