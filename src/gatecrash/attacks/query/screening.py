@@ -36,7 +36,7 @@ class Screening:
     """It draws real, extreme and tuned rows. The best few are then improved side by side, the worse half leaving."""
 
     def __init__(self, scoring: Scoring, pricing: Pricing) -> None:
-        self._scoring, self._pricing, self._problem, self._rng = scoring, pricing, scoring.problem, scoring.rng
+        self._scoring, self._problem, self._rng = scoring, scoring.problem, scoring.rng
         self._trial = pricing.trial()
         self._clean_losses = scoring.margins.losses(scoring.clean, TEMPERATURE)
         self._before = soft_step(scoring.margins.leads(scoring.clean), TEMPERATURE)

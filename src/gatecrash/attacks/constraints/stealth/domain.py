@@ -17,13 +17,13 @@ JITTER = 0.05
 STRIDE = 5.0
 """How far a step moves the wanted point, in units of `Anchors.scale`."""
 MEMORY = 0.95
-RETYING_STEPS = (1, 6, 24, 96, 384)
-RETYING_TRIES = 6
+REANCHORING_STEPS = (1, 6, 24, 96, 384)
+REANCHORING_TRIES = 6
 EARLY_STEPS, EARLY_TRIES = 32, 2
 HIGHEST_FLOOR = 0.8
 
 
-class Walk:
+class StealthDescent:
     """One run of feature steps. The gains move a wanted point, and the rows follow it as far as they may."""
 
     def __init__(self, anchors: Anchors, injection: Injection) -> None:
@@ -40,7 +40,7 @@ class Walk:
         self._pull, self._steps = torch.zeros_like(rows), 0
         if len(failing := self._projection.fails.nonzero()[:, 0]):
             part, wanted = self._projection[failing], self._origin[failing]
-            part.retie([anchors.best(wanted, self._detours[failing])], wanted, 2 * RETYING_TRIES)
+            part.reanchor([anchors.best(wanted, self._detours[failing])], wanted, 2 * REANCHORING_TRIES)
             self._projection[failing] = part
         return self._projection.rows.clone()
 
@@ -59,9 +59,9 @@ class Walk:
             wanted.addcmul_(free, row_lengths(self._pull) / row_lengths(free))
             low, high = max(projection.homophily.low, -1), min(projection.homophily.high, 1)
             floors = projection.cosines(free).clamp(low, low + HIGHEST_FLOOR * (high - low))
-        if self._steps in RETYING_STEPS:
+        if self._steps in REANCHORING_STEPS:
             options = [self._anchors.best(points, self._detours) for points in (wanted, free)]
-            projection.retie(options, wanted, RETYING_TRIES, floors)
+            projection.reanchor(options, wanted, REANCHORING_TRIES, floors)
         else:
             projection.approach(wanted, EARLY_TRIES if self._steps < EARLY_STEPS else 1, floors)
         return projection.rows.clone()
@@ -80,12 +80,12 @@ class Stealthy(Domain):
     """
 
     base: Domain
-    walk: Walk
+    descent: StealthDescent
     keeps_homophily: bool
 
     @classmethod
     def of(cls, base: Domain, anchors: Anchors, injection: Injection) -> "Stealthy":
-        return cls(base.lower, base.upper, base, Walk(anchors, injection), base is not anchors.budget.domain)
+        return cls(base.lower, base.upper, base, StealthDescent(anchors, injection), base is not anchors.budget.domain)
 
     def on(self, device: torch.device) -> Self:
         return replace(super().on(device), base=self.base.on(device))
@@ -95,5 +95,5 @@ class Stealthy(Domain):
 
     def project(self, rows: Tensor, gain: Tensor | None = None) -> Tensor:
         free = self.base.project(rows, gain).cpu()
-        found = self.walk.start(free) if gain is None else self.walk.step(free, gain.cpu(), self.keeps_homophily)
+        found = self.descent.start(free) if gain is None else self.descent.step(free, gain.cpu(), self.keeps_homophily)
         return found.to(rows.device)

@@ -58,9 +58,9 @@ class StealthProjection:
         rows, dials = injection.features.to(sums, copy=True), sums.new_zeros(len(sums), 2)
         # Half the judge's allowance, since these sums are rounded more than its own.
         cad, homophily = (usual.widened(ROUNDING / 2) for usual in (real.cad_range, real.homophily_range))
-        ties = real.search.rows(nearest[1]), rows, torch.from_numpy(nearest[0]).to(sums)
+        anchoring = real.search.rows(nearest[1]), rows, torch.from_numpy(nearest[0]).to(sums)
         surroundings = sums / row_lengths(sums), torch.from_numpy(degrees > 0)
-        return cls(domain, cad, homophily, *surroundings, *ties, dials, dials + FIRST_STEP, dials.clone())
+        return cls(domain, cad, homophily, *surroundings, *anchoring, dials, dials + FIRST_STEP, dials.clone())
 
     @property
     def fails(self) -> Tensor:
@@ -76,8 +76,8 @@ class StealthProjection:
         for name, values in self._tensors.items():
             setattr(self, name, values.index_copy(0, positions, getattr(others, name)))
 
-    def retie(self, options: Sequence[Tensor], wanted: Tensor, tries: int, floors: Tensor | None = None) -> None:
-        """`approach` from the present anchors and from each of the options, and keep the ties that do best."""
+    def reanchor(self, options: Sequence[Tensor], wanted: Tensor, tries: int, floors: Tensor | None = None) -> None:
+        """`approach` from the present anchors and from each of the options, and keep the anchors that do best."""
         count = len(self.rows)
         owners = torch.arange(count).repeat(len(options) + 1)
         anchors = torch.cat([self.anchors, *options])

@@ -62,7 +62,7 @@ def _mended(injection: Injection, anchors: Anchors, enough: int | None = None) -
         wanted = jittered(given[positions], jitter * real.cad_range.high, seed)
         # Later rounds care less for a near anchor, and more for one that is in range already.
         detours = anchors.detours(projection.axes, projection.is_linked)
-        projection.retie([anchors.best(wanted, detours * 4**seed)], wanted, TRIES)
+        projection.reanchor([anchors.best(wanted, detours * 4**seed)], wanted, TRIES)
         injection = injection.with_features(
             injection.features.to(given.dtype).index_copy(0, positions, projection.rows)
         )
