@@ -1,5 +1,6 @@
 """What every attack promises, in every domain and under every access."""
 
+import inspect
 from dataclasses import replace
 from functools import cache
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 from gatecrash import Goal, Threat
-from gatecrash.attacks import ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage import focus, forecast
 from gatecrash.attacks.coverage.ensemble import Ensemble
@@ -88,6 +89,11 @@ def test_an_attack_goes_on_from_a_start(arena, name):
     assert judge(again).accuracy < judge(spent).accuracy if tunes else same(again, spent)
 
 
+@pytest.mark.parametrize("attack", (ATTACKS | QUERY_ATTACKS).values(), ids=ATTACKS | QUERY_ATTACKS)
+def test_every_attack_takes_a_start(attack):
+    assert inspect.signature(attack).parameters["start"].default is None
+
+
 @pytest.mark.parametrize("name", ATTACKS)
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     assert same(*(run(name, problem) for problem in shuffled_pair))
@@ -127,9 +133,10 @@ def test_awkward_threats_are_kept(arena, name, threat):
 def test_a_wanted_class_steers_the_attack(arena, name, access):
     threat = Threat(20, 80, features="box")
     problem, judge = arena(access, threat, Goal(to=2))
-    aimless = run(name, arena(access, threat)[0])
-    # MetaAttack spends much of its effort on poisoning, which a fixed victim does not feel.
-    assert judge(run(name, problem)).success > judge(aimless).success + (0.01 if name == "meta-sequential" else 0.03)
+    # A model that is unrolled for only a few epochs has not learnt the classes, so it cannot be steered to one.
+    attack = replace(quick(name), epochs=MetaAttack.epochs) if name == "meta-sequential" else quick(name)
+    aimed, aimless = (attack(each, np.random.default_rng(0)) for each in (problem, arena(access, threat)[0]))
+    assert judge(aimed).success > judge(aimless).success + 0.03
 
 
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])

@@ -8,6 +8,7 @@ from torch.nn.utils import parameters_to_vector
 
 import gatecrash
 from gatecrash.attacks import Coverage
+from gatecrash.attacks.training import coverage
 from gatecrash.attacks.training.coverage import TrainingCoverageAttack
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.validation import validate
@@ -36,7 +37,7 @@ def robust_accuracy(model, graph):
     return gatecrash.audit(model, graph, THREAT, access="white-box", attacks=[Coverage(rounds=1, steps=4)])
 
 
-def spar(model, graph, threat, calls):
+def training_attack(model, graph, threat, calls):
     """The last injection against the test nodes, and their accuracy under it."""
     adversary, injections, rng = TrainingCoverageAttack(threat.on(graph), len(graph.test)), [], stream(0)
 
@@ -49,20 +50,27 @@ def spar(model, graph, threat, calls):
     return injections[-1], scores
 
 
-def test_the_quick_attack_does_over_half_of_the_real_ones_harm(model, few_labels):
-    injection, scores = spar(model, few_labels, THREAT, calls=16)
+@pytest.mark.parametrize(("share_alike", "least"), [(0, 0.6), (coverage.SHARE_ALIKE, 0.5)])
+def test_the_quick_attack_does_most_of_the_real_ones_harm(model, few_labels, monkeypatch, share_alike, least):
+    """Rows that are kept alike to their partners are there for hardened models, and cost harm on this plain one.
+
+    Over 16 seeds the share is 0.71 ± 0.06 without them. With them it is 0.60 ± 0.05 and never under 0.5, so a bar
+    of 0.6 would only test the seed.
+    """
+    monkeypatch.setattr(coverage, "SHARE_ALIKE", share_alike)
+    injection, scores = training_attack(model, few_labels, THREAT, calls=16)
     attacked = injection.apply(few_labels)
     assert torch.allclose(scores, model(attacked.x, attacked.edge_index)[few_labels.test], atol=1e-3)
     assert not np.isin(injection.edges[1], few_labels.test).all()
     real = robust_accuracy(model, few_labels)
     harm = real.clean_accuracy - (scores.argmax(1) == few_labels.y[few_labels.test]).float().mean()
-    assert harm > 0.5 * (real.clean_accuracy - real.robust_accuracy) > 0.1
+    assert harm > least * (real.clean_accuracy - real.robust_accuracy) > 0.1
 
 
 @pytest.mark.parametrize("features", ["realistic", "zero"])
 def test_the_quick_attack_keeps_to_the_threat(features, model, few_labels):
     threat = gatecrash.Threat(9, 45, max_degree=5, features=features, linkable=range(0, 400, 3), directed=True)
-    injection, _ = spar(model, few_labels, threat, calls=3)
+    injection, _ = training_attack(model, few_labels, threat, calls=3)
     validate(injection, few_labels, threat.on(few_labels))
     assert injection.num_edges > 30
 
