@@ -8,8 +8,6 @@ from support import with_dense_layers
 import gatecrash
 from gatecrash import Injection, Threat
 from gatecrash.attacks.flip import GradAtt, LocalSearch
-from gatecrash.engine import Batch
-from gatecrash.engine.rows import take
 
 
 def small_case(seed, kind="gcn"):
@@ -42,21 +40,36 @@ def test_gradatt_follows_autograd_through_a_dense_adjacency_matrix(problem_of, f
             torch.testing.assert_close(expected[fake - 40, partner], expected.min())
 
 
-def optimum(problem, edges):
+@torch.no_grad()
+def scores_under_every_set_of_links(model, graph, edges):
+    """The sets' sizes, and the GCN's logits as (set, node, class), by dense algebra with one fake node of zeros."""
+    nodes = graph.num_nodes
+    sets = [chosen for size in range(1, edges + 1) for chosen in itertools.combinations(range(nodes), size)]
+    partners = torch.tensor([(*chosen, *chosen[:1] * (edges - len(chosen))) for chosen in sets])
+    links = torch.zeros(len(sets), nodes + 1, dtype=torch.float64).scatter_(1, partners, 1)
+    real = torch.eye(nodes + 1, dtype=torch.float64)
+    real[graph.edge_index[1], graph.edge_index[0]] = 1
+    scale = (real.sum(1) + links).index_add_(1, torch.tensor([nodes]), links.sum(1, keepdim=True))[..., None] ** -0.5
+
+    def convolve(layer, x):
+        sent = scale * layer.lin(x)
+        received = real @ sent + links[..., None] * sent[:, nodes:]
+        received[:, nodes] += (links[..., None] * sent).sum(1)
+        return scale * received + layer.bias
+
+    x = model.standardise(torch.cat([graph.x, torch.zeros_like(graph.x[:1])]))
+    scores = convolve(model.convs[1], convolve(model.convs[0], x).relu())
+    last = Injection(0 * graph.x[:1], torch.tensor([[nodes] * edges, sets[-1]])).apply(graph)
+    torch.testing.assert_close(scores[-1], model(last.x, last.edge_index))
+    return links.sum(1).numpy(), scores
+
+
+def optimum(problem, model, edges):
     """For each pair: the fewest edges that win, or infinity, and the smallest gap, over every set of links."""
-    nodes, pairs = problem.graph.num_nodes, problem.pairs
-    sets = [
-        (*s, *[-1] * (edges - size)) for size in range(1, edges + 1) for s in itertools.combinations(range(nodes), size)
-    ]
-    partners, zeros = np.array(sets), np.zeros((len(sets), 1), dtype=np.int64)
-    for index in range(len(pairs)):
-        same = pairs[zeros[:, 0] + index]
-        batch = Batch(same.nodes, take(problem.graph.x, zeros[0]) * 0, zeros, 0 * partners, partners)
-        scores = problem.query(batch)
-        yield (
-            batch.num_edges[problem.is_won(same, scores)].astype(float).min(initial=np.inf),
-            float(same.gap(scores).min()),
-        )
+    sizes, scores = scores_under_every_set_of_links(model, problem.graph, edges)
+    for index, node in enumerate(problem.pairs.nodes):
+        same, own = problem.pairs[np.full(len(sizes), index)], scores[:, node]
+        yield sizes[problem.is_won(same, own)].min(initial=np.inf), float(same.gap(own).min())
 
 
 def test_local_search_finds_the_optimum_for_k_up_to_2(problem_of):
@@ -64,9 +77,9 @@ def test_local_search_finds_the_optimum_for_k_up_to_2(problem_of):
     for seed, (edges, shift) in enumerate([(2, 1), (2, None), (2, 2), (3, 1), (3, None)]):
         graph, model = small_case(seed)
         problem = problem_of(model, graph, Threat(1, edges, features="zero"), np.arange(40), shift)
-        (batch,) = LocalSearch()(problem, np.random.default_rng(seed))
+        (batch,) = LocalSearch(restarts=1)(problem, np.random.default_rng(seed))
         scores = problem.query(batch)
         found = zip(problem.is_won(problem.pairs, scores), batch.num_edges, problem.pairs.gap(scores), strict=True)
-        for (won, used, gap), (fewest, least) in zip(found, optimum(problem, edges), strict=True):
+        for (won, used, gap), (fewest, least) in zip(found, optimum(problem, model, edges), strict=True):
             hits.append(won and used == fewest if fewest < np.inf else gap <= least + 1e-9)
     assert np.mean(hits) >= 0.99
