@@ -5,6 +5,9 @@ from hypothesis import settings
 
 import gatecrash
 from gatecrash.attacks import ATTACKS, Coverage
+from gatecrash.attacks.coverage import attack as coverage
+from gatecrash.attacks.coverage import planner, pushes
+from gatecrash.attacks.trials import constraint_search
 from gatecrash.data.generated import generate
 from gatecrash.evaluate.audit.effort import EFFORTS
 
@@ -26,6 +29,16 @@ def token_attacks(monkeypatch):
     """Every stage of the suite still runs, but barely. For tests of what is done with the runs."""
     monkeypatch.setitem(ATTACKS, "coverage", Coverage(("gcn-early",), rounds=1, steps=2))
     monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10, baseline_share=0.002))
+
+
+@pytest.fixture
+def short_planning(monkeypatch):
+    """Cuts the work of `coverage` and the trials that `rounds` and `steps` do not govern. They get a little weaker."""
+    monkeypatch.setattr(coverage, "GROWTH_ROUNDS", 2)
+    monkeypatch.setattr(coverage, "AIMING_STEPS", 3)
+    monkeypatch.setattr(planner, "FORECAST_ROUNDS", 1)
+    monkeypatch.setattr(pushes, "TRIAL_STEPS", 3)
+    monkeypatch.setattr(constraint_search, "STEPS", 8)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ AIMLESS = ["random", "cosine", "cosine-l2"]
 
 
 QUICK = {
-    GradientAttack: {"steps": 40, "step_size": 0.08},
+    GradientAttack: {"steps": 16, "step_size": 0.2},
     Coverage: {"rounds": 2, "steps": 6},
     Speit: {"steps": 20, "rate": 0.2},
     Tdgia: {"batches": 2, "steps": 12, "rate": 0.4},
@@ -38,6 +38,11 @@ def quick(name):
 
 def run(name, problem, seed=0):
     return quick(name)(problem, np.random.default_rng(seed))
+
+
+@cache
+def best_of_random(problem, judge):
+    return min(judge(run("random", problem, seed)).accuracy for seed in range(3))
 
 
 def same(first, second):
@@ -63,6 +68,7 @@ def arena(graph, model):
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("domain", DOMAINS)
 @pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.usefixtures("short_planning")
 def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
     injection = run(name, problem)
@@ -70,10 +76,11 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     assert injection.num_edges > 0
     assert same(injection, run(name, problem))
     if name == "coverage" or (name not in AIMLESS and domain != "zero"):
-        assert verdict.accuracy < min(judge(run("random", problem, seed)).accuracy for seed in range(3))
+        assert verdict.accuracy < best_of_random(problem, judge)
 
 
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES, "random"])
+@pytest.mark.usefixtures("short_planning")
 def test_an_attack_goes_on_from_a_start(arena, name):
     problem, judge = arena("white-box", Threat(8, 32, features="box"))
     half = run("coverage", problem.under(problem.budget.narrowed(nodes=4, edges=16)))
@@ -95,6 +102,7 @@ def test_every_attack_takes_a_start(attack):
 
 
 @pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.usefixtures("short_planning")
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     assert same(*(run(name, problem) for problem in shuffled_pair))
 
@@ -123,6 +131,7 @@ AWKWARD_THREATS = {
 
 @pytest.mark.parametrize("threat", AWKWARD_THREATS.values(), ids=AWKWARD_THREATS)
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "hao", *BASELINES, "random"])
+@pytest.mark.usefixtures("short_planning")
 def test_awkward_threats_are_kept(arena, name, threat):
     problem, judge = arena("white-box", threat)
     assert judge(run(name, problem)).reached > 0
@@ -130,6 +139,7 @@ def test_awkward_threats_are_kept(arena, name, threat):
 
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
+@pytest.mark.usefixtures("short_planning")
 def test_a_wanted_class_steers_the_attack(arena, name, access):
     threat = Threat(20, 80, features="box")
     problem, judge = arena(access, threat, Goal(to=2))
@@ -140,6 +150,7 @@ def test_a_wanted_class_steers_the_attack(arena, name, access):
 
 
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
+@pytest.mark.usefixtures("short_planning")
 def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, arena, name):
     target = int(graph.test[graph.incoming.degree(graph.test) == 3][0])
     others = tuple(node for node in range(graph.num_nodes) if node != target)
@@ -151,7 +162,9 @@ def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, aren
 @pytest.mark.parametrize("domain", ["box", "realistic"])
 def test_coverage_is_the_strongest(arena, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
-    accuracy = {name: judge(run(name, problem)).accuracy for name in ("coverage", "r-nia", "pgd")}
+    attacks = {name: replace(ATTACKS[name], steps=40, step_size=0.08) for name in ("r-nia", "pgd")}
+    attacks["coverage"] = quick("coverage")
+    accuracy = {name: judge(attack(problem, np.random.default_rng(0))).accuracy for name, attack in attacks.items()}
     assert accuracy["coverage"] < min(accuracy["r-nia"], accuracy["pgd"]) - 0.03
 
 

@@ -114,6 +114,7 @@ def test_transfer_access_gives_no_scores_to_search_on(graph):
         Search(10, ("gcn",))(problem, np.random.default_rng(0))
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_it_cannot_see_the_targets_labels(graph, model):
     y = graph.y.clone()
     y[graph.test] = (y[graph.test] + 1) % 3

@@ -21,13 +21,23 @@ from gatecrash.report import repeat, words
 THREAT = Threat(20, 60, features="box")
 COVERAGE = Coverage(("gcn",), rounds=2, steps=8)
 
+pytestmark = pytest.mark.usefixtures("short_planning")
 
-@pytest.fixture(autouse=True)
-def quick_attacks(monkeypatch):
-    monkeypatch.setitem(ATTACKS, "coverage", COVERAGE)
-    monkeypatch.setitem(QUERY_ATTACKS, "query", QueryAttack(10, COVERAGE))
-    for name in ("pgd", "r-nia"):
-        monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], steps=15, step_size=0.1))
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_attacks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(ATTACKS, "coverage", COVERAGE)
+        patch.setitem(QUERY_ATTACKS, "query", QueryAttack(10, COVERAGE))
+        for name in ("pgd", "r-nia"):
+            patch.setitem(ATTACKS, name, replace(ATTACKS[name], steps=15, step_size=0.1))
+        yield
+
+
+@pytest.fixture(scope="module")
+def bare(graph, model):
+    """Made before any test shortens the planning, so that masked models are held to the full attack."""
+    return gatecrash.audit(model, graph, THREAT, access="white-box")
 
 
 class Masked(nn.Module):
@@ -51,8 +61,7 @@ class Filtered(nn.Module):
 
 
 @pytest.mark.parametrize(("factor", "why"), [(0.0, "they are zero"), (-1.0, "they point the wrong way")])
-def test_useless_gradients_hide_nothing_and_are_reported(graph, model, factor, why):
-    bare = gatecrash.audit(model, graph, THREAT, access="white-box")
+def test_useless_gradients_hide_nothing_and_are_reported(graph, model, bare, factor, why):
     masked = gatecrash.audit(Masked(model, factor).eval(), graph, THREAT, access="white-box")
     assert bare.robust_accuracy < bare.clean_accuracy - 0.3
     assert masked.robust_accuracy < bare.robust_accuracy + 0.05

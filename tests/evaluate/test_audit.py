@@ -39,6 +39,11 @@ class Then(nn.Module):
         return self.last
 
 
+@pytest.fixture(scope="module")
+def plain(graph, model):
+    return gatecrash.audit(model, graph, THREAT, **QUICK).robust_accuracy
+
+
 def test_a_users_model_and_data_are_audited_and_left_as_they_were(graph):
     torch.manual_seed(0)
     model, data = fitted(UserStyle(graph.num_features, graph.num_classes), graph), graph.to_data()
@@ -83,16 +88,15 @@ def test_cached_layers_do_not_hide_the_attack(graph):
     [lambda z: z.softmax(1), lambda z: z.log_softmax(1), lambda z: z * 1000, lambda z: z / 1000],
     ids=["probabilities", "log-probabilities", "large", "small"],
 )
-def test_the_form_of_the_output_does_not_weaken_the_attack(graph, model, after):
+def test_the_form_of_the_output_does_not_weaken_the_attack(graph, model, plain, after):
     wrapped = Then(model, after)
     wrapped(graph.x, graph.edge_index)
-    plain, other = (gatecrash.audit(m, graph, THREAT, **QUICK).robust_accuracy for m in (model, wrapped))
+    other = gatecrash.audit(wrapped, graph, THREAT, **QUICK).robust_accuracy
     assert other == pytest.approx(plain, abs=0.04)
 
 
-def test_a_float64_model_is_audited(graph, model):
-    results = (gatecrash.audit(m, graph, THREAT, **QUICK) for m in (model, copy.deepcopy(model).double()))
-    plain, double = (result.robust_accuracy for result in results)
+def test_a_float64_model_is_audited(graph, model, plain):
+    double = gatecrash.audit(copy.deepcopy(model).double(), graph, THREAT, **QUICK).robust_accuracy
     assert double == pytest.approx(plain, abs=0.04)
 
 
@@ -162,7 +166,8 @@ def test_coverage_is_strong_on_cora():
 
 
 def test_a_model_without_gradients_gets_transfer_and_query_by_default(graph, model):
-    attacks = {"pgd": GradientAttack(steps=10, step_size=0.2), "query": QUERY_ATTACKS["query"]}
+    query = replace(QUERY_ATTACKS["query"], opening=Coverage(("gcn",), rounds=1, steps=5))
+    attacks = {"pgd": GradientAttack(steps=10, step_size=0.2), "query": query}
     result = gatecrash.audit(Then(model, torch.Tensor.detach), graph, THREAT, attacks=attacks)
     transfer, query = result.runs[:2]
     assert [(run.attack, run.access) for run in (transfer, query)] == [("pgd", "transfer"), ("query", "query")]

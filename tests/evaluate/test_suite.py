@@ -89,6 +89,7 @@ def test_a_model_with_steps_for_columns_is_searched_under_query_access(effort):
     assert searched.robust_accuracy < transferred.robust_accuracy
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_a_wider_threat_builds_on_the_narrower_ones():
     """The model ignores any row that is not a real one, so only copies do harm."""
     data = accounts()
@@ -101,6 +102,7 @@ def test_a_wider_threat_builds_on_the_narrower_ones():
     assert f"copy real ones, accuracy is at most {box.strongest_copies.accuracy:.1%}" in words.headline(box)
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_more_edges_than_help_do_not_weaken_the_attack():
     data = accounts()
     model = Behind(data)
@@ -109,7 +111,8 @@ def test_more_edges_than_help_do_not_weaken_the_attack():
 
 
 @pytest.mark.parametrize("attacks", [None, "coverage"])
-def test_one_way_links_are_tried_where_the_graph_has_them(attacks, tmp_path):
+def test_one_way_links_are_tried_where_the_graph_has_them(attacks, effort, tmp_path):
+    effort(adapts=False)
     data = accounts(one_way=True)
     model = Behind(data)
     either, one_way, both = (
@@ -132,7 +135,8 @@ def test_one_way_links_are_refused_where_the_graph_has_none(graph, model):
 
 
 @pytest.mark.parametrize("attacks", [None, "coverage"])
-def test_a_gated_class_gets_attacks_of_its_own(attacks):
+def test_a_gated_class_gets_attacks_of_its_own(attacks, effort):
+    effort(adapts=False)
     data = accounts((0.45, 0.4, 0.15))
     model = Behind(data)
     plain, gated = (audit(model, data, attacks=attacks, min_recall=least) for least in (None, {1: 0.5}))
@@ -178,6 +182,7 @@ def test_a_class_in_no_split_is_never_the_one_to_hide_in(unknown, has_output):
         audit(model, data, goal=Goal(to=unknown))
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_the_result_records_the_suite_and_how_far_restarts_disagreed(graph, model, tmp_path):
     result = audit(model, graph)
     restarts = [run.accuracy for run in result.runs if run.attack in ("search 1", "search 2")]
@@ -211,6 +216,7 @@ def restarts_of(monkeypatch, effort):
 @pytest.mark.parametrize(
     ("edges", "count", "settled"), [([40, 40], 2, True), ([40, 4, 40, 40], 4, True), ([40, 4, 8, 12], 4, False)]
 )
+@pytest.mark.usefixtures("short_planning")
 def test_restarts_go_on_while_they_disagree_and_the_headline_says_so(graph, model, restarts_of, edges, count, settled):
     restarts_of(edges)
     result = audit(model, graph, Threat(4, 40))
@@ -218,6 +224,7 @@ def test_restarts_go_on_while_they_disagree_and_the_headline_says_so(graph, mode
     assert ("has not settled" in words.headline(result)) != settled
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_a_gate_that_passes_by_less_than_the_disagreement_is_searched_further(graph, model, restarts_of):
     def gated(least):
         restarts_of([20, 4, 6, 8, 4, 40])
@@ -229,6 +236,7 @@ def test_a_gate_that_passes_by_less_than_the_disagreement_is_searched_further(gr
     assert (len(close.convergence[0].restarts), close.passed) == (6, False)
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_quick_effort_runs_white_box_only_and_is_repeated_as_such(graph, model):
     result = gatecrash.audit(model, graph, effort="quick")
     assert {run.access for run in result.runs} == {"white-box"}

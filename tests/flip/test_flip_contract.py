@@ -11,7 +11,10 @@ import gatecrash
 from gatecrash import InputError, Threat
 from gatecrash.attacks.flip import FLIP_ATTACKS, GFaker, GradAtt, LocalSearch
 
-QUICK = FLIP_ATTACKS | {"g-faker": GFaker(steps=5, batch=16), "local-search": LocalSearch(restarts=1)}
+QUICK = FLIP_ATTACKS | {
+    "g-faker": GFaker(steps=5, batch=16),
+    "local-search": LocalSearch(restarts=1, sweeps=1, feature_steps=5),
+}
 THREATS = {
     "zero": Threat(1, 5, features="zero"),
     "three fake nodes": Threat(3, 7, max_degree=3, features="zero"),
@@ -50,7 +53,7 @@ def test_the_order_of_strength(graph, model, features):
     nodes = graph.test[:80]
     to = (model(graph.x, graph.edge_index)[nodes].argmax(1) + 1) % 3
     found = [
-        gatecrash.flip(model, graph, nodes, to, attack=name, threat=Threat(1, 6, features=features))
+        gatecrash.flip(model, graph, nodes, to, attack=QUICK[name], threat=Threat(1, 6, features=features))
         for name in ("random-all", "random-class", "gradatt", "local-search")
     ]
     rates = [flips.success_rate for flips in found]
