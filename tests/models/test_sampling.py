@@ -13,8 +13,8 @@ import gatecrash
 from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates
 from gatecrash.attacks.baselines.perturbation import perturbed
 from gatecrash.models.adapter.classifier import as_classifier
-from gatecrash.models.training import batches
-from gatecrash.models.training import fitting as training
+from gatecrash.models.training import batches, supervised
+from gatecrash.models.training.fitting import Recipe
 from gatecrash.models.training.thinned import thinned_scores
 from gatecrash.models.zoo.blocks import Fields, Sampling
 
@@ -67,7 +67,7 @@ def test_samples_train_about_as_well_as_the_whole_graph(kind, sample):
 
 def test_samples_find_a_rare_class_in_columns_of_any_unit(sample, monkeypatch):
     sample()
-    monkeypatch.setattr(training, "VALUES_FOR_SCALING", 2400)
+    monkeypatch.setattr(supervised, "VALUES_FOR_SCALING", 2400)
     graph = gatecrash.generate(nodes=2000, edges=4000, features=8, classes=12, binary=False)
     graph = replace(graph, x=(graph.x + 20) * torch.logspace(-3, 4, 8), y=(graph.y == 0).long(), class_names=())
     hits = correct(gatecrash.train("gcn", graph, hidden=16, epochs=20), graph)
@@ -77,8 +77,8 @@ def test_samples_find_a_rare_class_in_columns_of_any_unit(sample, monkeypatch):
 @pytest.mark.parametrize("name", ["gcn", "gat", "gcn-adversarial"])
 def test_no_operation_of_sampled_training_reads_every_row(name, sample, monkeypatch):
     sample(ROWS_PER_NODE=25, BATCH_NODES=16)
-    monkeypatch.setattr(training, "VALUES_FOR_SCALING", 1200)
-    monkeypatch.setitem(SURROGATES, name, SURROGATES[name]._replace(recipe=training.Recipe(epochs=1)))
+    monkeypatch.setattr(supervised, "VALUES_FOR_SCALING", 1200)
+    monkeypatch.setitem(SURROGATES, name, SURROGATES[name]._replace(recipe=Recipe(epochs=1)))
     with torch.profiler.profile(record_shapes=True) as seen:
         Surrogates(GRAPH, 0).train(name)
     whole = {event.name for event in seen.events() if list(GRAPH.x.shape) in event.input_shapes}
