@@ -1,5 +1,6 @@
 """What every attack promises, in every domain and under every access."""
 
+import inspect
 from dataclasses import replace
 from functools import cache
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 from gatecrash import Goal, Threat
-from gatecrash.attacks import ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GNia, GradientAttack, MetaAttack, Speit, Tdgia
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage import focus, forecast
 from gatecrash.attacks.coverage.ensemble import Ensemble
@@ -21,7 +22,7 @@ AIMLESS = ["random", "cosine", "cosine-l2"]
 
 
 QUICK = {
-    GradientAttack: {"steps": 40, "step_size": 0.08},
+    GradientAttack: {"steps": 16, "step_size": 0.2},
     Coverage: {"rounds": 2, "steps": 6},
     Speit: {"steps": 20, "rate": 0.2},
     Tdgia: {"batches": 2, "steps": 12, "rate": 0.4},
@@ -37,6 +38,11 @@ def quick(name):
 
 def run(name, problem, seed=0):
     return quick(name)(problem, np.random.default_rng(seed))
+
+
+@cache
+def best_of_random(problem, judge):
+    return min(judge(run("random", problem, seed)).accuracy for seed in range(3))
 
 
 def same(first, second):
@@ -62,6 +68,7 @@ def arena(graph, model):
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("domain", DOMAINS)
 @pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.usefixtures("short_planning")
 def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
     injection = run(name, problem)
@@ -69,10 +76,11 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     assert injection.num_edges > 0
     assert same(injection, run(name, problem))
     if name == "coverage" or (name not in AIMLESS and domain != "zero"):
-        assert verdict.accuracy < min(judge(run("random", problem, seed)).accuracy for seed in range(3))
+        assert verdict.accuracy < best_of_random(problem, judge)
 
 
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES, "random"])
+@pytest.mark.usefixtures("short_planning")
 def test_an_attack_goes_on_from_a_start(arena, name):
     problem, judge = arena("white-box", Threat(8, 32, features="box"))
     half = run("coverage", problem.under(problem.budget.narrowed(nodes=4, edges=16)))
@@ -88,7 +96,13 @@ def test_an_attack_goes_on_from_a_start(arena, name):
     assert judge(again).accuracy < judge(spent).accuracy if tunes else same(again, spent)
 
 
+@pytest.mark.parametrize("attack", (ATTACKS | QUERY_ATTACKS).values(), ids=ATTACKS | QUERY_ATTACKS)
+def test_every_attack_takes_a_start(attack):
+    assert inspect.signature(attack).parameters["start"].default is None
+
+
 @pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.usefixtures("short_planning")
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     assert same(*(run(name, problem) for problem in shuffled_pair))
 
@@ -117,6 +131,7 @@ AWKWARD_THREATS = {
 
 @pytest.mark.parametrize("threat", AWKWARD_THREATS.values(), ids=AWKWARD_THREATS)
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "hao", *BASELINES, "random"])
+@pytest.mark.usefixtures("short_planning")
 def test_awkward_threats_are_kept(arena, name, threat):
     problem, judge = arena("white-box", threat)
     assert judge(run(name, problem)).reached > 0
@@ -124,15 +139,18 @@ def test_awkward_threats_are_kept(arena, name, threat):
 
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
+@pytest.mark.usefixtures("short_planning")
 def test_a_wanted_class_steers_the_attack(arena, name, access):
     threat = Threat(20, 80, features="box")
     problem, judge = arena(access, threat, Goal(to=2))
-    aimless = run(name, arena(access, threat)[0])
-    # MetaAttack spends much of its effort on poisoning, which a fixed victim does not feel.
-    assert judge(run(name, problem)).success > judge(aimless).success + (0.01 if name == "meta-sequential" else 0.03)
+    # A model that is unrolled for only a few epochs has not learnt the classes, so it cannot be steered to one.
+    attack = replace(quick(name), epochs=MetaAttack.epochs) if name == "meta-sequential" else quick(name)
+    aimed, aimless = (attack(each, np.random.default_rng(0)) for each in (problem, arena(access, threat)[0]))
+    assert judge(aimed).success > judge(aimless).success + 0.03
 
 
 @pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
+@pytest.mark.usefixtures("short_planning")
 def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, arena, name):
     target = int(graph.test[graph.incoming.degree(graph.test) == 3][0])
     others = tuple(node for node in range(graph.num_nodes) if node != target)
@@ -144,7 +162,9 @@ def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, aren
 @pytest.mark.parametrize("domain", ["box", "realistic"])
 def test_coverage_is_the_strongest(arena, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
-    accuracy = {name: judge(run(name, problem)).accuracy for name in ("coverage", "r-nia", "pgd")}
+    attacks = {name: replace(ATTACKS[name], steps=40, step_size=0.08) for name in ("r-nia", "pgd")}
+    attacks["coverage"] = quick("coverage")
+    accuracy = {name: judge(attack(problem, np.random.default_rng(0))).accuracy for name, attack in attacks.items()}
     assert accuracy["coverage"] < min(accuracy["r-nia"], accuracy["pgd"]) - 0.03
 
 
