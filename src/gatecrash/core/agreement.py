@@ -21,14 +21,15 @@ class UnsupportedError(Exception):
     """A shortcut does not hold for this model. The message says why, in words that can follow a colon."""
 
 
-def agree(ours: Tensor, theirs: Tensor, tolerance: float = TOLERANCE) -> bool:
-    """Each row must be right to within that share of its own size, or of the typical entry's if that is larger."""
+def agree(ours: Tensor, theirs: Tensor, tolerance: float = TOLERANCE, share: float = 1) -> bool:
+    """That share of the rows must be right, to within the tolerance of their own size or of the typical entry's."""
     if ours.shape != theirs.shape or not (theirs.numel() and theirs.is_floating_point()):
         return ours.shape == theirs.shape and ours.equal(theirs)
     ours, theirs = (each.reshape(len(each) if each.dim() else 1, -1) for each in (ours, theirs))
     size = theirs.nan_to_num(0, 0, 0).abs()
     is_near = (ours - theirs).abs() <= tolerance * torch.maximum(size.amax(1, keepdim=True), size.mean())
-    return bool((is_near | (ours == theirs) | (ours.isnan() & theirs.isnan())).all())
+    is_right = (is_near | (ours == theirs) | (ours.isnan() & theirs.isnan())).all(1)
+    return int(is_right.sum()) >= share * len(is_right)
 
 
 @contextmanager

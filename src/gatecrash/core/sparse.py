@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from gatecrash.core.arrays import Ints, group_pointers, stable_order
+from gatecrash.core.arrays import Ints, group_pointers, spans, stable_order
 from gatecrash.core.runtime.devices import mirrored
 
 SPARSE_BELOW = 0.1
@@ -42,6 +42,25 @@ class Pattern:
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """The entries of `left @ right.T` at these places, differentiable in both."""
         return _Dots.apply(left, right, self)
+
+    def dots_with(self, right: Tensor) -> Callable[[Tensor], Tensor]:
+        """`dots` with constant rows on the right. Where those are mostly zeros, only their other entries are read."""
+        width, is_filled = right.shape[1], right.detach().numpy() != 0
+        if np.count_nonzero(is_filled) >= SPARSE_BELOW * is_filled.size:
+            dense = mirrored(right)
+            return lambda left: self.dots(left, dense(left.device)[0].to(left.dtype))
+        owners, columns = np.divmod(np.flatnonzero(is_filled), width)
+        pair, entries = spans(*np.searchsorted(owners, [self.columns, self.columns + 1]))
+        owners, columns = owners[entries], columns[entries]
+        places = torch.from_numpy(self.rows[pair] * width + columns)
+        constants = mirrored(torch.from_numpy(pair), places, right[owners, columns])
+
+        def dots(left: Tensor) -> Tensor:
+            pair, places, values = constants(left.device)
+            products = left.flatten().index_select(0, places) * values.to(left.dtype)
+            return left.new_zeros(len(self.rows)).index_add(0, pair, products)
+
+        return dots
 
     @cached_property
     def transposed(self) -> "Pattern":

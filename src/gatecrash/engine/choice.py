@@ -118,7 +118,9 @@ class _Candidates:
 
     def _traced(self) -> Engine:
         program = self._program()
-        engine = self._probes.passed((HeadedEngine if program.head else TracedEngine)(*self._given, program))
+        engine = self._probes.passed(
+            (HeadedEngine if program.head else TracedEngine)(*self._given, program), program.sorts_nodes
+        )
         if program.has_own_backward:
             hops, clean = program.hops, self._probes.clean
             self._probes.compare_gradients(

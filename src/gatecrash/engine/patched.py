@@ -81,6 +81,16 @@ class PatchedGraph:
         other._in, other._out = self._out, self._in
         return other
 
+    @property
+    def num_rows(self) -> int:
+        """With the clean copy after the last."""
+        return self.stride * ((self.copies or 0) + 1)
+
+    @property
+    def new_edges(self) -> tuple[Ints, Ints]:
+        """Their senders and receivers."""
+        return self._in.others, self._in.ends
+
     def nodes(self, rows: Ints) -> Ints:
         return rows if self.copies is None else rows % self.stride
 
@@ -128,8 +138,9 @@ class PatchedGraph:
 
     def has_new_edges(self, senders: Ints, receivers: Ints) -> Bools:
         """For rows that broadcast."""
-        size = self.stride * ((self.copies or 0) + 1)
-        return RowSet.of(self._in.others * size + self._in.ends).locate(senders * size + receivers) >= 0
+        return (
+            RowSet.of(self._in.others * self.num_rows + self._in.ends).locate(senders * self.num_rows + receivers) >= 0
+        )
 
     def pieces_between(self, senders: RowSet, receivers: RowSet) -> Iterator[Edges]:
         """Edges as (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""

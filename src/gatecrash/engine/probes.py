@@ -19,6 +19,7 @@ from gatecrash.models.chunks import is_large
 
 Way = TypeVar("Way", bound=Engine)
 GRADIENT_TOLERANCE = 1e-3
+SHARE_IF_SORTED = 0.9
 
 
 class Probes:
@@ -52,13 +53,16 @@ class Probes:
             Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
         ]
 
-    def passed(self, engine: Way) -> Way:
-        """Each wiring is made with other features than it is asked about."""
+    def passed(self, engine: Way, sorts_nodes: bool = False) -> Way:
+        """Each wiring is made with other features than it is asked about.
+
+        Where a model sorts its nodes, rounding swaps a few of them, which moves the rows around those.
+        """
         for probe in self.injections:
             scores = engine.wire(probe.with_features(probe.features.flip(1))).scores(probe.features.clone())
             if probe not in self._expected:
                 self._expected[probe] = real_scores(self._model, self._graph, probe, rows=self._targets)
-            if not agree(scores, self._expected[probe]):
+            if not agree(scores, self._expected[probe], share=SHARE_IF_SORTED if sorts_nodes else 1):
                 raise UnsupportedError("its outputs differ from the model's own under a trial injection")
         return engine
 

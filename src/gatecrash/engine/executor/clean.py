@@ -21,9 +21,11 @@ from gatecrash.engine.rows import RowSet
 from gatecrash.engine.trace.program import Program
 from gatecrash.engine.trace.values import RECEIVER, Aggregate, EdgeField, Map, Relation, Term, Value, in_order
 
+SMALL_TABLE = 2**21
+
 
 class CleanGraph:
-    """`tables` hold every aggregate, every value that edges read, and every product with a matrix of weights."""
+    """`tables` hold every aggregate, every value that edges read, every narrow product with weights, and small ones."""
 
     @torch.no_grad()
     def __init__(self, program: Program, graph: Graph) -> None:
@@ -36,7 +38,7 @@ class CleanGraph:
         for value in program.node_values:
             if isinstance(value, Aggregate):
                 self.tables.kept[value] = self._aggregated(value)
-            elif isinstance(value, Map) and (value in program.gathered or (value.name == "linear" and _narrows(value))):
+            elif isinstance(value, Map) and _is_worth_keeping(value, program, graph):
                 self.tables.kept[value] = self.read(value, self._every)
             release_pages()
 
@@ -103,5 +105,9 @@ class CleanGraph:
         return senders == receivers
 
 
-def _narrows(value: Map) -> bool:
-    return value.width <= value.inputs[0].width
+def _is_worth_keeping(value: Map, program: Program, graph: Graph) -> bool:
+    if value.name in ("detach", "reshape"):
+        return False
+    narrows = value.name == "linear" and value.width <= value.inputs[0].width
+    is_small = graph.num_nodes * value.width <= SMALL_TABLE
+    return narrows or value in program.gathered or (is_small and value in program.read_beyond_changes)

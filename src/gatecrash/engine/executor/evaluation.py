@@ -6,7 +6,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.engine.executor.aggregation import aggregate_rows
 from gatecrash.engine.executor.node_values import Held, NodeValues, Tables
 from gatecrash.engine.executor.plan import Plan
-from gatecrash.engine.executor.tape import Staged
+from gatecrash.engine.executor.tape import Staged, Tape
 from gatecrash.engine.rows import RowSet
 from gatecrash.engine.trace.values import Aggregate, Constant, Map, Value
 
@@ -41,8 +41,21 @@ def evaluate(
             for some in (live, plan.sets.without(rows, live)):
                 if len(some):
                     inputs = [nodes.read(each, some) for each in value.inputs]
-                    nodes.hold(value, Held(some, nodes.tape(value.run, *inputs, *value.weights)))
+                    nodes.hold(value, Held(some, _mapped(nodes.tape, value, inputs, len(some))))
     return nodes
+
+
+def _mapped(tape: Tape, value: Map, inputs: list[Staged], count: int) -> Staged:
+    live = [place for place, rows in enumerate(inputs) if not isinstance(rows, Tensor)]
+    if live and value.is_wide and all(value.inputs[place].shape == value.shape for place in live):
+        other = inputs[-1 - live[0]]
+        if value.name == "add":
+            first, second = (rows.expand(count, *value.shape) if isinstance(rows, Tensor) else rows for rows in inputs)
+            return tape.affine(first, count) + tape.affine(second, count)
+        is_scaled = value.name == "mul" or (value.name == "div" and live == [0])
+        if is_scaled and isinstance(other, Tensor) and other.numel() == count:
+            return tape.affine(inputs[live[0]], count).scaled(other if value.name == "mul" else other.reciprocal())
+    return tape(value.run, *inputs, *value.weights)
 
 
 def _of_fake_rows(nodes: NodeValues, value: Map, fakes: RowSet, features: Staged) -> Staged:
@@ -52,7 +65,7 @@ def _of_fake_rows(nodes: NodeValues, value: Map, fakes: RowSet, features: Staged
     def rows(each: Value) -> Staged:
         return each.rows(count) if isinstance(each, Constant) else (nodes.live.get(each) or nodes.settled[each]).data
 
-    return nodes.tape(value.run, *map(rows, value.inputs), *value.weights)
+    return _mapped(nodes.tape, value, [rows(each) for each in value.inputs], count)
 
 
 def _tapped(nodes: NodeValues, aggregate: Aggregate) -> Tensor:

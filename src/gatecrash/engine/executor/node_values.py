@@ -1,4 +1,4 @@
-"""Reads any rows of a node value: live ones from the tape, changed ones as computed, and the rest as on the clean graph."""
+"""Any rows of a node value: live ones from the tape, changed ones as computed, and the rest as on the clean graph."""
 
 import copy
 from collections.abc import Iterable
@@ -24,20 +24,21 @@ class Tables:
     kept: dict[Value, Tensor]
 
     def read(self, value: Value, nodes: Ints) -> Tensor:
-        found: dict[Value, Tensor] = {}
+        """A new tensor."""
+        if value in self.kept:
+            return take(self.kept[value], nodes)
+        return self._made(value, nodes, {}).clone() if len(nodes) else torch.empty(0, *value.shape, dtype=value.dtype)
 
-        def rows(each: Value) -> Tensor:
-            if each not in found:
-                if each in self.kept:
-                    found[each] = take(self.kept[each], nodes)
-                elif isinstance(each, Constant):
-                    found[each] = each.rows(len(nodes))
-                else:
-                    assert isinstance(each, Map)
-                    found[each] = each.run(*map(rows, each.inputs), *each.weights)
-            return found[each]
-
-        return rows(value) if len(nodes) else torch.empty(0, *value.shape, dtype=value.dtype)
+    def _made(self, value: Value, nodes: Ints, found: dict[Value, Tensor]) -> Tensor:
+        if value not in found:
+            if value in self.kept:
+                found[value] = take(self.kept[value], nodes)
+            elif isinstance(value, Constant):
+                found[value] = value.rows(len(nodes))
+            else:
+                assert isinstance(value, Map)
+                found[value] = value.run(*(self._made(each, nodes, found) for each in value.inputs), *value.weights)
+        return found[value]
 
 
 class Held(NamedTuple):
@@ -114,6 +115,9 @@ class NodeValues:
         positions = self.sets.places(rows, held.rows)
         if not len(live := np.flatnonzero(positions >= 0)):
             return self.known(value, rows.rows)
+        if value.is_wide:
+            others = None if len(live) == len(rows) else self.known(value, rows.rows)
+            return self.tape.affine(held.data, len(held.rows)).placed(positions, others)
         is_all = len(live) == len(held.rows) and held.places is None
         moving = held.data if is_all else self.tape.take(held.data, held.places_of(positions[live]))
         if len(live) == len(rows):

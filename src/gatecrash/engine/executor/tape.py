@@ -2,32 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.engine.executor.affine import Affine, Register
 
-
-class Register(NamedTuple):
-    """The result of an operation on the tape."""
-
-    number: int
-
-
-Staged = Tensor | Register
+Staged = Tensor | Register | Affine
 FEATURES = Register(0)
-Step = tuple[Callable[..., Tensor], Sequence[Staged]]
+Step = tuple[Callable[..., Tensor], Sequence[Tensor | Register]]
 
 
 class Tape:
     def __init__(self) -> None:
         self._steps: list[Step] = []
+        self._computed: dict[Affine, Register] = {}
 
     def __call__(self, function: Callable[..., Tensor], *inputs: Staged) -> Staged:
-        if not any(isinstance(each, Register) for each in inputs):
+        if all(isinstance(each, Tensor) for each in inputs):
             return function(*inputs)
+        return self._recorded(function, [self.computed(each) for each in inputs])
+
+    def computed(self, rows: Staged) -> Tensor | Register:
+        if not isinstance(rows, Affine):
+            return rows
+        if rows not in self._computed:
+            self._computed[rows] = self._recorded(*rows.function())
+        return self._computed[rows]
+
+    def affine(self, rows: Staged, count: int) -> Affine:
+        """Rows that are computed anyway are not worked out a second time."""
+        return Affine.of(self._computed.get(rows, rows) if isinstance(rows, Affine) else rows, count)
+
+    def _recorded(self, function: Callable[..., Tensor], inputs: Sequence[Tensor | Register]) -> Register:
         self._steps.append((function, inputs))
         return Register(len(self._steps))
 
@@ -36,7 +44,8 @@ class Tape:
 
     def player(self, output: Staged) -> Callable[[Tensor], Tensor]:
         """From the features to the output, on their device. The constants are copied there the first time."""
-        steps = [*self._steps, (Tensor.clone, [output])]
+        last = self.computed(output)
+        steps = [*self._steps, (Tensor.clone, [last])]
 
         @cache
         def on(device: torch.device) -> list[Step]:

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.sparse import Pattern, SparseMatrix
+from gatecrash.engine.executor.affine import Affine
 from gatecrash.engine.executor.edges import Edges
 from gatecrash.engine.executor.node_values import NodeValues
 from gatecrash.engine.executor.tape import Staged
-from gatecrash.engine.rows import take
-from gatecrash.engine.trace.values import Constant, Dot, EdgeField, Gather, Map, Term, Value
+from gatecrash.engine.patched import PatchedGraph
+from gatecrash.engine.rows import RowSet, take
+from gatecrash.engine.trace.values import RECEIVER, SENDER, Constant, Dot, EdgeField, Features, Gather, Map, Term, Value
 
 
 class EdgeValues:
@@ -41,14 +43,48 @@ class EdgeValues:
             pattern = self._pattern(edges.owner, columns, (len(edges.rows), size), heads)
             weight = torch.ones(len(edges), dtype=term.sent.dtype) if weight is None else weight
             if isinstance(weight, Tensor):
-                part = tape(partial(_product, SparseMatrix(pattern, weight.flatten()), heads), table)
+                part = self._product(SparseMatrix(pattern, weight.flatten()), heads, table, term.sent.is_wide)
             else:
                 part = tape(partial(_weighted_product, pattern, heads), weight, table)
-        return part if total is None else tape(torch.add, total, part)
+        if total is None:
+            return part
+        if isinstance(part, Affine) or isinstance(total, Affine):
+            return tape.affine(total, len(edges.rows)) + tape.affine(part, len(edges.rows))
+        return tape(torch.add, total, part)
 
     def raised(self, largest: Staged, value: Value) -> Staged:
         """Each row's largest value so far, and over its edges."""
         return self._tape(_raised, largest, self[value], torch.from_numpy(self.edges.owner))
+
+    def _product(self, matrix: SparseMatrix, heads: int, table: Staged, is_wide: bool) -> Staged:
+        if isinstance(table, Tensor) or heads > 1 or not is_wide:
+            return self._tape(partial(_product, matrix, heads), table)
+        size = matrix.pattern.shape[1]
+        product = self._tape.affine(table, size).times(matrix) or Affine.of(self._tape.computed(table), size).times(
+            matrix
+        )
+        assert product is not None
+        return product
+
+    def _dots(self, dot: Dot) -> Staged:
+        near, far = sorted(dot.gathers, key=lambda gather: gather.end != self.edges.end)
+        (left, rows, height), (right, columns, width) = self._table(near), self._table(far)
+        if dot.width == 1 and isinstance(right, Tensor) and not isinstance(left, Tensor):
+            dots = Pattern(rows, columns, (height, width)).dots_with(right.flatten(1))
+            return self._tape(lambda rows: dots(rows.flatten(1)).view(-1, *dot.shape), left)
+        pattern = self._pattern(rows, columns, (height, width), dot.width)
+        return self._tape(partial(_dots, pattern, dot.shape), left, right)
+
+    def _likenesses(self, dot: Dot) -> Staged | None:
+        """Products of a value of the features with itself, which may be very wide, are made once for each fake link."""
+        nodes, patched = self._nodes, self._nodes.patched
+        if dot.inputs[0].inputs != dot.inputs[1].inputs or not all(isinstance(each, Features) for each in dot.sources):
+            return None
+        links, edges = nodes.sets.once("fake links", lambda: _fake_links(patched))
+        places = links.locate(_link_numbers(patched, self.edges.at(SENDER), self.edges.at(RECEIVER)))
+        if (places < 0).any():
+            return None
+        return self._tape.take(nodes.sets.once((dot, links), lambda: EdgeValues(nodes, edges)._dots(dot)), places)
 
     def _computed(self, value: Value) -> Staged:
         match value:
@@ -59,10 +95,8 @@ class EdgeValues:
             case Gather():
                 return self._tape.take(*self._table(value)[:2])
             case Dot():
-                near, far = value.inputs if value.inputs[0].end == self.edges.end else value.inputs[::-1]  # type: ignore[attr-defined]
-                (left, rows, height), (right, columns, width) = self._table(near), self._table(far)
-                pattern = self._pattern(rows, columns, (height, width), value.width)
-                return self._tape(partial(_dots, pattern, value.shape), left, right)
+                found = self._likenesses(value)
+                return self._dots(value) if found is None else found
         assert isinstance(value, Map)
         return self._tape(value.run, *(self[each] for each in value.inputs), *value.weights)
 
@@ -80,6 +114,17 @@ class EdgeValues:
     def _pattern(self, rows: Ints, columns: Ints, shape: tuple[int, int], heads: int) -> Pattern:
         pattern = Pattern(rows, columns, shape)
         return pattern if heads == 1 else pattern.repeated(heads)
+
+
+def _link_numbers(patched: PatchedGraph, first: Ints, second: Ints) -> Ints:
+    """The same in both directions. A fake row has a higher number than the real ones of its copy."""
+    return np.maximum(first, second) * patched.num_rows + np.minimum(first, second)
+
+
+def _fake_links(patched: PatchedGraph) -> tuple[RowSet, Edges]:
+    links = RowSet.of(_link_numbers(patched, *patched.new_edges))
+    fakes, partners = np.divmod(links.rows, patched.num_rows)
+    return links, Edges(patched.fakes, RECEIVER, patched.fakes.locate(fakes), partners, None)
 
 
 def _share(score: Tensor, level: Tensor, owner: Tensor) -> Tensor:

@@ -89,15 +89,15 @@ class Formulas:
         return value if is_needless else self.call(Tensor.detach, value)
 
     def add(self, first: Value, second: Value) -> Value:
-        for zero, other in ((first, second), (second, first)):
-            if is_all(zero, 0) and torch.broadcast_shapes(zero.shape, other.shape) == other.shape:
-                return other
-        return self.call(torch.add, first, second)
+        return _unchanged(first, second, 0) or self.call(torch.add, first, second)
+
+    def mul(self, first: Value, second: Value) -> Value:
+        return _unchanged(first, second, 1) or self.call(torch.mul, first, second)
 
     def product(self, factors: Sequence[Value]) -> Value | None:
         """Narrow factors come first, so that wide rows are passed over once. None stands for 1."""
         factors = sorted((factor for factor in factors if not is_all(factor, 1)), key=lambda factor: factor.width)
-        return reduce(lambda first, second: self.call(torch.mul, first, second), factors) if factors else None
+        return reduce(self.mul, factors) if factors else None
 
     def where(self, masks: Sequence[Value], value: Value, otherwise: Value) -> Value:
         """The value in the rows that pass all masks."""
@@ -130,6 +130,13 @@ def is_map(value: Value, name: str) -> bool:
 
 def is_all(value: Value, number: float) -> bool:
     return isinstance(value, Constant) and bool((value.row == number).all())
+
+
+def _unchanged(first: Value, second: Value, neutral: float) -> Value | None:
+    for one, other in ((first, second), (second, first)):
+        if is_all(one, neutral) and torch.broadcast_shapes(one.shape, other.shape) == other.shape:
+            return other
+    return None
 
 
 def _inverse(rows: Tensor) -> Tensor:

@@ -28,7 +28,6 @@ from gatecrash.engine.trace.values import (
     Value,
     Whole,
     in_order,
-    pooling,
 )
 from gatecrash.models.adapter.classifier import Classifier
 
@@ -78,8 +77,13 @@ class Program:
         return {gather.inputs[0] for each in self.aggregates for factor in each.inputs for gather in factor.gathers}
 
     @cached_property
+    def read_beyond_changes(self) -> set[Value]:
+        """The node values that are combined with others which an injection changes in more rows."""
+        return {each for value in self.node_values for each in value.inputs if each.sources != value.sources}
+
+    @cached_property
     def hops_left(self) -> dict[Value, float]:
-        """How many edges may lie between a node value and an output that reads it. Infinite if one is walked backwards."""
+        """The most edges between a node value and an output that reads it. Infinite if one is walked backwards."""
         left: dict[Value, float] = dict.fromkeys(self.outputs, 0)
         for value in reversed(self.node_values):
             steps = [(each, 0.0) for each in value.inputs if not each.on_edges]
@@ -96,9 +100,13 @@ class Program:
         """How far from a node the features lie that its logits read."""
         return inf if self.head else max(self.hops_left.values())
 
+    @property
+    def sorts_nodes(self) -> bool:
+        return any(value.name in ("sort", "topk") for value in self.head)
+
     def require_local(self) -> None:
         if self.head:
-            raise NotLocalError(pooling(self.head[0].name))
+            raise NotLocalError(self.head[0].cause)
 
 
 def trace(model: Classifier, graph: Graph) -> Program:

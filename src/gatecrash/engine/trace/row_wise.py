@@ -19,13 +19,7 @@ from gatecrash.engine.trace.values import Basis, Unknown, Value, unknown
 TRIED_ROWS = 5
 MOVES = {"t", "transpose", "permute", "squeeze", "unsqueeze", "expand", "repeat", "select", "slice", "stack", "cat"}
 COPIES = {"clone", "alias", "_to_copy"}
-ARITHMETIC: dict[str, Callable[..., Tensor]] = {
-    "mul": torch.mul,
-    "div": torch.div,
-    "sub": torch.sub,
-    "add": torch.add,
-    "exp": torch.exp,
-}
+ARITHMETIC: dict[str, Callable[..., Tensor]] = {"div": torch.div, "sub": torch.sub, "exp": torch.exp}
 
 
 def row_wise(ledger: Ledger, op: Operation) -> list[Traced | None]:
@@ -159,8 +153,8 @@ def arithmetic(ledger: Ledger, op: Operation) -> list[Traced | None]:
         else:
             return row_wise(ledger, op)
     parts = zip(*([algebra.cast(value, output.dtype) for value in values] for values in operands), strict=True)
-    if op.name == "add":
-        return [like.holding(algebra.add(*values) for values in parts)]
+    if op.name in ("add", "mul"):
+        return [like.holding(getattr(algebra, op.name)(*values) for values in parts)]
     return [like.holding(algebra.call(ARITHMETIC[op.name], *values) for values in parts)]
 
 

@@ -90,8 +90,6 @@ def _over_all_nodes(ledger: Ledger, op: Operation) -> list[Traced | None] | None
     template, values = op.template(), tuple(value for value, _, _ in inputs.values())
     weights = {slot: tensor.detach().clone() for slot, tensor in op.tensors.items() if slot not in inputs}
     sizes = [slot for slot, leaf in op.leaves.items() if type(leaf) is int and leaf == ledger.num_nodes]
-    # Later operations are told under the name of the first, which is the cause.
-    name = next((value.name for value in values if isinstance(value, Whole)), op.name)
 
     def picking(number: int) -> Callable[..., Tensor]:
         def run(count: int, *tensors: Tensor) -> Tensor:
@@ -106,6 +104,6 @@ def _over_all_nodes(ledger: Ledger, op: Operation) -> list[Traced | None] | None
         return run
 
     return [
-        Whole((), output.dtype, values, name=name, run=picking(number), weights=tuple(weights.values()))
+        Whole((), output.dtype, values, name=op.name, run=picking(number), weights=tuple(weights.values()))
         for number, output in enumerate(op.outputs)
     ]

@@ -45,6 +45,11 @@ class Value:
     def width(self) -> int:
         return prod(self.shape)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether its rows are worth a sparse product."""
+        return self.width > 1 and self.dtype.is_floating_point
+
     @cached_property
     def basis(self) -> Basis:
         return max((each.basis for each in self.inputs), default=Basis.NUMBERING)
@@ -190,11 +195,15 @@ class Aggregate(Value):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Whole(Value):
-    """A tensor that needs all nodes at once. `run` takes the number of nodes, every input in full, and the `weights`."""
+    """It needs all nodes at once. `run` takes their number, every input in full, and the `weights`."""
 
     name: str
     run: Callable[..., Tensor]
     weights: tuple[Tensor, ...] = ()
+
+    @property
+    def cause(self) -> str:
+        return pooling(next(value.name for value in in_order([self]) if isinstance(value, Whole)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -217,7 +226,7 @@ def unknown(reason: str, inputs: Iterable[Value], pools: bool = False) -> Unknow
     """The first cause is the one worth telling, so an input's reason comes before this one."""
     inputs = list(inputs)
     causes = [each for each in inputs if isinstance(each, Unknown) and (each.basis or each is not NODE_NUMBERS)]
-    pooled = [pooling(each.name) for each in inputs if isinstance(each, Whole) and each.basis == Basis.FEATURES]
+    pooled = [each.cause for each in inputs if isinstance(each, Whole) and each.basis == Basis.FEATURES]
     pooled += [each.reason for each in causes if each.pools] + [reason] * pools
     told = [*pooled, *(each.reason for each in causes if each.basis), reason]
     basis = max((each.basis for each in inputs), default=Basis.NUMBERING)

@@ -1,16 +1,15 @@
 """Cosines between the ends of edges. No row is copied for each edge."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints, spans
+from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
-from gatecrash.core.sparse import SPARSE_BELOW, Pattern, row_dots
+from gatecrash.core.sparse import Pattern, row_dots
 
 LEAST_COSINE = 0.1
 # Rows of words often have a cosine of exactly 0.1, and rounding must not decide about those.
@@ -74,7 +73,8 @@ class PairCosines:
         real, mixed, fake = groups
         partners, columns = np.unique(low[mixed], return_inverse=True)
         self._mixed = Pattern(high[mixed] - size, columns, (fakes, len(partners)))
-        self._with_partners = _dots_with_directions(self._mixed, graph.rows(partners))
+        rows = graph.rows(partners)
+        self._with_partners = self._mixed.dots_with(rows * inverse_lengths(rows)[:, None])
         self._fake = Pattern(low[fake] - size, high[fake] - size, (fakes, fakes))
         self._constants = mirrored(
             fixed_cosines(graph.x, torch.from_numpy(low[real]), torch.from_numpy(high[real])),
@@ -88,23 +88,3 @@ class PairCosines:
         if len(self._fake.rows):
             parts.append(link_cosines(self._fake, features))
         return torch.cat(parts).index_select(0, places)
-
-
-def _dots_with_directions(pairs: Pattern, rows: Tensor) -> Callable[[Tensor], Tensor]:
-    """`pairs.dots` with the rows scaled to length 1. Where they are mostly zeros, only their other entries are read."""
-    width, scales, is_filled = rows.shape[1], inverse_lengths(rows), rows.numpy() != 0
-    if np.count_nonzero(is_filled) >= SPARSE_BELOW * is_filled.size:
-        directions = mirrored(rows * scales[:, None])
-        return lambda features: pairs.dots(features, directions(features.device)[0].to(features.dtype))
-    owners, columns = np.divmod(np.flatnonzero(is_filled), width)
-    pair, entries = spans(*np.searchsorted(owners, [pairs.columns, pairs.columns + 1]))
-    owners, columns = owners[entries], columns[entries]
-    places = torch.from_numpy(pairs.rows[pair] * width + columns)
-    constants = mirrored(torch.from_numpy(pair), places, rows[owners, columns] * scales[owners])
-
-    def dots(features: Tensor) -> Tensor:
-        pair, places, values = constants(features.device)
-        products = features.flatten().index_select(0, places) * values.to(features.dtype)
-        return features.new_zeros(len(pairs.rows)).index_add(0, pair, products)
-
-    return dots

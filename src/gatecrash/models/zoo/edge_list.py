@@ -47,4 +47,5 @@ class EdgeList:
         return Weighted(self._edges, values)
 
     def cosines(self, rows: Tensor) -> Tensor:
-        return self.dots(rows * inverse_lengths(rows)[:, None])
+        scales = inverse_lengths(rows)
+        return self.dots(rows) * scales[self._edges[1]] * scales[self._edges[0]]
