@@ -21,6 +21,7 @@ from torch_geometric.nn import (
     MessagePassing,
     SAGEConv,
     SGConv,
+    TransformerConv,
 )
 
 from gatecrash import Graph, Injection
@@ -190,6 +191,14 @@ def with_dense_layers(model, graph):
             return layer.lin_rel(adjacency @ x) + layer.lin_root(x)
         if isinstance(layer, SAGEConv):
             return layer.lin_l(adjacency @ x / adjacency.sum(1, keepdim=True).clamp(min=1)) + layer.lin_r(x)
+        if isinstance(layer, TransformerConv):
+            query, key, value = (
+                lin(x).view(size, layer.heads, -1) for lin in (layer.lin_query, layer.lin_key, layer.lin_value)
+            )
+            terms = looped[..., None] * (torch.einsum("ihc,jhc->ijh", query, key) / layer.out_channels**0.5).exp()
+            return torch.einsum("ijh,jhc->ihc", terms / terms.sum(1, keepdim=True), value).flatten(1) + layer.lin_skip(
+                x
+            )
         leaky = partial(nn.functional.leaky_relu, negative_slope=layer.negative_slope)
         if isinstance(layer, GATv2Conv):
             h, own = (lin(x).view(size, layer.heads, -1) for lin in (layer.lin_l, layer.lin_r))

@@ -40,6 +40,7 @@ NOT_LOCAL = {
     "global attention": lambda: Then(lambda h, _: h + (h @ h.T).softmax(1) @ h),
     "the node count": lambda: Then(lambda h, _: h + torch.arange(CLASSES) * (len(h) > 500)),
     "a rare maximum": lambda: Then(lambda h, _: h + (h.amax(0) - 1000).relu()),
+    "a maximum beyond any probe": lambda: Then(lambda h, _: h + (h.amax(0) - 1e12).relu()),
     "only once edges are deleted": lambda: Then(lambda h, edges: h + h.mean(0) * (edges.shape[1] < 70)),
 }
 

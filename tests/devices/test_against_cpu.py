@@ -95,7 +95,13 @@ def test_the_simulation_is_as_strict_as_cuda(gpu):
 @pytest.mark.parametrize(
     ("name", "way"),
     [(name, None) for name in MODELS]
-    + [("gat", "subgraph"), ("edge weights", "subgraph"), ("edge weights", "whole-graph")],
+    + [
+        ("gat", "traced"),
+        ("edge weights", "traced"),
+        ("gat", "subgraph"),
+        ("edge weights", "subgraph"),
+        ("edge weights", "whole-graph"),
+    ],
 )
 def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, way):
     graph = weighted(GRAPH) if name == "edge weights" else GRAPH
@@ -114,7 +120,7 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         moved = traffic_of(lambda: step(rows))
         assert not moved["to device"]
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
-        assert not moved["to host"] or engine.way not in ("incremental", "staged")
+        assert not moved["to host"] or engine.way not in ("incremental", "traced", "staged")
 
 
 def test_a_model_that_only_runs_on_the_cpu_is_attacked_there(gpu):

@@ -83,6 +83,7 @@ CASES = [
     *((make, "incremental", name) for name, make in INCREMENTAL.items()),
     *((make, "subgraph", name) for name, make in SUBGRAPH.items()),
     (UserStyle, "subgraph", "user style"),
+    (INCREMENTAL["user style, mixed"], "traced", "user style"),
     (Pooling, "whole-graph", "pooling"),
 ]
 
@@ -148,7 +149,7 @@ def test_edge_values_reach_the_model_on_every_way(make, field, way, seed, direct
 
 @pytest.mark.parametrize(
     ("make", "way"),
-    [(UserStyle, "incremental"), (SUBGRAPH["max"], "subgraph"), (HandWritten, "subgraph"), (Pooling, "whole-graph")],
+    [(UserStyle, "incremental"), (SUBGRAPH["max"], "traced"), (HandWritten, "traced"), (SUBGRAPH["cheb"], "subgraph")],
 )
 def test_the_fastest_way_that_matches_is_chosen(make, way):
     graph = awkward_graph(0, nodes=600)
@@ -172,7 +173,7 @@ def test_a_new_wiring_runs_the_model_on_nearby_rows_only():
     assert sizes == [2, 2]
 
 
-@pytest.mark.parametrize("way", ["incremental", "subgraph", "whole-graph"])
+@pytest.mark.parametrize("way", ["incremental", "traced", "subgraph", "whole-graph"])
 def test_a_narrowed_engine_answers_for_its_own_targets_only(way):
     graph, model, few = awkward_graph(0), randomised(UserStyle, 0), np.arange(4, 40, 6)
     engine, injection = build_engine(model, graph, np.arange(0, 60, 2), way), random_injection(graph, 0, 3, 9)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from layer_zoo import HAND_WRITTEN, PYG, Two
 from support import (
     CLASSES,
     DEFENDED,
@@ -19,7 +20,7 @@ from support import (
     weighted_layers,
 )
 
-from gatecrash.engine import Batch, build_engine
+from gatecrash.engine import Batch, build_engine, traced
 from gatecrash.engine.accelerators import incremental
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
@@ -65,6 +66,7 @@ def check_scores(make, seed, size, fakes, directed):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(incremental, "VALUES_PER_PIECE", 2000)
+        patch.setattr(traced, "ROWS_PER_PIECE", 40)
         scores = build_engine(model, graph, np.arange(graph.num_nodes)).scores_apart(batch)
     torch.testing.assert_close(scores, expected)
     torch.testing.assert_close(*(torch.autograd.grad(z.sin().sum(), features) for z in (scores, expected)))
@@ -87,6 +89,18 @@ def test_other_layers_work_in_batches(make, directed):
 @pytest.mark.parametrize("directed", [False, True])
 def test_defended_models_work_in_batches(kind, directed):
     check_scores(lambda: builtin(kind), int(directed), 5, 2, directed)
+
+
+TRACED = ["SAGEConv", "TransformerConv", "RGCNConv", "PNAConv", "DirGNNConv", "sparse product", "filtered attention"]
+
+
+@pytest.mark.parametrize("name", [*TRACED, "pruned", "a head"])
+@pytest.mark.parametrize("directed", [False, True])
+def test_traced_models_work_in_batches(name, directed):
+    others = {"pruned": lambda: builtin("gcn-pruned"), "a head": Pooling}
+    make = others.get(name, lambda: Two(*(PYG | HAND_WRITTEN)[name]))
+    check_scores(make, int(directed), 4, 2, directed)
+    check_link_gradients(make, int(directed), 4, 2, directed)
 
 
 def check_link_gradients(make, seed, size, fakes, directed):

@@ -9,6 +9,7 @@ from support import (
     CLASSES,
     FEATURES,
     OTHER_LAYERS,
+    Chain,
     UserStyle,
     Weighted,
     awkward_graph,
@@ -18,8 +19,10 @@ from support import (
     weighted,
     with_dense_layers,
 )
-from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv, TransformerConv
+from torch_geometric.utils import add_self_loops, remove_self_loops
 
+from gatecrash import Injection
 from gatecrash.engine import build_engine
 from gatecrash.models.adapter.classifier import as_classifier
 
@@ -45,7 +48,55 @@ def test_other_layers_have_link_gradients(make, seed, edges, directed):
     check_against_dense(make, seed, edges, directed)
 
 
-def check_against_dense(make, seed, edges, directed):
+@pytest.mark.parametrize("name", [*MODELS, *OTHER_LAYERS, "transformer"])
+@pytest.mark.parametrize(("edges", "directed"), [(0, False), (9, False), (7, True)])
+def test_the_trace_gives_the_same_link_gradients(name, edges, directed):
+    make = (MODELS | OTHER_LAYERS).get(name, Transformer)
+    check_against_dense(make, edges, edges, directed, "traced")
+
+
+class Transformer(Chain):
+    """With self-loops, since a softmax over no edges has no slope."""
+
+    def __init__(self):
+        super().__init__(TransformerConv(FEATURES, 2, heads=2), TransformerConv(4, CLASSES))
+
+    def forward(self, x, edge_index):
+        if edge_index is not None:
+            edge_index = add_self_loops(remove_self_loops(edge_index)[0], num_nodes=len(x))[0]
+        return super().forward(x, edge_index)
+
+
+def test_under_a_maximum_a_link_counts_for_what_it_adds():
+    graph, model = awkward_graph(0), randomised(lambda: Chain(SAGEConv(FEATURES, CLASSES, aggr="max")), 0)
+    targets = np.arange(60)
+    engine, weights = build_engine(model, graph, targets), torch.randn(len(targets), CLASSES, dtype=torch.float64)
+    rows, linked = 2 * graph.x[:2], targets[3:4]
+
+    def loss(scores):
+        return (scores * weights).sum()
+
+    def under(*links):
+        return loss(engine.scores(Injection(rows, torch.tensor(links).view(-1, 2).T)))
+
+    present = (60, int(linked[0]))
+    slope = engine.link_gradient(Injection(rows, torch.tensor([present]).T), loss)
+    gains = [under(present, (61, int(partner))) - under(present) for partner in targets]
+    torch.testing.assert_close(slope(np.array([[61]]), targets[None])[0], torch.stack(gains))
+    torch.testing.assert_close(slope(np.array([60]), linked)[0], under(present) - under())
+
+
+def test_a_model_without_a_trace_has_the_link_gradients_of_an_imitation(graph, model):
+    def slopes(way):
+        engine, injection = build_engine(model, graph, graph.test, way), random_injection(graph, 0, 3, 6)
+        injection = injection.with_features(graph.x[:3])
+        slope = engine.link_gradient(injection, lambda scores: scores.log_softmax(1)[:, 0].sum())
+        return slope(graph.num_nodes + np.arange(3)[:, None], np.arange(graph.num_nodes)[None]).flatten()
+
+    assert np.corrcoef(slopes("whole-graph"), slopes("incremental"))[0, 1] > 0.8
+
+
+def check_against_dense(make, seed, edges, directed, way=None):
     graph, model = awkward_graph(seed), randomised(make, seed)
     rng = np.random.default_rng(seed)
     targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(1, 30)])
@@ -62,7 +113,7 @@ def check_against_dense(make, seed, edges, directed):
     (by_edge,) = torch.autograd.grad(loss(scores[targets]), adjacency)
     expected = (by_edge.T if directed else by_edge + by_edge.T)[graph.num_nodes :]
 
-    slope = build_engine(model, graph, targets).link_gradient(injection, loss)
+    slope = build_engine(model, graph, targets, way).link_gradient(injection, loss)
     fakes, partners = graph.num_nodes + np.arange(3), np.arange(attacked.num_nodes)
     possible = torch.from_numpy(fakes[:, None] != partners)
     torch.testing.assert_close(slope(fakes[:, None], partners[None])[possible], expected[possible])

@@ -66,12 +66,12 @@ def test_a_users_model_and_data_are_audited_and_left_as_they_were(graph):
     assert set(result.strongest.verdict.flipped) < set(result.exposed)
 
 
-def test_a_model_without_stand_ins_is_attacked_as_well(graph):
+def test_a_model_without_cached_aggregations_is_attacked_as_well(graph):
     torch.manual_seed(0)
     model = fitted(Chain(SAGEConv(graph.num_features, 16, aggr="max"), GCNConv(16, 3)), graph)
     attacks = [Coverage(rounds=1, steps=5), GradientAttack(wiring="gradient", steps=20, step_size=0.1), "random"]
     coverage, gradient, random = gatecrash.audit(model, graph, THREAT, access="white-box", attacks=attacks).runs
-    assert coverage.engine == "subgraph"
+    assert coverage.engine == "traced"
     assert coverage.accuracy < gradient.accuracy < random.accuracy
 
 

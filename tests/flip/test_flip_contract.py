@@ -89,7 +89,7 @@ def test_transfer_cannot_see_the_nodes_labels(graph, model):
 
 
 @pytest.mark.parametrize("attack", ["gradatt", LocalSearch(restarts=0, sweeps=1)], ids=["gradatt", "local-search"])
-def test_a_model_without_stand_ins(graph, model, attack):
+def test_a_model_without_cached_aggregations(graph, model, attack):
     torch.manual_seed(0)
     twin = Chain(SAGEConv(60, 16, aggr="max"), GCNConv(16, 3))
     optimiser = torch.optim.Adam(twin.parameters(), 0.02)
@@ -101,7 +101,7 @@ def test_a_model_without_stand_ins(graph, model, attack):
         gatecrash.flip(twin, graph, graph.test[:10], attack=a, threat=Threat(1, 3, features="zero"))
         for a in (attack, "random-all")
     )
-    assert ours.run.engine == "subgraph"
+    assert ours.run.engine == "traced"
     assert sum(flip.margin for flip in ours) > sum(flip.margin for flip in random)
 
 

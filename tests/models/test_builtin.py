@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -39,8 +41,13 @@ def test_the_non_local_head_mixes_rows_in_the_order_of_their_scores():
 @pytest.mark.parametrize("kind", LAYERS)
 def test_the_engine_finds_the_right_way_for_each_kind(kind):
     graph, model = awkward_graph(0, nodes=200), randomised(lambda: builtin(kind), 0)
+    # A path keeps any two nodes from being twins, whose order in an nlgcn's sort only rounding would decide.
+    path = torch.stack([torch.arange(199), torch.arange(1, 200)])
+    graph = replace(graph, edge_index=torch.cat([graph.edge_index, path], dim=1))
     engine, injection = build_engine(model, graph, np.arange(0, 200, 2)), random_injection(graph, 0, 3, 8)
-    assert engine.way == ("staged" if kind in (*DEFENDED, "nlgcn") else "incremental")
+    assert engine.way == (
+        "staged" if kind == "soft-median" else "traced" if kind in (*DEFENDED, "nlgcn") else "incremental"
+    )
     attacked = injection.apply(graph)
     torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:200:2])
 

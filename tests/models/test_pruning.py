@@ -58,7 +58,7 @@ def test_the_engine_is_right_where_its_probes_see_no_edge_dropped():
     graph, model = replace(graph, x=graph.x + 9), Pruned(randomised(lambda: builtin("gcn"), 0))
     engine, injection = build_engine(model, graph, np.arange(300)), random_injection(graph, 0, 4, 12)
     attacked = injection.apply(graph)
-    assert engine.way == "subgraph"
+    assert engine.way == "traced"
     torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:300])
 
 

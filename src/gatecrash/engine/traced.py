@@ -22,7 +22,7 @@ from gatecrash.engine.levels import Scope, apart, slope_tables
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet
 from gatecrash.engine.trace.program import Program
-from gatecrash.engine.trace.values import Aggregate, Value
+from gatecrash.engine.trace.values import Value
 from gatecrash.models.adapter.classifier import Classifier
 
 ROWS_PER_PIECE = 2**15
@@ -98,19 +98,21 @@ class TracedEngine(Engine):
         return nodes.known(self.program.output, plan.scope.targets.rows)
 
     def _slopes(self, plan: Plan, features: Tensor, loss: Loss, feature_rows: Ints | None = None) -> EdgeSlope:
-        taps: dict[Aggregate, Tensor] = {}
+        taps: dict[Value, Tensor] = {}
         with torch.enable_grad():
             nodes = evaluate(plan, self._clean_graph.tables, features.detach(), feature_rows, taps)
             scores = self._target_scores(plan, nodes)
             assert isinstance(scores, Tensor)
             value = loss(scores)
-        taps = {each: tap for each, tap in taps.items() if self._clean_graph.lists[each.relation].takes_new}
-        found = (
-            torch.autograd.grad(value, list(taps.values()), allow_unused=True) if taps and value.requires_grad else ()
-        )
-        pairs = zip(taps, found, strict=False)
-        gradients = {each: Changes(plan.rows[each], gradient) for each, gradient in pairs if gradient is not None}
-        return Slopes(nodes, gradients, self.clean.dtype)
+        found: dict[Value, Tensor | None] = {}
+        if taps and value.requires_grad:
+            found = dict(zip(taps, torch.autograd.grad(value, list(taps.values()), allow_unused=True), strict=True))
+        gradients = {
+            aggregate: Changes(plan.rows[tapped], gradient)
+            for aggregate, tapped in self.program.tapped.items()
+            if (gradient := found.get(tapped)) is not None and self._clean_graph.lists[aggregate.relation].takes_new
+        }
+        return Slopes(self.program, nodes, gradients)
 
 
 class HeadedEngine(TracedEngine):

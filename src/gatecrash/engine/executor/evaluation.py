@@ -16,12 +16,12 @@ def evaluate(
     tables: Tables,
     features: Staged,
     feature_rows: Ints | None = None,
-    taps: dict[Aggregate, Tensor] | None = None,
+    taps: dict[Value, Tensor] | None = None,
 ) -> NodeValues:
     """If the features are the tape's, whatever needs them goes on the tape.
 
-    `feature_rows` says which row of the features each fake node has, if they share rows. If `taps` is given, each
-    aggregate's rows go there, made ready to receive a gradient.
+    `feature_rows` says which row of the features each fake node has, if they share rows. If `taps` is given, the
+    rows of the program's tapped values go there, made ready to receive a gradient.
     """
     program, nodes = plan.program, NodeValues(tables, plan.patched, plan.sets)
     fakes = plan.sets.shared(plan.patched.fakes)
@@ -30,8 +30,6 @@ def evaluate(
             continue
         if isinstance(value, Aggregate):
             aggregate_rows(nodes, value, rows, plan.work[value])
-            if taps is not None and value.has_link_slopes:
-                taps[value] = _tapped(nodes, value)
         elif not isinstance(value, Map):
             nodes.hold(value, Held(fakes, nodes.tape(lambda x: x.to(program.features.dtype), features), feature_rows))
         elif value.sources == {program.features}:
@@ -42,6 +40,8 @@ def evaluate(
                 if len(some):
                     inputs = [nodes.read(each, some) for each in value.inputs]
                     nodes.hold(value, Held(some, _mapped(nodes.tape, value, inputs, len(some))))
+        if taps is not None and value in program.tapped.values():
+            taps[value] = _tapped(nodes, value)
     return nodes
 
 
@@ -68,10 +68,10 @@ def _of_fake_rows(nodes: NodeValues, value: Map, fakes: RowSet, features: Staged
     return _mapped(nodes.tape, value, [rows(each) for each in value.inputs], count)
 
 
-def _tapped(nodes: NodeValues, aggregate: Aggregate) -> Tensor:
-    held = nodes.settled[aggregate]
+def _tapped(nodes: NodeValues, value: Value) -> Tensor:
+    held = nodes.settled[value]
     assert isinstance(held.data, Tensor)
     if not held.data.requires_grad:
-        nodes.hold(aggregate, held := held._replace(data=held.data.detach().requires_grad_()))
+        nodes.hold(value, held := held._replace(data=held.data.detach().requires_grad_()))
     assert isinstance(held.data, Tensor)
     return held.data

@@ -4,15 +4,16 @@ An edge's weight scales its term in every sum, and so its message, its share of 
 maximum has no such slope. There an edge counts for what it would add to the maximum, or has added.
 """
 
-from math import prod
+from math import log, prod
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Bools, Ints
+from gatecrash.core.arrays import Ints
 from gatecrash.engine.executor.node_values import NodeValues
 from gatecrash.engine.rows import Changes, RowSet
+from gatecrash.engine.trace.program import Program
 from gatecrash.engine.trace.values import (
     RECEIVER,
     SENDER,
@@ -27,27 +28,28 @@ from gatecrash.engine.trace.values import (
 )
 
 VALUES_PER_PIECE = 2**21
-LARGEST_LOG_WEIGHT = 30.0
+# Sums of slopes must stay finite, even where a softmax has no edge yet.
+LARGEST_SLOPE = 1e30
 
 
 class Slopes:
     """From senders and receivers, as rows that broadcast, to the slope in each one-way edge's weight."""
 
-    def __init__(self, nodes: NodeValues, gradients: dict[Aggregate, Changes], dtype: torch.dtype) -> None:
-        self._nodes, self._dtype = nodes, dtype
+    def __init__(self, program: Program, nodes: NodeValues, gradients: dict[Aggregate, Changes]) -> None:
+        self._program, self._nodes = program, nodes
         self._gradients = {aggregate: _without_zeros(gradient) for aggregate, gradient in gradients.items()}
 
     @torch.no_grad()
     def __call__(self, senders: Ints, receivers: Ints) -> Tensor:
         shape = np.broadcast_shapes(senders.shape, receivers.shape)
         ends = [rows.reshape((1,) * (max(len(shape), 1) - rows.ndim) + rows.shape) for rows in (senders, receivers)]
-        total = torch.zeros(shape or (1,), dtype=self._dtype)
+        total = torch.zeros(shape or (1,), dtype=self._program.output.dtype)
         for end in (SENDER, RECEIVER) if total.numel() else ():
-            # Aggregates that follow from the same values share their edges' scores.
-            groups: dict[frozenset[Value], list[Aggregate]] = {}
+            # A softmax's total and its sum share their edges' scores.
+            groups: dict[Value, list[Aggregate]] = {}
             for aggregate, gradient in self._gradients.items():
                 if aggregate.end == end and len(gradient.rows):
-                    groups.setdefault(frozenset([aggregate.new.score or aggregate]), []).append(aggregate)
+                    groups.setdefault(aggregate.new.score or aggregate, []).append(aggregate)
             for aggregates in groups.values():
                 self._add(total, aggregates, ends, end)
         return total.view(shape)
@@ -62,17 +64,23 @@ class Slopes:
         size = max(VALUES_PER_PIECE // (width * total.numel() // total.shape[axis]), 1)
         for start in range(0, len(places), size):
             piece = places[start : start + size]
-            pairs = _Pairs(self._nodes, [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends])
+            pairs = _Pairs(
+                self._program, self._nodes, [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends]
+            )
             slopes = sum(pairs.slope(each, self._gradients[each]) for each in aggregates)
             assert isinstance(slopes, Tensor)
-            total.index_add_(axis, torch.from_numpy(piece), slopes.nan_to_num_(0).to(total.dtype).expand(pairs.shape))
+            total.index_add_(
+                axis,
+                torch.from_numpy(piece),
+                slopes.nan_to_num_(0).clamp_(-LARGEST_SLOPE, LARGEST_SLOPE).to(total.dtype).expand(pairs.shape),
+            )
 
 
 class _Pairs:
     """Edge values for pairs of rows. A value at one end keeps that end's shape, so a table of pairs is a product."""
 
-    def __init__(self, nodes: NodeValues, ends: list[Ints]) -> None:
-        self._nodes, self._ends = nodes, ends
+    def __init__(self, program: Program, nodes: NodeValues, ends: list[Ints]) -> None:
+        self._maxima, self._nodes, self._ends = program.maxima, nodes, ends
         self.shape = np.broadcast_shapes(*(rows.shape for rows in ends))
         self._axes = len(self.shape)
         self._found: dict[Value, Tensor] = {}
@@ -87,7 +95,7 @@ class _Pairs:
             peak = self._at(aggregate.peak, near)
             share = (
                 (self[term.score] - peak.masked_fill(peak == lowest(peak.dtype), 0))
-                .clamp_(max=LARGEST_LOG_WEIGHT)
+                .clamp_(max=log(-lowest(peak.dtype)) / 2)
                 .exp_()
             )
             weight = share if weight is None else weight * share
@@ -97,27 +105,16 @@ class _Pairs:
         return pull[..., 0] if weight is None else (self._flat(pull) * self._flat(weight)).sum(-1)
 
     def _gain(self, aggregate: Aggregate, pull: Tensor, message: Tensor) -> Tensor:
-        """Over no edges a model takes the maximum for zero, and passes no gradient to it."""
-        near, nothing = self._ends[aggregate.end], lowest(aggregate.dtype)
-        largest = self._at(aggregate, near)
-        gain = (message - largest.masked_fill(largest == nothing, 0)).clamp_(min=0)
-        if (is_there := self._are_linked()).any():
-            before = self._nodes.clean(aggregate, near.ravel()).view_as(largest)
-            before[
-                (before == nothing)
-                | torch.from_numpy(self._is_fake(near)).view(*near.shape, *[1] * len(aggregate.shape))
-            ] = 0
-            there = tuple(torch.from_numpy(each) for each in is_there.nonzero())
-            sent, held, old = (rows.expand(*self.shape, *aggregate.shape)[there] for rows in (message, largest, before))
-            gain = gain.expand(*self.shape, *aggregate.shape).contiguous()
-            gain[there] = torch.where(sent >= held, sent - old, 0)
+        near, patched, (largest, result) = self._ends[aggregate.end], self._nodes.patched, self._maxima[aggregate]
+        held, is_empty = self._at(result, near), self._at(largest, near) == lowest(aggregate.dtype)
+        gain = (message - held).clamp_(min=torch.zeros_like(held).masked_fill_(is_empty, -torch.inf))
+        if (is_linked := patched.has_new_edges(*self._ends)).any():
+            before = self._nodes.clean(result, near.ravel())
+            before[patched.nodes(near.ravel()) >= patched.graph.num_nodes] = 0
+            there = tuple(map(torch.from_numpy, is_linked.nonzero()))
+            sent, now, old = (rows.expand_as(gain)[there] for rows in (message, held, before.view_as(held)))
+            gain[there] = torch.where(sent >= now, sent - old, 0)
         return _dots(self._flat(gain), self._flat(pull))
-
-    def _is_fake(self, rows: Ints) -> Bools:
-        return self._nodes.patched.nodes(rows) >= self._nodes.patched.graph.num_nodes
-
-    def _are_linked(self) -> Bools:
-        return self._nodes.patched.has_new_edges(*self._ends)
 
     def __getitem__(self, value: Value) -> Tensor:
         if value not in self._found:

@@ -15,6 +15,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.seeds import stream
+from gatecrash.engine.trace.formulas import is_map
 from gatecrash.engine.trace.layout import Rows, Space
 from gatecrash.engine.trace.recorder import Recorder
 from gatecrash.engine.trace.values import (
@@ -77,6 +78,21 @@ class Program:
         return {gather.inputs[0] for each in self.aggregates for factor in each.inputs for gather in factor.gathers}
 
     @cached_property
+    def maxima(self) -> dict[Aggregate, tuple[Value, Value]]:
+        """For each maximum: the one over self-loops too, and what the model makes of that for a node without edges."""
+        found: dict[Aggregate, tuple[Value, Value]] = {a: (a, a) for a in self.aggregates if a.reduce == "max"}
+        for value in (each for each in self.node_values if is_map(each, "maximum") or is_map(each, "_or_else")):
+            for aggregate, (largest, _) in found.items():
+                if largest in value.inputs:
+                    found[aggregate] = value if is_map(value, "maximum") else largest, value
+        return found
+
+    @cached_property
+    def tapped(self) -> dict[Aggregate, Value]:
+        """The value whose gradient gives the slopes of each aggregate's edges."""
+        return {a: self.maxima.get(a, (a, a))[1] for a in self.aggregates if a.has_link_slopes}
+
+    @cached_property
     def read_beyond_changes(self) -> set[Value]:
         """The node values that are combined with others which an injection changes in more rows."""
         return {each for value in self.node_values for each in value.inputs if each.sources != value.sources}
@@ -105,8 +121,8 @@ class Program:
         return any(value.name in ("sort", "topk") for value in self.head)
 
     def require_local(self) -> None:
-        if self.head:
-            raise NotLocalError(self.head[0].cause)
+        if self.head and self.head[-1].cause:
+            raise NotLocalError(self.head[-1].cause)
 
 
 def trace(model: Classifier, graph: Graph) -> Program:

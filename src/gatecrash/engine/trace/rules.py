@@ -42,6 +42,8 @@ _NAMES: dict[Rule, str] = {
 RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
 """Any other operator is tried as one that works row by row."""
 
+ONLY_MOVE = (rearranging.reshaped, rearranging.joined, rearranging.repeated, rearranging.cut, indexing.gathered)
+
 
 def read(ledger: Ledger, op: Operation) -> list[Traced | None]:
     rule = RULES.get(op.name, row_wise.row_wise)
@@ -49,20 +51,24 @@ def read(ledger: Ledger, op: Operation) -> list[Traced | None]:
     if rule not in (_plain, sparse.densified) and any(tensor.layout != torch.strided for tensor in tensors):
         rule = sparse.on_sparse
     values = [value for tensor in op.tensors.values() for value in ledger.values_in(tensor)]
+    is_late = any(isinstance(value, Whole) for value in values)
     try:
-        if rule is not _plain and any(isinstance(value, Whole) for value in values):
+        if rule is not _plain and is_late:
             raise UnsupportedError("needs all nodes")
         return rule(ledger, op)
     except UnsupportedError as error:
-        if (wholes := _over_all_nodes(ledger, op)) is not None:
+        mixes = rule not in ONLY_MOVE and not is_late
+        if (wholes := _over_all_nodes(ledger, op, mixes)) is not None:
             return wholes
-        pools = _pools(ledger, op)
+        pools = mixes and _pools(ledger, op)
         return [unknown(pooling(op.name) if pools else f"`{op.name}` {error}", values, pools)] * len(op.outputs)
 
 
 def _pools(ledger: Ledger, op: Operation) -> bool:
-    """Whether it makes a few numbers of many rows' features, or a pair's of any two nodes'."""
+    """Whether it makes a few numbers of many rows' features."""
     given = [rows for tensor in op.tensors.values() if isinstance(rows := ledger[tensor], Rows)]
+    if len(given) < len(op.tensors):
+        return False
     counts = [len(rows) for rows in given if any(value.basis == Basis.FEATURES for value in rows.values)]
     output = op.outputs[0]
     return (
@@ -72,7 +78,7 @@ def _pools(ledger: Ledger, op: Operation) -> bool:
     )
 
 
-def _over_all_nodes(ledger: Ledger, op: Operation) -> list[Traced | None] | None:
+def _over_all_nodes(ledger: Ledger, op: Operation, mixes: bool) -> list[Traced | None] | None:
     """The operation on every node at once, if it reads no edge."""
     inputs: dict[Slot, tuple[Value, int, int]] = {}
     for slot, tensor in op.tensors.items():
@@ -83,7 +89,12 @@ def _over_all_nodes(ledger: Ledger, op: Operation) -> list[Traced | None] | None
             inputs[slot] = traced, 0, 1
         elif isinstance(traced, Rows) and traced.are_the_nodes and not isinstance(traced.values[0], Unknown):
             inputs[slot] = traced.values[0], traced.axis, traced.fold
-        elif traced is not None:
+        elif (
+            traced is not None
+            or tensor.layout != torch.strided
+            or (not tensor.is_floating_point() and tensor.numel() > 1)
+        ):
+            # A plain index or sparse matrix may be the edges, back from outside PyTorch.
             return None
     if not all(isinstance(output, Tensor) and output.layout == torch.strided for output in op.outputs):
         return None
@@ -104,6 +115,6 @@ def _over_all_nodes(ledger: Ledger, op: Operation) -> list[Traced | None] | None
         return run
 
     return [
-        Whole((), output.dtype, values, name=op.name, run=picking(number), weights=tuple(weights.values()))
+        Whole((), output.dtype, values, name=op.name, run=picking(number), weights=tuple(weights.values()), mixes=mixes)
         for number, output in enumerate(op.outputs)
     ]

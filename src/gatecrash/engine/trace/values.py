@@ -199,11 +199,13 @@ class Whole(Value):
 
     name: str
     run: Callable[..., Tensor]
-    weights: tuple[Tensor, ...] = ()
+    weights: tuple[Tensor, ...]
+    mixes: bool
 
     @property
     def cause(self) -> str:
-        return pooling(next(value.name for value in in_order([self]) if isinstance(value, Whole)))
+        """The first operation before it that is known to mix rows, in words. Empty if none is."""
+        return next((pooling(each.name) for each in in_order([self]) if isinstance(each, Whole) and each.mixes), "")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -226,7 +228,7 @@ def unknown(reason: str, inputs: Iterable[Value], pools: bool = False) -> Unknow
     """The first cause is the one worth telling, so an input's reason comes before this one."""
     inputs = list(inputs)
     causes = [each for each in inputs if isinstance(each, Unknown) and (each.basis or each is not NODE_NUMBERS)]
-    pooled = [each.cause for each in inputs if isinstance(each, Whole) and each.basis == Basis.FEATURES]
+    pooled = [each.cause for each in inputs if isinstance(each, Whole) and each.basis == Basis.FEATURES and each.cause]
     pooled += [each.reason for each in causes if each.pools] + [reason] * pools
     told = [*pooled, *(each.reason for each in causes if each.basis), reason]
     basis = max((each.basis for each in inputs), default=Basis.NUMBERING)

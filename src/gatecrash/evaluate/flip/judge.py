@@ -78,8 +78,8 @@ class Flip:
 class FlipJudge:
     """Checks each injection against the threat, then runs the model's own forward pass.
 
-    That covers the whole graph or, on a large graph and for a model that the trace shows to be local, the node's receptive field,
-    provided that this gives the node its clean scores.
+    That covers the whole graph or, on a large graph and for a model that the trace shows to be local, the node's
+    receptive field, provided that this gives the node its clean scores.
     """
 
     def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Floats, Ints, distinct, rank_in_group, spans
-from gatecrash.core.errors import InputError
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
@@ -18,6 +17,7 @@ from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.core.threat.injection import Injection
 from gatecrash.models.zoo.cosines import link_cosines
+from gatecrash.models.zoo.edge_list import check_ends
 from gatecrash.models.zoo.median import SoftMedian
 
 MOST_ATTENDED_EDGES = 100_000
@@ -60,8 +60,7 @@ class Block:
     def whole(cls, edge_index: Tensor, x: Tensor) -> "Block":
         """All of a graph's edges, between the rows of `x`."""
         (senders, receivers), size = edge_index.cpu().long().numpy(), len(x)
-        if len(senders) and not 0 <= edge_index.min() <= edge_index.max() < size:
-            raise InputError(f"edge_index names a node outside 0 to {size - 1}.")
+        check_ends(edge_index, size)
         apart = senders != receivers
         links = Pattern(receivers[apart], senders[apart], (size, size))
         degree, loops = (np.bincount(receivers[chosen], minlength=size) for chosen in (apart, ~apart))

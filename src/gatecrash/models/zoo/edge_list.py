@@ -6,9 +6,15 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, degree, remove_self_loops
 
+from gatecrash.core.errors import InputError
 from gatecrash.models.zoo.cosines import inverse_lengths
 
 MOST_EDGES = 512
+
+
+def check_ends(edge_index: Tensor, size: int) -> None:
+    if edge_index.numel() and not 0 <= edge_index.min() <= edge_index.max() < size:
+        raise InputError(f"edge_index names a node outside 0 to {size - 1}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,7 @@ class EdgeList:
     """It copies a row for each edge, so it is for graphs of up to `MOST_EDGES`, such as the one that is traced."""
 
     def __init__(self, edge_index: Tensor, x: Tensor) -> None:
+        check_ends(edge_index, len(x))
         self.outputs, self._edges = len(x), remove_self_loops(edge_index.long())[0]
         looped = add_self_loops(self._edges, num_nodes=len(x))[0]
         scale = degree(looped[1], len(x), x.dtype).rsqrt()

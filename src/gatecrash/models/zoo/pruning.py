@@ -14,6 +14,7 @@ from torch_geometric.data import Data
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.models.zoo.cosines import LEAST_COSINE, fixed_cosines, is_alike
+from gatecrash.models.zoo.edge_list import check_ends
 
 EDGE_WORDS = ("edge", "weight", "attr")
 
@@ -63,8 +64,7 @@ def kept_edges(x: Tensor, edge_index: Tensor, threshold: float = LEAST_COSINE) -
         raise InputError("Pruning needs the edges as an edge_index of shape (2, edges).")
     source, target = edge_index[0], edge_index[1]
     # The products below do not check their rows' numbers.
-    if len(source) and not 0 <= edge_index.min() <= edge_index.max() < len(x):
-        raise InputError(f"edge_index names a node outside 0 to {len(x) - 1}.")
+    check_ends(edge_index, len(x))
     return is_alike(fixed_cosines(x.to_dense(), source, target), threshold) | (source == target)
 
 

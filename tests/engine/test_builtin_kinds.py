@@ -1,4 +1,4 @@
-"""The staged way, and the shortcut for an `appnp`, against the model's real forward pass."""
+"""The defended built-in kinds, `nlgcn`, and the shortcut for `APPNP`, against the model's real forward pass."""
 
 from dataclasses import replace
 
@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 import torch
 from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
+from torch_geometric.nn import APPNP
 
 from gatecrash import Injection, InputError
-from gatecrash.engine import build_engine, staged_pass
+from gatecrash.core import sparse
+from gatecrash.engine import build_engine, staged
 from gatecrash.engine.accelerators import appnp
-from gatecrash.engine.choice import subgraph_engine
+from gatecrash.engine.choice import receptive_fields
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
-from gatecrash.models.zoo import cosines
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
-STAGED = [*DEFENDED, "nlgcn"]
+KINDS = [*DEFENDED, "nlgcn"]
 
 
 def check(engine, injection):
@@ -31,13 +32,13 @@ def check(engine, injection):
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
-@pytest.mark.parametrize("kind", STAGED)
+@pytest.mark.parametrize("kind", KINDS)
 def test_outputs_and_gradients_equal_the_real_ones(kind, layers, monkeypatch):
-    monkeypatch.setattr(staged_pass, "EDGES_PER_PIECE", 100)
+    monkeypatch.setattr(staged, "EDGES_PER_PIECE", 100)
     graph, model = awkward_graph(layers), randomised(lambda: builtin(kind, layers), layers)
     # Shifted, so that most edges are alike enough to stay.
     engine = build_engine(model, replace(graph, x=graph.x + 0.7), np.arange(0, 60, 2))
-    assert engine.way == "staged"
+    assert engine.way == ("staged" if kind == "soft-median" else "traced")
     for seed, (fakes, edges, directed) in enumerate([(4, 14, False), (3, 9, True), (1, 0, False)]):
         check(engine, random_injection(graph, seed, fakes, edges, directed))
     check(engine.narrowed(np.arange(4, 40, 6)), random_injection(graph, 9, 5, 20))
@@ -46,7 +47,7 @@ def test_outputs_and_gradients_equal_the_real_ones(kind, layers, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["gcn-pruned", "gnnguard"])
 def test_sparse_rows_give_the_same_cosines(kind, monkeypatch):
-    monkeypatch.setattr(cosines, "SPARSE_BELOW", 0.9)
+    monkeypatch.setattr(sparse, "SPARSE_BELOW", 0.9)
     graph = awkward_graph(0)
     engine = build_engine(randomised(lambda: builtin(kind), 0), replace(graph, x=graph.x.relu()), np.arange(60))
     check(engine, random_injection(graph, 0, 4, 30))
@@ -62,7 +63,34 @@ def test_an_appnp_matches_with_and_without_its_shortcut(limit, monkeypatch):
     check(engine.narrowed(np.arange(4, 60, 6)), random_injection(graph, 1, 2, 3, directed=True))
 
 
-@pytest.mark.parametrize("kind", STAGED)
+def test_a_users_appnp_has_the_same_shortcut():
+    class Own(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.before, self.hops, self.after = (
+                torch.nn.Linear(FEATURES, 5),
+                APPNP(3, 0.3),
+                torch.nn.Linear(5, CLASSES),
+            )
+
+        def forward(self, x, edge_index):
+            return self.after(self.hops(self.before(x).tanh(), edge_index).relu_())
+
+    graph = awkward_graph(0)
+    engine = build_engine(randomised(Own, 0), graph, np.arange(60))
+    assert isinstance(engine, appnp.AppnpEngine)
+    check(engine, random_injection(graph, 0, 4, 14))
+
+
+@pytest.mark.parametrize("kind", ["gnnguard", "robust-gcn"])
+def test_plain_gathers_give_what_the_sparse_matrices_give(kind, monkeypatch):
+    graph, model = awkward_graph(0), randomised(lambda: builtin(kind), 0)
+    plain = model(graph.x + 0.7, graph.edge_index)
+    monkeypatch.setattr("gatecrash.models.zoo.builtin.MOST_EDGES", 0)
+    torch.testing.assert_close(model(graph.x + 0.7, graph.edge_index), plain)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_column_scales_and_a_threshold_are_honoured(kind):
     graph = replace(awkward_graph(0), y=torch.arange(60) % 2, class_names=())
     model = randomised(lambda: BuiltinModel(Architecture(kind, FEATURES, 2, hidden=16, standardised=True)), 0)
@@ -71,14 +99,17 @@ def test_column_scales_and_a_threshold_are_honoured(kind):
 
 
 @pytest.mark.parametrize("kind", DEFENDED)
-def test_a_step_mixes_nearby_rows_only_and_the_judges_field_is_wide_enough(kind, monkeypatch):
+def test_the_judges_field_is_wide_enough(kind):
     graph = awkward_graph(0, nodes=1000)
-    graph, sizes = replace(graph, x=graph.x + 0.7), []
+    graph = replace(graph, x=graph.x + 0.7)
     engine = build_engine(randomised(lambda: builtin(kind), 0), graph, np.arange(1000))
-    check(subgraph_engine(engine.model, graph, engine.targets, engine.clean), random_injection(graph, 0, 8, 30))
+    check(receptive_fields(engine.model, graph, engine.targets), random_injection(graph, 0, 8, 30))
 
-    block = staged_pass.Block
-    monkeypatch.setattr(staged_pass, "Block", lambda links, *rest: sizes.append(links.shape[1]) or block(links, *rest))
+
+def test_a_staged_step_mixes_nearby_rows_only(monkeypatch):
+    graph, sizes, block = awkward_graph(0, nodes=1000), [], staged.Block
+    engine = build_engine(randomised(lambda: builtin("soft-median"), 0), graph, np.arange(1000))
+    monkeypatch.setattr(staged, "Block", lambda links, *rest: sizes.append(links.shape[1]) or block(links, *rest))
     lonely = Injection(graph.x[:1], torch.tensor([[1000], [999]]))
     assert engine.wire(lonely)(lonely.features).shape == (1, CLASSES)
     assert max(sizes) == 2
