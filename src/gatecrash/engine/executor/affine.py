@@ -31,6 +31,10 @@ class Entries(NamedTuple):
     columns: Ints
     weights: Floats
 
+    def joined(self, other: "Entries") -> "Entries":
+        rows, columns = np.append(self.rows, other.rows), np.append(self.columns, other.columns)
+        return Entries(self.size, rows, columns, np.append(self.weights, other.weights))
+
     @property
     def is_diagonal(self) -> bool:
         return len(self.rows) == self.size and bool(
@@ -53,10 +57,7 @@ class Affine:
     def __add__(self, other: "Affine") -> "Affine":
         parts = self.parts | other.parts
         for register in self.parts.keys() & other.parts.keys():
-            ours, theirs = self.parts[register], other.parts[register]
-            parts[register] = Entries(
-                ours.size, *(np.concatenate(pair) for pair in zip(ours[1:], theirs[1:], strict=True))
-            )
+            parts[register] = self.parts[register].joined(other.parts[register])
         constants = [each for each in (self.constant, other.constant) if each is not None]
         return Affine(self.count, parts, sum(constants[1:], constants[0]) if constants else None)
 

@@ -110,7 +110,7 @@ class _Pairs:
         gain = (message - held).clamp_(min=torch.zeros_like(held).masked_fill_(is_empty, -torch.inf))
         if (is_linked := patched.has_new_edges(*self._ends)).any():
             before = self._nodes.clean(result, near.ravel())
-            before[patched.nodes(near.ravel()) >= patched.graph.num_nodes] = 0
+            before[np.flatnonzero(patched.nodes(near.ravel()) >= patched.graph.num_nodes)] = 0
             there = tuple(map(torch.from_numpy, is_linked.nonzero()))
             sent, now, old = (rows.expand_as(gain)[there] for rows in (message, held, before.view_as(held)))
             gain[there] = torch.where(sent >= now, sent - old, 0)
