@@ -19,7 +19,7 @@ from torch_geometric.utils import k_hop_subgraph
 
 import gatecrash
 
-STEPS, NODES_PER_STEP = 150, 128
+STEPS, NODES_PER_STEP = 600, 128
 
 
 class Transformer(nn.Module):
@@ -35,13 +35,15 @@ def train(store: Path, weights: Path) -> None:
     graph, rng = gatecrash.load(store), np.random.default_rng(0)
     torch.manual_seed(0)
     model = Transformer(graph.num_features, graph.num_classes)
-    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
     for _ in range(STEPS):
         nodes = torch.from_numpy(rng.choice(graph.train, NODES_PER_STEP, replace=False))
         field, edges, places, _ = k_hop_subgraph(nodes, 2, graph.edge_index, True, graph.num_nodes, directed=True)
         optimiser.zero_grad()
         nn.functional.cross_entropy(model(graph.x[field], edges)[places], graph.y[nodes]).backward()
         optimiser.step()
+        schedule.step()
     torch.save(model.state_dict(), weights)
 
 

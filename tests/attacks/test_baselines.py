@@ -13,8 +13,8 @@ from gatecrash import Goal, InputError, Threat
 from gatecrash.attacks import Afgsm, GNia, MetaAttack, Speit, Tdgia, links
 from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.baselines import afgsm
-from gatecrash.attacks.baselines.g_nia.attack import Lesson, relaxed_loss
-from gatecrash.attacks.baselines.g_nia.tasks import Briefing
+from gatecrash.attacks.baselines.g_nia.attack import TrainingBatch, relaxed_loss
+from gatecrash.attacks.baselines.g_nia.tasks import TaskSampler
 from gatecrash.attacks.baselines.linear import ClassPairs, linearised
 from gatecrash.attacks.baselines.meta import attack as meta
 from gatecrash.data.generated import generate
@@ -159,14 +159,16 @@ def test_sequential_meta_attack_freezes_the_earlier_nodes(graph, model):
 def test_g_nia_trains_on_the_hinge_under_its_top_scored_links(graph, model):
     problem = white_box(model, graph, 3, 6)
     (engine,), labels, nodes = problem.engines([]), graph.y[graph.test], np.arange(graph.num_nodes)
-    briefing = Briefing(engine, ClassPairs.of(engine.clean, labels, None), linearised(engine, rng()), nodes, graph.test)
-    tasks = briefing.tasks(np.arange(3), np.arange(3), np.full(3, 2), rng())
+    sampler = TaskSampler(
+        engine, ClassPairs.of(engine.clean, labels, None), linearised(engine, rng()), nodes, graph.test
+    )
+    tasks = sampler.tasks(np.arange(3), np.arange(3), np.full(3, 2), rng())
     near = [set(looped(graph)[target].nonzero()[:, 0].tolist()) for target in graph.test[:3]]
     assert [set(tasks.candidates[tasks.owners == fake]) for fake in range(3)] == near
 
     rows = graph.x[:3].clone().requires_grad_()
     scores = torch.from_numpy(rng().normal(size=len(tasks.owners))).float().requires_grad_()
-    relaxed_loss(problem, Lesson(tasks, engine, engine, labels), rows, scores).backward()
+    relaxed_loss(problem, TrainingBatch(tasks, engine, labels), rows, scores).backward()
     top = [np.flatnonzero(tasks.owners == f)[scores[tasks.owners == f].topk(2).indices] for f in range(3)]
     injection = problem.injection(rows, np.repeat(np.arange(3), 2), tasks.candidates[np.concatenate(top)])
     hinge = margins(real_scores(model, graph, injection, rows)[graph.test], labels).relu().sum()

@@ -126,12 +126,12 @@ class StagedEngine(GuidedEngine):
 
     def _block(self, patched: PatchedGraph, outputs: RowSet) -> tuple[Block, Ints]:
         """The block of all edges into the outputs, and its input rows."""
-        owner, senders, _ = patched.predecessors(outputs.rows)
+        owner, senders, _ = patched.incoming.edges(outputs.rows)
         places = outputs.locate(senders)
         others = RowSet.of(senders[places < 0])
         inputs = np.concatenate([outputs.rows, others.rows])
         columns = np.where(places < 0, len(outputs) + others.locate(senders), places)
-        degree, loops = patched.in_degree(inputs), patched.self_loops(outputs.rows)
+        degree, loops = patched.incoming.degree(inputs), patched.self_loops(outputs.rows)
         links, unread = Pattern(owner, columns, (len(outputs), len(inputs))), Added(owner[:0], owner[:0])
         return Block(links, np.ones(len(owner)), degree, loops, self._like, inputs, unread), inputs
 

@@ -120,7 +120,7 @@ class _Tasks:
 
     def submit(self, work: Callable[[ArtifactCache], Any], source: GraphSpec, needs: Iterable[Part]) -> "Future":
         files = [self._part(part, source) for part in needs]
-        return self._submit(partial(_in_workshop, work, self._threads), self._graph(source), *files)
+        return self._submit(partial(_with_artifacts, work, self._threads), self._graph(source), *files)
 
     def _graph(self, source: GraphSpec) -> "Future":
         if source not in self._graphs:
@@ -151,7 +151,7 @@ def _same(value: object) -> object:
     return value
 
 
-def _in_workshop(work: Callable[[ArtifactCache], Any], threads: int, graph: Graph, *files: File) -> Any:
+def _with_artifacts(work: Callable[[ArtifactCache], Any], threads: int, graph: Graph, *files: File) -> Any:
     with _one_at_a_time, using_threads(threads), tempfile.TemporaryDirectory() as scratch:
         for name, content in files:
             write_atomically(Path(scratch, name), content)

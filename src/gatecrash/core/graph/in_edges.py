@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks, spans
-from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.overlay import Overlay
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.sparse import sum_rows
 
@@ -25,21 +25,22 @@ def pieces(sizes: Ints, limit: int) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class InEdges:
-    """Several neighbour lists over the same rows, laid over each other, and each row's self-loops.
+    """Each row's senders and self-loops.
 
-    With `weights`, there is one list and one weight for each of its entries, and `loops` are weights too.
+    With `weights`, there are no added edges and one weight for each real one, and `loops` are weights too.
     """
 
-    lists: tuple[Adjacency, ...]
+    senders: Overlay
     loops: np.ndarray
     weights: Floats | None = None
 
     @classmethod
     def over(cls, known: Structure, added: Tensor, size: int) -> "InEdges":
         """A graph's own lists, which are not copied, and further edges among `size` rows."""
-        real, more = known.incoming, (0, size - known.num_nodes)
-        own, rest = Adjacency(np.pad(real.pointers, more, mode="edge"), real.neighbours), Structure(added, size)
-        return cls((own, rest.incoming), np.pad(known.self_loops, more) + rest.self_loops)
+        senders, receivers = added.numpy()
+        is_loop = senders == receivers
+        loops = np.pad(known.self_loops, (0, size - known.num_nodes)) + np.bincount(senders[is_loop], minlength=size)
+        return cls(Overlay.of(known.incoming, receivers[~is_loop], senders[~is_loop]), loops)
 
     @classmethod
     def of(cls, edge_index: Tensor, size: int, known: Structure) -> "InEdges":
@@ -47,14 +48,15 @@ class InEdges:
         count = known.edge_index.shape[1]
         starts_so = (edge_index[:, block].equal(known.edge_index[:, block]) for block in row_blocks(count))
         if size >= known.num_nodes and all(starts_so):
-            return cls.over(known, edge_index[:, count:], size)
+            return cls.over(known, edge_index[:, count:].long(), size)
         whole = Structure(edge_index.long(), size)
-        return cls((whole.incoming,), whole.self_loops)
+        return cls(Overlay.of(whole.incoming), whole.self_loops)
 
     @cached_property
     def links(self) -> Ints:
         """How many edges each row has from other rows."""
-        return np.sum([np.diff(each.pointers) for each in self.lists], axis=0)
+        real, size = np.diff(self.senders.real.pointers), len(self.loops)
+        return np.pad(real, (0, size - len(real))) + np.bincount(self.senders.ends, minlength=size)
 
     def with_one_loop(self) -> "InEdges":
         return replace(self, loops=np.ones(len(self.loops), dtype=np.int64))
@@ -62,8 +64,8 @@ class InEdges:
     def edges_into(self, rows: Ints) -> tuple[Ints, Ints]:
         """Self-loops included, as (position in `rows`, sender)."""
         loops = np.repeat(np.arange(len(rows)), self.loops[rows])
-        owners, senders = zip(*(each.expand(rows) for each in self.lists), (loops, rows[loops]), strict=True)
-        return np.concatenate(owners), np.concatenate(senders)
+        owners, senders, _ = self.senders.edges(rows)
+        return np.concatenate([owners, loops]), np.concatenate([senders, rows[loops]])
 
     def sums(self, table: Tensor, width: int, rows: Ints, scale: Tensor | None) -> Tensor:
         """For each of the sorted rows, the sum of `table[sender, :width] * scale[sender]` over its edges."""
@@ -80,11 +82,14 @@ class InEdges:
 
     def _bags(self, rows: Ints) -> Iterator[tuple[Ints, Ints, np.ndarray | None]]:
         is_range = len(rows) and rows[-1] - rows[0] == len(rows) - 1
-        for each in self.lists:
-            starts, stops = each.pointers[rows], each.pointers[rows + 1]
+        lists = self.senders
+        for (starts, stops), listed in (
+            (lists.real_span(rows), lists.real.neighbours),
+            (lists.added_span(rows), lists.others),
+        ):
             at = slice(starts[0], stops[-1]) if is_range else spans(starts, stops)[1]
             # A copy, since PyTorch does not take a store's read-only arrays.
-            senders = np.require(each.neighbours[at], requirements="W")
+            senders = np.require(listed[at], requirements="W")
             if len(senders):
                 yield (
                     np.append(0, np.cumsum(stops - starts)),

@@ -3,7 +3,6 @@
 import copy
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,19 +11,12 @@ from torch import Tensor
 from gatecrash.core.arrays import Bools, Ints, distinct, row_blocks
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.overlay import Overlay
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
 from gatecrash.defences.smoothing.noise import Keys, Noise
+from gatecrash.engine.trace.values import RECEIVER, SENDER
 from gatecrash.models.adapter.classifier import Classifier
-
-
-class _Side(NamedTuple):
-    """The edges into each node or, unless `receives`, out of it. Their numbers in the graph start at `first`."""
-
-    edges: Adjacency
-    other_ends: Ints
-    first: int
-    receives: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +36,12 @@ class NoisyGraph:
         self.graph = graph
         self.noise = noise
         self.injection = Injection.empty(graph)
-        self._real = _sides(graph.edge_index, graph.num_nodes, 0, graph.is_symmetric)
-        self._sides = self._real
+        ends, numbers = graph.edge_index.numpy(), np.arange(graph.edge_index.shape[1])
+        # The numbers of the edges that have each node at one end, the receiver's first.
+        self._numbers = {
+            end: Overlay.of(Adjacency.from_pairs(ends[end], numbers, graph.num_nodes))
+            for end in (RECEIVER, SENDER)[: 1 if graph.is_symmetric else 2]
+        }
 
     def with_noise(self, noise: Noise) -> "NoisyGraph":
         other = copy.copy(self)
@@ -53,14 +49,14 @@ class NoisyGraph:
         return other
 
     def under(self, injection: Injection) -> "NoisyGraph":
-        other, fakes = copy.copy(self), injection.num_nodes
-        other.injection = injection
-        other._sides = [
-            side._replace(edges=Adjacency(np.pad(side.edges.pointers, (0, fakes), "edge"), side.edges.neighbours))
-            for side in self._real
-        ]
-        size, first = self.graph.num_nodes + fakes, self.graph.edge_index.shape[1]
-        other._sides += _sides(injection.edge_index, size, first, not injection.directed)
+        other, added, graph = copy.copy(self), injection.edge_index.numpy(), self.graph
+        other.injection, numbers = injection, np.arange(added.shape[1])
+        # Where every real edge has its reverse, the edges into a node reach all its real neighbours.
+        nothing = Adjacency.from_pairs(numbers[:0], numbers[:0], 0)
+        other._numbers = {
+            end: Overlay.of(self._numbers[end].real if end in self._numbers else nothing, added[end], numbers)
+            for end in (RECEIVER, SENDER)[: 2 if injection.directed or not graph.is_symmetric else 1]
+        }
         return other
 
     def whole_scores(self, model: Classifier, key: Keys) -> Tensor:
@@ -96,19 +92,23 @@ class NoisyGraph:
         Links count in either direction. Without `lone`, nodes that have none are left out.
         """
         size = self.graph.num_nodes + self.injection.num_nodes
+        real, added = self.graph.edge_index.numpy(), self.injection.edge_index.numpy()
         starts = frontier = distinct(samples * size + nodes)
         behind, found = frontier[:0], [np.empty((3, 0), dtype=np.int64)]
         for _ in count() if hops is None else range(hops):
             if not len(frontier):
                 break
             (sample, node), reached = np.divmod(frontier, size), []
-            for side in self._sides:
-                owner, edges = side.edges.expand(node)
-                kept = self.noise.keeps(keys[sample[owner]], node[owner], side.other_ends[edges])
-                owner, edges = owner[kept], edges[kept]
-                reached.append(sample[owner] * size + side.other_ends[edges])
-                if side.receives:
-                    found.append(np.stack([reached[-1], frontier[owner], side.first + edges]))
+            for end, lists in self._numbers.items():
+                for (owner, edges, *_), ends, first in (
+                    (lists.real_edges(node), real, 0),
+                    (lists.added_edges(node), added, len(real.T)),
+                ):
+                    kept = self.noise.keeps(keys[sample[owner]], node[owner], ends[1 - end][edges])
+                    owner, edges = owner[kept], edges[kept]
+                    reached.append(sample[owner] * size + ends[1 - end][edges])
+                    if end == RECEIVER:
+                        found.append(np.stack([reached[-1], frontier[owner], first + edges]))
             # A link leads at most one level back, so two levels are all that must be remembered.
             seen = np.concatenate([behind, frontier])
             behind, frontier = frontier, np.setdiff1d(distinct(np.concatenate(reached)), seen, assume_unique=True)
@@ -118,12 +118,3 @@ class NoisyGraph:
         listed = np.delete(listed, loops[~np.isin(listed[0, loops], rows)], axis=1)
         edge_index, numbers = torch.from_numpy(np.searchsorted(rows, listed[:2])), torch.from_numpy(listed[2].copy())
         return Parts(rows // size, rows % size, edge_index, numbers)
-
-
-def _sides(edge_index: Tensor, size: int, first: int, is_symmetric: bool) -> list[_Side]:
-    senders, receivers = edge_index.numpy()
-    numbers = np.arange(len(senders))
-    sides = [_Side(Adjacency.from_pairs(receivers, numbers, size), senders, first, True)]
-    if not is_symmetric:
-        sides.append(_Side(Adjacency.from_pairs(senders, numbers, size), receivers, first, False))
-    return sides

@@ -1,4 +1,4 @@
-"""Stand-ins answer one hop of a layer from caches of the clean graph."""
+"""Cached aggregations answer one hop of a layer from caches of the clean graph."""
 
 from torch import Tensor
 

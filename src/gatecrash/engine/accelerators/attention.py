@@ -1,4 +1,4 @@
-"""The stand-in for attention."""
+"""The cached aggregation for attention."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -120,8 +120,8 @@ class CachedAttention(CachedAggregation):
         stale, fresh, kept = np.flatnonzero(is_stale), np.flatnonzero(~is_stale), ~is_stale[receiver]
         cached.log_weight[stale], cached.mean[stale] = -torch.inf, 0
 
-        stale_receiver, stale_senders, _ = patched.predecessors(rows[stale])
-        new_receiver, new_senders = patched.new_predecessors(rows[fresh])
+        stale_receiver, stale_senders, _ = patched.incoming.edges(rows[stale])
+        new_receiver, new_senders = patched.incoming.added_edges(rows[fresh])
         loops = np.repeat(stale, self._weighting.loops(patched, rows[stale]))
         return (
             cached,

@@ -1,4 +1,4 @@
-"""The interface of a stand-in."""
+"""The interface of a cached aggregation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Hop:
 class CachedAggregation(ABC):
     """Answers the middle of `form.finish(aggregate(form.project(x)))`, the only part that mixes rows.
 
-    `clean` reads real nodes' projections on the clean graph, and `summaries` their form's summaries. Those are
+    `clean` reads real nodes' projections on the clean graph, and `summaries` their summaries. Those are
     kept for `rows` only, and read as zero elsewhere.
     """
 

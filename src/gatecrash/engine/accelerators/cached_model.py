@@ -19,7 +19,7 @@ WIDEST_RECOMPUTED = 4
 
 
 class CachedModel:
-    """Makes a stand-in for each hop, one after another and a few rows at a time. `clean` holds the targets' logits."""
+    """Caches each hop in turn, a few rows at a time. `clean` holds the targets' logits."""
 
     def __init__(self, model: Classifier, graph: Graph, targets: Ints) -> None:
         self.split_on = cache(partial(SplitModel, model, graph))
@@ -40,7 +40,7 @@ class CachedModel:
 
 
 def _onwards(split: SplitModel, graph: Graph, aggregations: list[CachedAggregation], nodes: Ints) -> Tensor:
-    """What follows these stand-ins on the clean graph, for the nodes: the next hop's projections, or the logits."""
+    """What follows these aggregations on the clean graph, for the nodes: the next hop's projections, or the logits."""
 
     def compute(block: slice) -> Tensor:
         rows = nodes[block]

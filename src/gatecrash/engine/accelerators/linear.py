@@ -1,4 +1,4 @@
-"""The stand-in for a weighted sum."""
+"""The cached aggregation for a weighted sum."""
 
 from collections.abc import Callable, Iterator
 

@@ -21,7 +21,7 @@ class Weighting:
         self.adds_loops = adds_loops
 
     def in_edges(self, clean: PatchedGraph) -> InEdges:
-        return InEdges((clean.graph.incoming,), self.loops(clean, np.arange(clean.graph.num_nodes)))
+        return InEdges(clean.incoming, self.loops(clean, np.arange(clean.graph.num_nodes)))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
         return np.ones(len(senders))
@@ -31,10 +31,10 @@ class Weighting:
         return np.ones_like(rows) if self.adds_loops else patched.self_loops(rows)
 
     def clean_degree(self, patched: PatchedGraph, rows: Ints) -> np.ndarray:
-        return patched.clean_in_degree(rows) + self.loops(patched, rows)
+        return patched.incoming.real_degree(rows) + self.loops(patched, rows)
 
     def degree(self, patched: PatchedGraph, rows: Ints) -> np.ndarray:
-        return patched.in_degree(rows) + self.loops(patched, rows)
+        return patched.incoming.degree(rows) + self.loops(patched, rows)
 
 
 class GivenWeighting(Weighting):
@@ -62,7 +62,7 @@ class GivenWeighting(Weighting):
             self._loops[target[is_loop]] = values[is_loop]
 
     def in_edges(self, clean: PatchedGraph) -> InEdges:
-        receivers, senders, is_new = clean.predecessors(np.arange(clean.graph.num_nodes))
+        receivers, senders, is_new = clean.incoming.edges(np.arange(clean.graph.num_nodes))
         return replace(super().in_edges(clean), weights=self.links(clean, senders, receivers, is_new))
 
     def links(self, patched: PatchedGraph, senders: Ints, receivers: Ints, is_new: Bools) -> Floats:
@@ -78,5 +78,5 @@ class GivenWeighting(Weighting):
         return self._received.take(patched.nodes(rows), mode="clip") + self.loops(patched, rows)
 
     def degree(self, patched: PatchedGraph, rows: Ints) -> Floats:
-        added = patched.in_degree(rows) - patched.clean_in_degree(rows)
+        added = patched.incoming.degree(rows) - patched.incoming.real_degree(rows)
         return self.clean_degree(patched, rows) + self.fake * added

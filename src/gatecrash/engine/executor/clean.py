@@ -94,7 +94,7 @@ class CleanGraph:
 
     def _edges(self, lists: EdgeLists, end: int, block: slice) -> Edges:
         rows = RowSet(self._every[block])
-        return lists.old_edges(self._patched, end, rows, np.arange(len(rows)))
+        return lists.old_edges(lists.towards(end, self._patched), end, rows, np.arange(len(rows)))
 
     def _values(self) -> NodeValues:
         return NodeValues(self.tables, self._patched)

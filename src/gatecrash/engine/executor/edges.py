@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
+from gatecrash.core.arrays import Bools, Ints, group_pointers, stable_order
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.engine.patched import PatchedGraph
@@ -91,14 +91,10 @@ class EdgeLists:
 
     def old_edges(self, view: PatchedGraph, end: int, rows: RowSet, chosen: Ints) -> Edges:
         """The real edges of the rows at the chosen positions."""
-        nodes, lists = view.nodes(rows.rows[chosen]), self.by_end[end]
-        owner, places = spans(lists.pointers.take(nodes, mode="clip"), lists.pointers.take(nodes + 1, mode="clip"))
-        far = lists.neighbours[places].astype(np.int64, copy=False)
-        if view.copies is not None:
-            far += (rows.rows[chosen] - nodes)[owner]
+        owner, far, places = view.incoming.real_edges(rows.rows[chosen])
         return Edges(rows, end, chosen[owner], far, None if self.numbers is None else self.numbers[end][places])
 
     def new_edges(self, view: PatchedGraph, end: int, rows: RowSet) -> Edges:
-        owner, far = view.new_predecessors(rows.rows)
+        owner, far = view.incoming.added_edges(rows.rows)
         numbers = None if self.numbers is None else np.full(len(far), view.graph.edge_index.shape[1])
         return Edges(rows, end, owner, far, numbers)

@@ -35,11 +35,11 @@ class Effort:
     baseline_share: float
     adapts: bool = True
 
-    def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_incremental: bool) -> "Effort":
+    def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_cached: bool) -> "Effort":
         """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
         degree = float(graph.incoming.degree(aim.targets).mean()) + 1
         field = min(budget.edges * degree * (degree + 1), graph.edge_index.shape[1])
-        cost = 1 + field * (1 if is_incremental else PLAIN_PASS_FACTOR) / EDGES_PER_UNIT
+        cost = 1 + field * (1 if is_cached else PLAIN_PASS_FACTOR) / EDGES_PER_UNIT
         cost += budget.nodes * graph.num_features / FEATURES_PER_UNIT
         cost += min(len(aim.targets) * graph.num_classes, MOST_SCORES) / SCORES_PER_UNIT
         cost *= 1 if budget.stealth is None else STEALTH_FACTOR

@@ -12,6 +12,7 @@ from gatecrash.attacks.trials import ConstraintSearch, Gradient, GradientCheck, 
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
+from gatecrash.engine.traced import TracedEngine
 from gatecrash.evaluate.audit.effort import Effort
 from gatecrash.evaluate.audit.pool import Entry
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AttackRunner
@@ -69,8 +70,8 @@ class Situation:
     @cached_property
     def effort(self) -> Effort:
         way = self.runner.problem(self.leading, self.subject, self.scope).way
-        graph, is_incremental = self.runner.judge.graph, way in (None, IncrementalEngine.way)
-        return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_incremental)
+        graph, is_cached = self.runner.judge.graph, way in (None, IncrementalEngine.way, TracedEngine.way)
+        return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
 
     @property
     def coverage(self) -> Coverage:

@@ -13,7 +13,7 @@ from gatecrash.attacks.query.search import Starts
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
-VERSION = 1
+VERSION = 2
 LEADING = "leading"
 """Stands for the strongest access that the audit has."""
 CONTENDING = 0.85

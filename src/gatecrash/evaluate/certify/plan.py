@@ -179,7 +179,7 @@ class CertifyPlan:
         voter = smoothed(judge.model, noisy, targets, sample_keys(self.samples, stream(self.seed, "votes")))
         radii = certified_nodes(least_leads(voter.votes, self.alpha), self.noise, self.threat.max_degree or MAX_DEGREE)
         first, second = top_two(voter.votes)
-        ballots = VoteCounts(
+        vote_counts = VoteCounts(
             ids=tuple(ids_of(self.graph, targets)),
             labels=self.graph.y.numpy()[targets].tolist(),
             predictions=voter.votes.argmax(1).tolist(),
@@ -199,7 +199,7 @@ class CertifyPlan:
         return Certificate(
             judge.setting(self.seed, command),
             smoothing,
-            ballots,
+            vote_counts,
             tuple(attempts(attacks, self.threat, judge, voter, radii, self.seed)),
             judge.clean.accuracy,
             self._mlp_accuracy(budget),

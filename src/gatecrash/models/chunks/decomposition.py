@@ -39,7 +39,7 @@ class LayerDecomposition(ABC):
 
     @abstractmethod
     def aggregate(self, summary: Tensor, degree: np.ndarray, own: Tensor | None) -> Tensor:
-        """`own` holds the same rows' projections, if the form has a term for them."""
+        """`own` holds the same rows' projections, if the layer has a term for them."""
 
     @abstractmethod
     def finish(self, aggregate: Tensor) -> Tensor: ...

@@ -1,4 +1,4 @@
-"""The types of message-passing layer that have forms."""
+"""The types of message-passing layer that have decompositions."""
 
 import inspect
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from gatecrash.models.chunks.decomposition import LayerDecomposition
 from gatecrash.models.hooks import has_hooks
 from gatecrash.models.zoo.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
-# From the layer and its further arguments to one form for each hop. Looked up by exact type, since a subclass may
-# compute anything.
+# From the layer and its further arguments to one decomposition for each hop. Looked up by exact type, since a
+# subclass may compute anything.
 DECOMPOSITIONS: dict[type, Callable[..., list[LayerDecomposition]]] = {
     GCNConv: sums.gcn,
     SAGEConv: sums.sage,
@@ -42,9 +42,9 @@ def read_call(layer: MessagePassing, args: tuple[Any, ...], kwargs: dict[str, An
     """What a call of the layer's `forward` asks for."""
     name = type(layer).__name__
     if type(layer) not in DECOMPOSITIONS or layer.flow != "source_to_target":
-        raise UnsupportedError(f"{name} has no form")
+        raise UnsupportedError(f"{name} has no cached aggregation")
     if has_hooks(layer) or {"message", "update"} & vars(layer).keys():
-        raise UnsupportedError(f"{name} has code of its own, which a form would not call")
+        raise UnsupportedError(f"{name} has code of its own, which a cached aggregation would not call")
     _, *arguments = inspect.signature(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
     given, make = {key: value for key, value in arguments if value is not None}, DECOMPOSITIONS[type(layer)]
     x, edge_index = given.pop("x"), given.pop("edge_index")

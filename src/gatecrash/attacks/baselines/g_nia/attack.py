@@ -10,7 +10,7 @@ from torch_geometric.utils import softmax
 
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.baselines.g_nia.generator import Generator
-from gatecrash.attacks.baselines.g_nia.tasks import Briefing, Tasks
+from gatecrash.attacks.baselines.g_nia.tasks import Tasks, TaskSampler
 from gatecrash.attacks.baselines.linear import ClassPairs, at_most, linearised
 from gatecrash.attacks.links import link_slopes
 from gatecrash.attacks.losses import margin
@@ -28,7 +28,7 @@ TARGETS_PER_STEP = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingBatch:
     """Tasks to learn from, with the engine and the labels of the targets whose loss counts."""
 
     tasks: Tasks
@@ -63,39 +63,39 @@ class GNia:
         (engine,) = problem.engines([self.surrogate])
         budget, labels, spares = problem.budget, problem.labels(engine), nearest_partners(problem)
         class_pairs = ClassPairs.of(engine.clean, labels, problem.aim.to)
-        briefing = Briefing(engine, class_pairs, linearised(engine, rng), budget.linkable, spares)
-        tasks = briefing.shared(budget.even_degrees(len(spares)), rng)
+        sampler = TaskSampler(engine, class_pairs, linearised(engine, rng), budget.linkable, spares)
+        tasks = sampler.shared(budget.even_degrees(len(spares)), rng)
         if len(engine.targets) == 1:
-            draw = _lessons_elsewhere(problem, briefing, int(tasks.degrees[0]), rng)
-            lessons = (draw() for _ in range(self.steps))
+            draw = _batches_elsewhere(problem, sampler, int(tasks.degrees[0]), rng)
+            batches = (draw() for _ in range(self.steps))
         else:
-            lesson = Lesson(tasks, engine, labels)
-            lessons = (lesson for _ in range(self.steps))
+            batch = TrainingBatch(tasks, engine, labels)
+            batches = (batch for _ in range(self.steps))
 
         with globally_seeded(int(rng.integers(2**31))):
-            generator = Generator(briefing.surrogate, budget.domain)
+            generator = Generator(sampler.surrogate, budget.domain)
         optimiser = torch.optim.Adam(generator.parameters(), lr=self.rate, fused=True)
-        for step, lesson in zip(track(range(self.steps), "Training the generator"), lessons, strict=True):
+        for step, batch in zip(track(range(self.steps), "Training the generator"), batches, strict=True):
             optimiser.zero_grad()
             with torch.enable_grad():
-                relaxed_loss(problem, lesson, *generator(lesson.tasks, 1 - step / self.steps, rng)).backward()
+                relaxed_loss(problem, batch, *generator(batch.tasks, 1 - step / self.steps, rng)).backward()
             optimiser.step()
         with torch.no_grad():
             return _injection(problem, tasks, *generator(tasks, 0, rng))
 
 
-def relaxed_loss(problem: Problem, lesson: Lesson, rows: Tensor, scores: Tensor) -> Tensor:
+def relaxed_loss(problem: Problem, batch: TrainingBatch, rows: Tensor, scores: Tensor) -> Tensor:
     """The loss under the top-scored links, plus its first-order change with each candidate's softmax weight."""
-    tasks, injection = lesson.tasks, _injection(problem, lesson.tasks, rows, scores)
+    tasks, injection = batch.tasks, _injection(problem, batch.tasks, rows, scores)
 
     def hinge(logits: Tensor, positions: Ints | Tensor) -> Tensor:
-        return margin(logits, lesson.labels[positions], problem.aim.to).relu().sum()
+        return margin(logits, batch.labels[positions], problem.aim.to).relu().sum()
 
     # With no link in place, a chosen candidate and an unchosen one are measured alike.
     unlinked = replace(injection, edges=injection.edges[:, :0])
-    slopes = link_slopes(lesson.engine, unlinked, hinge, tasks.owners, tasks.candidates)
+    slopes = link_slopes(batch.engine, unlinked, hinge, tasks.owners, tasks.candidates)
     weights = softmax(scores, torch.from_numpy(tasks.owners)) * torch.from_numpy(tasks.degrees[tasks.owners])
-    wired = lesson.engine.wire(injection)
+    wired = batch.engine.wire(injection)
     return hinge(wired(rows.clone()), wired.reached) + (weights * slopes).sum()
 
 
@@ -104,20 +104,20 @@ def _injection(problem: Problem, tasks: Tasks, rows: Tensor, scores: Tensor) -> 
     return problem.injection(rows, tasks.owners[chosen], tasks.candidates[chosen])
 
 
-def _lessons_elsewhere(
-    problem: Problem, briefing: Briefing, degree: int, rng: np.random.Generator
-) -> Callable[[], Lesson]:
-    """Each lesson gives a few other nodes one fake node each, to move them away from the model's own prediction."""
-    graph, attacked = problem.graph, briefing.engine
+def _batches_elsewhere(
+    problem: Problem, sampler: TaskSampler, degree: int, rng: np.random.Generator
+) -> Callable[[], TrainingBatch]:
+    """Each batch gives a few other nodes one fake node each, to move them away from the model's own prediction."""
+    graph, attacked = problem.graph, sampler.engine
     others = np.delete(np.arange(graph.num_nodes), attacked.targets) if graph.num_nodes > 1 else attacked.targets
     engine = build_engine(attacked.model, graph, at_most(TRAINING_TARGETS, others, rng))
     labels = engine.clean.argmax(1)
-    elsewhere = replace(briefing, engine=engine, class_pairs=ClassPairs.of(engine.clean, labels, problem.aim.to))
+    elsewhere = replace(sampler, engine=engine, class_pairs=ClassPairs.of(engine.clean, labels, problem.aim.to))
 
-    def draw() -> Lesson:
+    def draw() -> TrainingBatch:
         positions = at_most(TARGETS_PER_STEP, np.arange(len(labels)), rng)
         tasks = elsewhere.tasks(np.arange(len(positions)), positions, np.full(len(positions), degree), rng)
         targets = engine.targets[positions]
-        return Lesson(tasks, engine.narrowed(targets), labels[positions])
+        return TrainingBatch(tasks, engine.narrowed(targets), labels[positions])
 
     return draw

@@ -41,7 +41,7 @@ class Tasks:
 
 
 @dataclass(frozen=True, eq=False)
-class Briefing:
+class TaskSampler:
     """Makes tasks about one engine's targets. `spares` are linkable nodes for a fake node that has too few nearby."""
 
     engine: Engine

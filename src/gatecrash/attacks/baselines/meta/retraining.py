@@ -9,6 +9,7 @@ from torch.nn.functional import one_hot
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.overlay import Overlay
 from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.engine.rows import take
 
@@ -23,19 +24,20 @@ class SoftGraph:
 
     def __init__(self, graph: Graph, fakes: int, links: Ints, weights: Tensor) -> None:
         self._graph, self._links, self._weights = graph, links, weights
+        # An added edge leads to its own number here, which gives both its sender and its weight.
+        self._incoming = Overlay.of(graph.incoming, links[1], np.arange(links.shape[1]))
         self._added = weights.new_zeros(graph.num_nodes + fakes).index_add(0, torch.from_numpy(links[1]), weights)
 
     def propagated(self, nodes: Ints, real_rows: Callable[[Ints], Tensor], fake_rows: Tensor) -> Tensor:
         """The sorted nodes' rows of Â²V, where V's rows are given in two parts."""
         outer, middle = self._hop(nodes)
         inner, field = self._hop(middle)
-        real, fake = self._split(field)
+        real, fake = np.split(field, [np.searchsorted(field, self._graph.num_nodes)])
         return outer @ (inner @ torch.cat([real_rows(real), take(fake_rows, fake - self._graph.num_nodes)]))
 
     def _hop(self, nodes: Ints) -> tuple[SparseMatrix, Ints]:
         """The nodes' rows of Â, and the nodes that its columns stand for."""
-        owners, senders = self._graph.incoming.expand(self._split(nodes)[0])
-        links = np.flatnonzero(np.isin(self._links[1], nodes))
+        (owners, senders, _), links = self._incoming.real_edges(nodes), np.sort(self._incoming.added_edges(nodes)[1])
         owners = np.concatenate([owners, np.arange(len(nodes)), np.searchsorted(nodes, self._links[1, links])])
         field, columns = np.unique(np.concatenate([senders, nodes, self._links[0, links]]), return_inverse=True)
         values = torch.cat([self._weights.new_ones(len(senders) + len(nodes)), self._weights[links]])
@@ -43,12 +45,8 @@ class SoftGraph:
         return SparseMatrix(Pattern(owners, columns, (len(nodes), len(field))), values), field
 
     def _scale(self, nodes: Ints, positions: Ints) -> Tensor:
-        real, fake = self._split(nodes)
-        clean = torch.from_numpy(np.pad(self._graph.incoming.degree(real), (0, len(fake))))
+        clean = torch.from_numpy(self._incoming.real_degree(nodes))
         return (clean + 1 + self._added[nodes]).rsqrt().index_select(0, torch.from_numpy(positions))
-
-    def _split(self, nodes: Ints) -> list[Ints]:
-        return np.split(nodes, [np.searchsorted(nodes, self._graph.num_nodes)])
 
 
 class Retraining:
