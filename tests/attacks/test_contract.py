@@ -193,7 +193,7 @@ def test_coverage_on_a_pool_is_nearly_as_strong(graph, arena, monkeypatch, acces
     assert pooled >= 0.6 * whole
 
 
-@pytest.mark.parametrize("way", ["incremental", "whole-graph"])
+@pytest.mark.parametrize("way", ["incremental", "traced", "whole-graph"])
 @pytest.mark.parametrize("name", ["r-nia", "hao", *BASELINES])
 def test_a_users_own_model_is_attacked(graph, model, name, way):
     class Own(torch.nn.Module):
@@ -202,11 +202,10 @@ def test_a_users_own_model_is_attacked(graph, model, name, way):
             self.inner = model
 
         def forward(self, x, edge_index):
-            scores = self.inner(x, edge_index)
-            return scores if way == "incremental" else scores - scores.mean(0)
+            scores = self.inner(x - x.mean(0) / 9 if way == "whole-graph" else x, edge_index)
+            return scores - scores.mean(0) if way == "traced" else scores
 
     judge = Judge(Own(), graph, Threat(20, 80, features="box").on(graph), Goal().on(graph))
     problem = WhiteBox(judge.model, graph, judge.budget, judge.aim, seed=0)
-    problem.surrogates.train = lambda _: model
     assert problem.way == way
     assert judge(run(name, problem)).accuracy < judge(run("random", problem)).accuracy - 0.05

@@ -63,6 +63,19 @@ def test_shared_passes_give_the_votes_of_plain_ones(kind, monkeypatch):
     assert (plain.votes_under(injection) != plain.votes).any() or kind == "mlp"
 
 
+LOCAL = {
+    "a table of all pairs": lambda h, edges: h.index_add(
+        0, edges[1], (h @ h.T)[edges[0], edges[1], None] * h[edges[0]]
+    ),
+    "rows that are sorted and put back": lambda h, _: h[h[:, 0].argsort()].sin()[h[:, 0].argsort().argsort()],
+}
+
+
+@pytest.mark.parametrize("step", LOCAL.values(), ids=LOCAL)
+def test_what_the_trace_cannot_follow_is_left_to_the_probes(step):
+    assert voter_of(lambda: Then(step)).way == "shared"
+
+
 def test_a_model_that_reads_the_edge_count_is_certified_by_plain_passes():
     assert voter_of(lambda: Then(lambda h, edges: h + torch.arange(CLASSES) * edges.shape[1] / 100)).way == "plain"
 

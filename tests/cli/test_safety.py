@@ -14,7 +14,8 @@ import torch
 from torch_geometric import nn as gnn
 
 import gatecrash
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, QueryAttack, trials
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, QueryAttack
+from gatecrash.attacks.trials import constraint_search
 from gatecrash.evaluate.audit.pool import Pool
 from gatecrash.evaluate.harden import selection
 from gatecrash.evaluate.journal import journalling
@@ -76,7 +77,7 @@ def token_stages(token_attacks, monkeypatch):
     """Also the attack by queries, the trials and the screening of candidates barely run."""
     monkeypatch.setitem(QUERY_ATTACKS, "query", QueryAttack(queries=4, opening=ATTACKS["coverage"]))
     monkeypatch.setattr(selection, "SCREENING", ATTACKS["coverage"])
-    monkeypatch.setattr(trials, "STEPS", 2)
+    monkeypatch.setattr(constraint_search, "STEPS", 2)
 
 
 def interrupt_after(monkeypatch, runs):

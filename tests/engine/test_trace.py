@@ -10,7 +10,7 @@ import torch
 from layer_zoo import HAND_WRITTEN, NOT_NODE_CLASSIFIERS, PYG, Two, W, by_hand
 from support import CLASSES, FEATURES, Chain, Pooling, UserStyle, awkward_graph, random_injection, randomised, weighted
 from torch import nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv, TransformerConv, conv
+from torch_geometric.nn import GATConv, GCNConv, GraphSAGE, SAGEConv, TransformerConv, conv
 from torch_geometric.utils import degree, scatter, to_undirected
 
 import gatecrash
@@ -20,6 +20,7 @@ from gatecrash.engine.executor import aggregation, plan
 from gatecrash.engine.trace import rules
 from gatecrash.engine.trace.program import trace
 from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.adapter.failures import blaming_model
 
 NOT_TRACED = {"ChebConv": "subgraph", "GPSConv": "whole-graph", "HANConv": "whole-graph"}
 LAYERS = PYG | HAND_WRITTEN
@@ -154,6 +155,18 @@ def without_gradients(h, edges, weight):
     return summed(h * scale, edges)
 
 
+def clamped_unseen(h, edges, weight):
+    h.data.clamp_(max=0.5)
+    with torch.no_grad():
+        h[:, :2].clamp_(min=-0.2)
+    return summed(h, edges)
+
+
+def joined_matrices(h, edges, weight):
+    matrix = torch.sparse_coo_tensor(edges.flip(0), weight, (len(h),) * 2, check_invariants=True)
+    return torch.cat([matrix, matrix], dim=1) @ torch.cat([h, h.sin()])
+
+
 ODD = {
     "a true backward pass": (lambda h, e, _: summed(Doubling.apply(h, 2), e), "traced", ""),
     "no_grad": (without_gradients, "traced", ""),
@@ -162,6 +175,12 @@ ODD = {
     "merged edges": (lambda h, e, _: summed(h, to_undirected(e, num_nodes=len(h))), "whole-graph", "Not traced"),
     "numpy": (lambda h, e, _: summed(h, torch.from_numpy(e.numpy().copy())), "subgraph", "Not traced"),
     "rows in batches": (lambda h, e, _: summed(torch.cat([b.sin() for b in h.split(32)]), e), "subgraph", "Not traced"),
+    "both ends at once": (lambda h, e, _: h.index_add(0, e[1], h[e].prod(0)), "traced", ""),
+    "a squeezed mask": (lambda h, e, _: summed(h, e[:, (h[e[0], :1] > 0).squeeze()]), "traced", ""),
+    "a rule in numpy": (lambda h, e, _: summed(h * torch.tensor(h.numpy(force=True) < 99), e), "subgraph", "outside"),
+    "clamps behind autograd": (clamped_unseen, "traced", ""),
+    "a padding row": (lambda h, e, _: summed(nn.functional.pad(h, (0, 0, 0, 1))[:-1], e), "subgraph", "Not traced"),
+    "joined sparse matrices": (joined_matrices, "subgraph", "sparse tensors"),
     "the graph's size": (lambda h, e, _: summed(h, e) * len(h) / 300, "whole-graph", "outputs differ"),
     "the nodes' numbers": (lambda h, e, _: summed(h, e[:, e[0] < 100]), "whole-graph", "outputs differ"),
     "a mean between layers": (lambda h, e, _: summed(h - h.mean(0), e), "whole-graph", "`mean` mixes rows"),
@@ -178,6 +197,64 @@ def test_what_the_trace_cannot_follow_is_slower_but_right(passing, way, reason):
     assert engine.way == way
     assert reason in engine.notes[0]
     check(engine, random_injection(graph, 0, 4, 14))
+
+
+def test_a_long_running_sum_is_traced():
+    """Each of its terms is looked at once. Twice would take 2³⁰ times as long."""
+    graph = awkward_graph(0)
+    check(engine_of(lambda: Chain(conv.SSGConv(FEATURES, CLASSES, 0.1, K=30)), graph), random_injection(graph, 0, 3, 9))
+
+
+def test_a_kernel_that_needs_packed_rows_is_given_them():
+    graph = awkward_graph(0)
+    graph = replace(graph, x=graph.x.float())
+    model = randomised(lambda: GraphSAGE(FEATURES, 8, 2, CLASSES, jk="lstm", aggr="max"), 0).float()
+    assert build_engine(model, graph, TARGETS).way == "traced"
+
+
+class Categorical(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.conv = nn.Embedding(3, 2), SAGEConv(FEATURES + 4, CLASSES, aggr="max")
+
+    def forward(self, x, edge_index):
+        kinds = x[:, 0].long()
+        return self.conv(torch.cat([self.table(kinds), nn.functional.one_hot(kinds, 3), x[:, 1:]], dim=1), edge_index)
+
+
+def test_a_model_that_looks_a_column_up_is_traced_and_blamed_for_rows_that_it_refuses():
+    graph = replace(awkward_graph(0), test=np.arange(9))
+    graph = replace(graph, x=torch.cat([graph.y[:, None], 5 * graph.x[:, 1:]], dim=1))
+    engine, injection = engine_of(Categorical, graph), random_injection(graph, 0, 3, 9).with_features(graph.x[:3])
+    attacked, box = injection.apply(graph), gatecrash.Threat(2, 4, features="box")
+    assert engine.way == "traced"
+    torch.testing.assert_close(engine.scores(injection), engine.model(attacked.x, attacked.edge_index)[TARGETS])
+    with pytest.raises(InputError, match="The model failed under random"):
+        gatecrash.audit(engine.model.model, graph, box, access="white-box", attacks="random")
+    with pytest.raises(InputError, match="The model failed: `embedding` fails"), blaming_model():
+        engine.scores(injection.with_features(injection.features + 9))
+
+
+def test_a_fake_row_that_no_edge_reads_has_no_gradient():
+    class Directions(nn.Module):
+        def forward(self, x, edge_index):
+            sent = x[edge_index[0]]
+            return scatter(sent / sent.norm(dim=1, keepdim=True), edge_index[1], dim_size=len(x))[:, :CLASSES]
+
+    graph = awkward_graph(0)
+    rows = torch.stack([graph.x[0], 0 * graph.x[0]])
+    check(engine_of(Directions, graph, "traced"), Injection(rows, torch.tensor([[60], [2]])))
+
+
+def test_mixed_precision_is_no_fault():
+    class Mixed(Chain):
+        def forward(self, x, edge_index):
+            with torch.autocast("cpu", torch.bfloat16):
+                return super().forward(x, edge_index)
+
+    graph = awkward_graph(0)
+    engine = build_engine(Mixed(GCNConv(FEATURES, CLASSES)).eval(), replace(graph, x=graph.x.float()), TARGETS)
+    assert "mixed precision" in engine.notes[0]
 
 
 def test_the_trace_counts_the_hops_that_features_take():
@@ -202,7 +279,7 @@ def test_a_model_that_filters_its_edges_never_takes_the_incremental_way():
         engine_of(lambda: Filtering(GCNConv(FEATURES, W), GATConv(W, CLASSES)), awkward_graph(0), "incremental")
 
 
-@pytest.mark.parametrize("place", [(rules, "_pools"), (plan.Plan, "_work")], ids=["trace", "executor"])
+@pytest.mark.parametrize("place", [(rules, "_mixes_nodes"), (plan.Plan, "_work")], ids=["trace", "executor"])
 def test_a_fault_in_the_engine_is_not_taken_for_a_refusal(place, monkeypatch):
     # It is given the wrong arguments, so the error arises in the engine's own code.
     monkeypatch.setattr(*place, aggregation.edges_per_piece)

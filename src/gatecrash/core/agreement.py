@@ -21,6 +21,10 @@ class UnsupportedError(Exception):
     """A shortcut does not hold for this model. The message says why, in words that can follow a colon."""
 
 
+class OperatorError(UnsupportedError):
+    """One of the model's own operators failed when it was replayed."""
+
+
 def agree(ours: Tensor, theirs: Tensor, tolerance: float = TOLERANCE, share: float = 1) -> bool:
     """That share of the rows must be right, to within the tolerance of their own size or of the typical entry's."""
     if ours.shape != theirs.shape or not (theirs.numel() and theirs.is_floating_point()):
@@ -45,13 +49,13 @@ def attempt(refusals: list[str] | None = None) -> Iterator[None]:
     except UnsupportedError as error:
         refusals.append(str(error))
     except Exception as error:
-        if is_out_of_memory(error) or not _is_the_models(error):
+        if is_out_of_memory(error) or not is_the_models(error):
             raise
         refusals.append(f"the model fails there: {first_line(error)}")
 
 
-def _is_the_models(error: Exception) -> bool:
-    """By the last frame that is not a library's."""
+def is_the_models(error: Exception) -> bool:
+    """Whether the error arose in the model's code, by the last frame that is not a library's."""
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
     last = next(name for name in reversed(modules) if name.partition(".")[0] not in LIBRARIES)
     return last.partition(".")[0] != "gatecrash" or last.startswith(MODEL_CODE)

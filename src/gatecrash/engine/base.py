@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.agreement import agree
+from gatecrash.core.agreement import OperatorError, agree
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU, current_device
@@ -122,7 +122,7 @@ class Engine(ABC):
             return wired.gradient(rows.to(place, copy=True), lambda scores: scores.square().sum())
 
         # What the model's operators do on a device is beyond gatecrash, wherever they are called from.
-        with tolerating(RuntimeError, TypeError):
+        with tolerating(RuntimeError, TypeError, OperatorError):
             pairs = zip(answers(device), answers(CPU), strict=True)
             return all(agree(there.cpu().view(1, -1), here.view(1, -1), DEVICE_TOLERANCE) for there, here in pairs)
         return False

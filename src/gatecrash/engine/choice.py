@@ -118,6 +118,9 @@ class _Candidates:
 
     def _traced(self) -> Engine:
         program = self._program()
+        if program.head and not (program.mixing or self._insists):
+            # It may well be local, and then a subgraph is far less than all nodes.
+            raise UnsupportedError(f"`{program.head[0].name}` takes all nodes at once")
         engine = self._probes.passed(
             (HeadedEngine if program.head else TracedEngine)(*self._given, program), program.sorts_nodes
         )

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.agreement import UnsupportedError, agree
+from gatecrash.core.agreement import UnsupportedError, agree, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
@@ -39,10 +39,14 @@ class Probes:
         graph, targets, rng = self._graph, self._targets, stream(0, "engine probe")
         first = graph.num_nodes
         lower, upper = graph.feature_range
-        features = graph.rows(rng.integers(first, size=4))
+        real = graph.rows(rng.integers(first, size=4))
+        features = real.clone()
         features[::2] = lower + (upper - lower) * torch.from_numpy(rng.random((2, graph.num_features))).to(
             features.dtype
         )
+
+        # A model that looks a column up in a table refuses rows that no real node could have.
+        features = features if self._takes(features) or not self._takes(real) else real
 
         degree = graph.incoming.degree(targets)
         quiet = targets[np.where(degree > 0, degree, first).argmin()]
@@ -53,13 +57,20 @@ class Probes:
             Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
         ]
 
+    def _takes(self, rows: Tensor) -> bool:
+        with attempt():
+            self._model(rows.clone(), torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]]))
+            return True
+        return False
+
     def passed(self, engine: Way, sorts_nodes: bool = False) -> Way:
         """Each wiring is made with other features than it is asked about.
 
         Where a model sorts its nodes, rounding swaps a few of them, which moves the rows around those.
         """
+        others = self.injections[-1].features.flip(0)
         for probe in self.injections:
-            scores = engine.wire(probe.with_features(probe.features.flip(1))).scores(probe.features.clone())
+            scores = engine.wire(probe.with_features(others[: probe.num_nodes])).scores(probe.features.clone())
             if probe not in self._expected:
                 self._expected[probe] = real_scores(self._model, self._graph, probe, rows=self._targets)
             if not agree(scores, self._expected[probe], share=SHARE_IF_SORTED if sorts_nodes else 1):
@@ -70,7 +81,7 @@ class Probes:
         """On a large graph, the tangle reaches too many rows for the model's own backward pass."""
         for probe in self.injections[: 1 if is_large(self._graph.edge_index) else None]:
             # Exact copies would tie in a maximum, where either of two gradients is right.
-            rows = 0.9 * probe.features + 0.1 * probe.features.roll(1, 0).flip(1)
+            rows = 0.9 * probe.features + 0.1 * probe.features.flip(0)
             ours, theirs = (
                 way.wire(probe).gradient(rows, lambda scores: scores.sin().sum())[1] for way in (engine, own)
             )

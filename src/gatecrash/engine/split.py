@@ -85,6 +85,8 @@ class SplitModel:
 
     def _record(self, layer: MessagePassing, edges: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         x, edge_index, forms, _ = read_call(layer, args, kwargs)
+        if torch.is_autocast_enabled("cpu"):
+            raise UnsupportedError("a layer runs in mixed precision")
         if not edge_index.equal(edges):
             raise UnsupportedError("a layer is given other edges than the graph's")
         self.forms += forms

@@ -1,5 +1,8 @@
 """Computes a plan's rows, value after value."""
 
+from functools import partial
+
+import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
@@ -31,7 +34,9 @@ def evaluate(
         if isinstance(value, Aggregate):
             aggregate_rows(nodes, value, rows, plan.work[value])
         elif not isinstance(value, Map):
-            nodes.hold(value, Held(fakes, nodes.tape(lambda x: x.to(program.features.dtype), features), feature_rows))
+            nodes.hold(
+                value, Held(fakes, nodes.tape(partial(_as_input, program.features.dtype), features), feature_rows)
+            )
         elif value.sources == {program.features}:
             nodes.hold(value, Held(fakes, _of_fake_rows(nodes, value, fakes, features), feature_rows))
         else:
@@ -43,6 +48,14 @@ def evaluate(
         if taps is not None and value in program.tapped.values():
             taps[value] = _tapped(nodes, value)
     return nodes
+
+
+def _as_input(dtype: torch.dtype, features: Tensor) -> Tensor:
+    """Work that was moved from edges to nodes also runs on fake rows that no edge reads, and may give them 0 · ∞."""
+    rows = features.to(dtype).view_as(features)
+    if rows.requires_grad:
+        rows.register_hook(lambda gradient: None if gradient is None else gradient.nan_to_num(0))
+    return rows
 
 
 def _mapped(tape: Tape, value: Map, inputs: list[Staged], count: int) -> Staged:

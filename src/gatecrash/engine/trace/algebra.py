@@ -11,6 +11,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from gatecrash.core.arrays import fingerprint
 from gatecrash.engine.trace.formulas import Formulas, Shape, is_map
 from gatecrash.engine.trace.values import (
     RECEIVER,
@@ -100,12 +101,15 @@ class Algebra(Formulas):
 
     def linear(self, value: Value, weight: Tensor, bias: Tensor | None = None) -> Value:
         """`value @ weight + bias`. If that narrows a sum over edges, the senders' rows are narrowed instead."""
-        inside = self._linear_inside(value, weight) if weight.shape[1] <= len(weight) else None
+        inside = self._moved_inside(value, weight) if weight.shape[1] <= len(weight) else None
         if inside is not None:
             return inside if bias is None else self.add(inside, self.constant(bias))
         if bias is None:
             return self.map("linear", torch.mm, value, weights=[weight])
         return self.map("linear", lambda x, w, b: torch.addmm(b, x, w), value, weights=[weight, bias])
+
+    def _moved_inside(self, value: Value, weight: Tensor) -> Value | None:
+        return self.once((value, fingerprint([weight])), lambda: self._linear_inside(value, weight))
 
     def _linear_inside(self, value: Value, weight: Tensor) -> Value | None:
         if isinstance(value, Aggregate) and value.old.sent is not None:
@@ -116,12 +120,12 @@ class Algebra(Formulas):
             old, new = (term._replace(sent=sent) for term in (value.old, value.new))
             return self._aggregate("sum", sent.shape, value.relation, value.end, old, new, value.peak)
         if is_map(value, "add") and value.inputs[0].shape == value.inputs[1].shape:
-            if any(self._linear_inside(each, weight) for each in value.inputs):
+            if any(self._moved_inside(each, weight) for each in value.inputs):
                 return self.add(*(self.linear(each, weight) for each in value.inputs))
         elif is_map(value, "mul") or is_map(value, "div"):
             for place in (0, 1) if is_map(value, "mul") else (0,):
                 scale = value.inputs[1 - place]
-                if scale.width == 1 and (inside := self._linear_inside(value.inputs[place], weight)) is not None:
+                if scale.width == 1 and (inside := self._moved_inside(value.inputs[place], weight)) is not None:
                     return self.call(torch.mul if is_map(value, "mul") else torch.div, inside, scale)
         return None
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from gatecrash.core.arrays import fingerprint
 from gatecrash.engine.trace.values import NODE_NUMBERS, Constant, Gather, Map, Unknown, Value, unknown
 
-V = TypeVar("V", bound=Value)
+V = TypeVar("V", bound=Value | None)
 Shape = tuple[int, ...]
 
 

@@ -29,6 +29,13 @@ class Sent(NamedTuple):
 
 
 def gathered(ledger: Ledger, op: Operation) -> list[Traced | None]:
+    ends = op.args[1][0] if op.name == "index" and len(op.args[1]) == 1 else None
+    if ends is not None and ends.dim() == len(ends) == 2 and isinstance(ledger[ends], Rows):
+        # `x[edge_index]` reads both ends at once.
+        each = (
+            ledger.apply(aten.index.Tensor, op.args[0], [ledger.apply(aten.select.int, ends, 0, end)]) for end in (0, 1)
+        )
+        return [ledger[ledger.apply(aten.stack.default, list(each))]]
     if (found := _index_along_rows(ledger, op)) is None:
         return row_wise(ledger, op)
     axis, index, positions = found
@@ -56,7 +63,9 @@ def scattered(ledger: Ledger, op: Operation) -> list[Traced | None]:
         raise UnsupportedError("sends rows by their place")
     shape = [len(positions) if each == axis else size for each, size in enumerate(base.shape)]
     if ledger[source] is None:
-        source = torch.as_tensor(source, dtype=base.dtype).broadcast_to(shape)
+        source = torch.as_tensor(source, dtype=base.dtype)
+        if all(size in (1, wanted) for size, wanted in zip(source.shape[::-1], shape[::-1], strict=False)):
+            source = source.broadcast_to(shape) if source.dim() <= len(shape) else source
     if list(source.shape) != shape or (index.dim() > 1 and index.shape != source.shape):
         raise UnsupportedError("sends only some columns")
     messages = ledger.rows_along(source, axis, picking)

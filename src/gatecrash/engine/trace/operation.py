@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.agreement import UnsupportedError
+from gatecrash.core.agreement import OperatorError, UnsupportedError
 from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import first_line
+from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.engine.trace.algebra import Algebra
 from gatecrash.engine.trace.layout import Rows, rows_first
 from gatecrash.engine.trace.values import NODE_NUMBERS, Value
@@ -59,7 +61,12 @@ class Operation:
 
     def call(self, changes: Mapping[Slot, Any]) -> Any:
         args, kwargs = self._arguments(changes)
-        return self.function(*args, **kwargs)
+        try:
+            return self.function(*args, **kwargs)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise OperatorError(f"`{self.name}` fails: {first_line(error)}") from error
 
     def template(self) -> "Operation":
         """Without the example's tensors and device, to be called with others."""

@@ -15,6 +15,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.seeds import stream
+from gatecrash.engine.trace.escapes import Escapes
 from gatecrash.engine.trace.formulas import is_map
 from gatecrash.engine.trace.layout import Rows, Space
 from gatecrash.engine.trace.recorder import Recorder
@@ -117,12 +118,17 @@ class Program:
         return inf if self.head else max(self.hops_left.values())
 
     @property
+    def mixing(self) -> str:
+        """How the head mixes unlinked nodes, if it is known to."""
+        return self.head[-1].cause if self.head else ""
+
+    @property
     def sorts_nodes(self) -> bool:
         return any(value.name in ("sort", "topk") for value in self.head)
 
     def require_local(self) -> None:
-        if self.head and self.head[-1].cause:
-            raise NotLocalError(self.head[-1].cause)
+        if self.mixing:
+            raise NotLocalError(self.mixing)
 
 
 def trace(model: Classifier, graph: Graph) -> Program:
@@ -152,7 +158,7 @@ def trace(model: Classifier, graph: Graph) -> Program:
             field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
             recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
         runner = replace(model.runner, call=replace(call, edge_values=given))
-        with recorder:
+        with Escapes(recorder), recorder:
             scores = model.logits(runner(model.model, x, edge_index))
     return Program(
         features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
@@ -174,8 +180,8 @@ def _checked_output(recorder: Recorder, scores: Tensor) -> Value:
     for value in values:
         if isinstance(value, Unknown):
             raise (NotLocalError if value.pools else UnsupportedError)(value.reason)
-    if recorder.branches:
-        raise UnsupportedError("it takes a number out of its tensors, on which its next steps may depend")
+    if recorder.obstacles:
+        raise UnsupportedError(recorder.obstacles[0])
     if not (isinstance(traced, Whole) or (isinstance(traced, Rows) and traced.are_the_nodes and traced.lie_along(0))):
         raise UnsupportedError("its output is made outside PyTorch, or in another order than the nodes'")
     return values[0]

@@ -9,8 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints
-from gatecrash.core.errors import first_line
-from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.engine.trace.layout import Rows
 from gatecrash.engine.trace.operation import Ledger, Operation
 from gatecrash.engine.trace.rearranging import passing
@@ -21,14 +19,16 @@ aten = torch.ops.aten
 UNWRITTEN = {"empty", "new_empty", "empty_like", "empty_strided"}
 ABOUT_STORAGE = {"is_coalesced", "_nnz", "sparse_dim", "dense_dim", "is_same_size", "is_pinned"}
 
+TAKES_NUMBERS = "it takes a number out of its tensors, on which its next steps may depend"
+
 
 class Recorder(TorchDispatchMode):
-    """`branches` names the operators that handed Python a number which an injection may change."""
+    """`obstacles` say what the model did that no formula can stand for, whatever its output needs."""
 
     def __init__(self, ends: Ints, num_nodes: int) -> None:
         super().__init__()
         self.ledger = Ledger(ends, num_nodes, self._apply)
-        self.branches: list[str] = []
+        self.obstacles: list[str] = []
         self._views: dict[int, tuple[Operation, int]] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -49,7 +49,7 @@ class Recorder(TorchDispatchMode):
         return self._record(Operation(function, args, kwargs)).output
 
     def _record(self, op: Operation) -> Operation:
-        op = replace(op, output=_run(op))
+        op = replace(op, output=op.call({}))
         if self._is_traced(op):
             self._note(op)
         return op
@@ -65,7 +65,7 @@ class Recorder(TorchDispatchMode):
         elif op.output is not None and op.name not in ABOUT_STORAGE:
             values = (value for tensor in op.tensors.values() for value in self.ledger.values_in(tensor))
             if any(value.basis > Basis.EDGE_VALUES for value in values):
-                self.branches.append(op.name)
+                self.obstacles.append(TAKES_NUMBERS)
 
     def _unmasked(self, op: Operation) -> Operation:
         """A mask that selects rows becomes the positions that it keeps."""
@@ -89,13 +89,15 @@ class Recorder(TorchDispatchMode):
     def _write(self, op: Operation) -> Any:
         """What the written tensor and its bases will hold is recorded as if each were made anew."""
         if not self._is_traced(op):
-            return _run(op)
+            return op.call({})
         if "out" in op.kwargs or not op.name.endswith("_") or not isinstance(op.args[0], Tensor):
             raise UnsupportedError(f"`{op.name}` writes into a tensor that it is given")
         target = op.args[0]
         fresh = self._record(replace(op, function=_out_of_place(op.function))).output
         if fresh.dtype != target.dtype:
             fresh = self._apply(aten._to_copy.default, fresh, dtype=target.dtype)
+        if _stops_gradients(op) and target.requires_grad and fresh.shape == target.shape:
+            fresh = self._apply(_straight_through, target, fresh)
         written = {id(target): (target, self.ledger[fresh])}
         changes_values = torch.Tag.inplace_view not in op.function.tags
         while changes_values and id(target) in self._views:
@@ -103,7 +105,7 @@ class Recorder(TorchDispatchMode):
             target, fresh = view.args[0], self._with_view_written(view, number, fresh)
             written[id(target)] = target, self.ledger[fresh]
 
-        output = _run(op)
+        output = op.call({})
         for tensor, traced in written.values():
             self.ledger[tensor] = traced
         changed = set(written) if changes_values else set()
@@ -118,6 +120,8 @@ class Recorder(TorchDispatchMode):
         base, rows, part = view.args[0], self.ledger[values], view.outputs[number]
         if base.layout != torch.strided:
             raise UnsupportedError("it writes into a sparse tensor")
+        if view.name == "detach" and base.requires_grad:
+            return self._apply(_straight_through, base, values)
         if base.numel() == part.numel() and base.is_contiguous() and part.is_contiguous():
             return self._apply(
                 aten.view.default,
@@ -152,19 +156,15 @@ class Recorder(TorchDispatchMode):
         return self._apply(write_into_view, base, values)
 
 
+def _straight_through(before: Tensor, after: Tensor) -> Tensor:
+    """A write that autograd does not see."""
+    return after.detach() + (before - before.detach())
+
+
 def _stops_gradients(op: Operation) -> bool:
     """Under `no_grad`. An autograd function's forward pass has gradients off too, but also the forward-mode ones."""
     is_off = not torch.is_grad_enabled() and torch._C._is_fwd_grad_enabled()
     return is_off and any(tensor.requires_grad for tensor in op.tensors.values())
-
-
-def _run(op: Operation) -> Any:
-    try:
-        return op.call({})
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise
-        raise UnsupportedError(f"`{op.name}` fails on a small graph: {first_line(error)}") from error
 
 
 def _out_of_place(function: Any) -> Any:

@@ -5,19 +5,19 @@ the same results again, it can be replayed on any rows.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gatecrash.core.agreement import UnsupportedError, agree
-from gatecrash.core.runtime.memory import tolerating
 from gatecrash.engine.trace.layout import Rows, as_given, rows_first
 from gatecrash.engine.trace.operation import Ledger, Operation, Slot, Traced, listed
 from gatecrash.engine.trace.values import Basis, Unknown, Value, unknown
 
 TRIED_ROWS = 5
-MOVES = {"t", "transpose", "permute", "squeeze", "unsqueeze", "expand", "repeat", "select", "slice", "stack", "cat"}
+MOVES = {"t", "transpose", "permute", "expand", "repeat", "select", "slice", "stack", "cat"}
 COPIES = {"clone", "alias", "_to_copy"}
 ARITHMETIC: dict[str, Callable[..., Tensor]] = {"div": torch.div, "sub": torch.sub, "exp": torch.exp}
 
@@ -53,12 +53,15 @@ def _tried(
 ) -> list[Traced | None] | None:
     template, count = op.template(), len(like)
     places = [(slot, rows.axis, rows.fold) for slot, rows in inputs.items()]
+    # Some kernels read memory as it lies.
+    packed = [slot for slot in inputs if op.tensors[slot].is_contiguous()]
     weights = {slot: tensor for slot, tensor in op.tensors.items() if slot not in inputs}
     weight_slots, sized = list(weights), {} if size is None else {size: op.leaves[size] // count}
 
     def call(*tensors: Tensor) -> list[Any]:
         changes: dict[Slot, Any] = {slot: factor * len(tensors[0]) for slot, factor in sized.items()}
         changes |= {slot: as_given(rows, axis, fold) for (slot, axis, fold), rows in zip(places, tensors, strict=False)}
+        changes |= {slot: changes[slot].contiguous() for slot in packed}
         changes.update(zip(weight_slots, tensors[len(places) :], strict=True))
         return listed(template.call(changes))
 
@@ -66,7 +69,7 @@ def _tried(
     samples = [_random_like(rows_first(op.tensors[slot], axis, fold), generator) for slot, axis, fold in places]
     chosen = torch.randperm(count, generator=generator)[: min(TRIED_ROWS, count - 1)]
     pairs = None
-    with tolerating(RuntimeError, IndexError, ValueError):
+    with suppress(UnsupportedError):
         few = [sample[chosen] for sample in samples]
         pairs = list(zip(call(*samples, *weights.values()), call(*few, *weights.values()), strict=True))
     if pairs is None or not any(found := [_row_axis(*pair, chosen, count) for pair in pairs]):

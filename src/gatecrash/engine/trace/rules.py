@@ -28,7 +28,7 @@ _NAMES: dict[Rule, str] = {
     row_wise.detached: "detach",
     row_wise.compared: "eq ne",
     row_wise.copied: "copy",
-    rearranging.reshaped: "view _unsafe_view",
+    rearranging.reshaped: "view _unsafe_view squeeze unsqueeze",
     rearranging.joined: "cat",
     rearranging.repeated: "repeat",
     rearranging.cut: "slice split split_with_sizes",
@@ -42,7 +42,13 @@ _NAMES: dict[Rule, str] = {
 RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
 """Any other operator is tried as one that works row by row."""
 
-ONLY_MOVE = (rearranging.reshaped, rearranging.joined, rearranging.repeated, rearranging.cut, indexing.gathered)
+_MIXING = """
+    sum mean amax amin max min std var std_mean var_mean logsumexp linalg_vector_norm median cumsum
+    _softmax _log_softmax native_batch_norm _native_batch_norm_legit native_layer_norm native_group_norm
+    _scaled_dot_product_flash_attention_for_cpu
+"""
+MIXING = set(_MIXING.split())
+"""Where one of these does not work row by row, each node sways the others."""
 
 
 def read(ledger: Ledger, op: Operation) -> list[Traced | None]:
@@ -51,31 +57,28 @@ def read(ledger: Ledger, op: Operation) -> list[Traced | None]:
     if rule not in (_plain, sparse.densified) and any(tensor.layout != torch.strided for tensor in tensors):
         rule = sparse.on_sparse
     values = [value for tensor in op.tensors.values() for value in ledger.values_in(tensor)]
-    is_late = any(isinstance(value, Whole) for value in values)
     try:
-        if rule is not _plain and is_late:
+        if rule is not _plain and any(isinstance(value, Whole) for value in values):
             raise UnsupportedError("needs all nodes")
         return rule(ledger, op)
     except UnsupportedError as error:
-        mixes = rule not in ONLY_MOVE and not is_late
+        mixes = _mixes_nodes(ledger, op)
         if (wholes := _over_all_nodes(ledger, op, mixes)) is not None:
             return wholes
-        pools = mixes and _pools(ledger, op)
+        pools = mixes and any(value.basis == Basis.FEATURES for value in values)
         return [unknown(pooling(op.name) if pools else f"`{op.name}` {error}", values, pools)] * len(op.outputs)
 
 
-def _pools(ledger: Ledger, op: Operation) -> bool:
-    """Whether it makes a few numbers of many rows' features."""
-    given = [rows for tensor in op.tensors.values() if isinstance(rows := ledger[tensor], Rows)]
-    if len(given) < len(op.tensors):
+def _mixes_nodes(ledger: Ledger, op: Operation) -> bool:
+    """A scatter does if it sends every node to one row, as a pooling does. So does a convolution along sorted nodes."""
+    given = [ledger[tensor] for tensor in op.tensors.values() if ledger[tensor] is not None]
+    if op.name == "convolution" and isinstance(given[0], Whole):
+        return True
+    if not all(isinstance(rows, Rows) and any(space.kind == "nodes" for space in rows.spaces) for rows in given):
         return False
-    counts = [len(rows) for rows in given if any(value.basis == Basis.FEATURES for value in rows.values)]
-    output = op.outputs[0]
-    return (
-        bool(counts)
-        and isinstance(output, Tensor)
-        and all(size % ledger.num_nodes and size % counts[0] for size in output.shape)
-    )
+    if RULES.get(op.name) is indexing.scattered:
+        return op["index"] is not None and ledger[op["index"]] is None and not op["index"].any()
+    return op.name in MIXING and op["attn_mask"] is None
 
 
 def _over_all_nodes(ledger: Ledger, op: Operation, mixes: bool) -> list[Traced | None] | None:
@@ -83,28 +86,27 @@ def _over_all_nodes(ledger: Ledger, op: Operation, mixes: bool) -> list[Traced |
     inputs: dict[Slot, tuple[Value, int, int]] = {}
     for slot, tensor in op.tensors.items():
         traced, count = ledger[tensor], ledger.num_nodes
-        if traced is None and count in tensor.shape and tensor.layout == torch.strided:
+        if tensor.layout != torch.strided:
+            return None
+        if traced is None and count in tensor.shape:
             traced = ledger.rows_along(tensor, tensor.shape.index(count))
         if isinstance(traced, Whole):
             inputs[slot] = traced, 0, 1
         elif isinstance(traced, Rows) and traced.are_the_nodes and not isinstance(traced.values[0], Unknown):
             inputs[slot] = traced.values[0], traced.axis, traced.fold
-        elif (
-            traced is not None
-            or tensor.layout != torch.strided
-            or (not tensor.is_floating_point() and tensor.numel() > 1)
-        ):
-            # A plain index or sparse matrix may be the edges, back from outside PyTorch.
+        elif traced is not None or (not tensor.is_floating_point() and tensor.numel() > 1):
+            # A plain index may be the edges, back from outside PyTorch.
             return None
     if not all(isinstance(output, Tensor) and output.layout == torch.strided for output in op.outputs):
         return None
     template, values = op.template(), tuple(value for value, _, _ in inputs.values())
     weights = {slot: tensor.detach().clone() for slot, tensor in op.tensors.items() if slot not in inputs}
-    sizes = [slot for slot, leaf in op.leaves.items() if type(leaf) is int and leaf == ledger.num_nodes]
+    counts = ((slot, leaf) for slot, leaf in op.leaves.items() if type(leaf) is int and 0 < leaf < 2**31)
+    sizes = {slot: leaf // ledger.num_nodes for slot, leaf in counts if leaf % ledger.num_nodes == 0}
 
     def picking(number: int) -> Callable[..., Tensor]:
         def run(count: int, *tensors: Tensor) -> Tensor:
-            changes: dict[Slot, Any] = dict.fromkeys(sizes, count) | dict(
+            changes: dict[Slot, Any] = {slot: times * count for slot, times in sizes.items()} | dict(
                 zip([*inputs, *weights], tensors, strict=True)
             )
             changes |= {slot: as_given(changes[slot], axis, fold) for slot, (_, axis, fold) in inputs.items()}

@@ -28,12 +28,15 @@ def on_sparse(ledger: Ledger, op: Operation) -> list[Traced | None]:
     if name in ("mm", "_sparse_addmm", "addmm", "_sparse_mm_reduce_impl"):
         return [ledger[_product(ledger, op)], *[NODE_NUMBERS] * (len(op.outputs) - 1)]
 
-    matrix = op.args[0]
+    if not isinstance(matrix := op.args[0], Tensor):
+        raise UnsupportedError("is not followed on sparse tensors")
     entries = _entries(ledger, matrix)
     if name in SAME_MATRIX:
         return [entries]
     if name in SAME_VALUES:
         return [entries._replace(values=apply(op.function, entries.values, **_dtype_of(op)))]
+    if name in ("mul", "div") and not (isinstance(op.args[1], Tensor) and op.args[1].dim()) and not op.kwargs:
+        return [entries._replace(values=apply(op.function, entries.values, op.args[1]))]
     if name == "t" or (name == "transpose" and (op["dim0"] - op["dim1"]) % 2):
         return [Entries(entries.columns, entries.rows, entries.values)]
     if name == "add" and not op.kwargs:

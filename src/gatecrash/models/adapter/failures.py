@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gatecrash.core.agreement import OperatorError, is_the_models
 from gatecrash.core.errors import GatecrashError, InputError, first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.models.adapter.calling import Call
@@ -20,7 +21,10 @@ def blaming_model(during: str = "") -> Iterator[None]:
     except Exception as error:
         frames = list(traceback.walk_tb(error.__traceback__))
         calls = [place for place, (frame, _) in enumerate(frames) if frame.f_code is Call.__call__.__code__]
-        if not calls or isinstance(error, GatecrashError) or is_out_of_memory(error):
+        failed = f"The model failed{f' under {during}' if during else ''}"
+        if isinstance(error, OperatorError):
+            raise InputError(f"{failed}: {error}.") from error
+        if not calls or isinstance(error, GatecrashError) or is_out_of_memory(error) or not is_the_models(error):
             raise
         x, edge_index = (frames[calls[0]][0].f_locals[name].detach() for name in ("x", "edge_index"))
         values = f" with features from {x.min():g} to {x.max():g}" if x.numel() else ""
@@ -30,6 +34,6 @@ def blaming_model(during: str = "") -> Iterator[None]:
             if frame.f_globals.get("__name__", "").partition(".")[0] not in LIBRARIES
         ]
         raise InputError(
-            f"The model failed{f' under {during}' if during else ''}, on an input of {len(x):,} nodes{values} and "
+            f"{failed}, on an input of {len(x):,} nodes{values} and "
             f"{edge_index.shape[1]:,} edges: {type(error).__name__}: {first_line(error)}{''.join(places[:1])}."
         ) from error
