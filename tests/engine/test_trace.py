@@ -205,7 +205,7 @@ def test_a_long_running_sum_is_traced():
     check(engine_of(lambda: Chain(conv.SSGConv(FEATURES, CLASSES, 0.1, K=30)), graph), random_injection(graph, 0, 3, 9))
 
 
-def test_a_kernel_that_needs_packed_rows_is_given_them():
+def test_an_lstm_over_the_layers_is_traced_in_float32():
     graph = awkward_graph(0)
     graph = replace(graph, x=graph.x.float())
     model = randomised(lambda: GraphSAGE(FEATURES, 8, 2, CLASSES, jk="lstm", aggr="max"), 0).float()

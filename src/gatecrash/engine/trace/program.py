@@ -158,7 +158,8 @@ def trace(model: Classifier, graph: Graph) -> Program:
             field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
             recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
         runner = replace(model.runner, call=replace(call, edge_values=given))
-        with Escapes(recorder), recorder:
+        # A fused LSTM would tie the program to the CPU, and to float32.
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), Escapes(recorder), recorder:
             scores = model.logits(runner(model.model, x, edge_index))
     return Program(
         features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)

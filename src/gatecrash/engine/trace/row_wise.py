@@ -14,7 +14,7 @@ from torch import Tensor
 from gatecrash.core.agreement import UnsupportedError, agree
 from gatecrash.engine.trace.layout import Rows, as_given, rows_first
 from gatecrash.engine.trace.operation import Ledger, Operation, Slot, Traced, listed
-from gatecrash.engine.trace.values import Basis, Unknown, Value, unknown
+from gatecrash.engine.trace.values import Basis, Constant, Unknown, Value, unknown
 
 TRIED_ROWS = 5
 MOVES = {"t", "transpose", "permute", "expand", "repeat", "select", "slice", "stack", "cat"}
@@ -37,15 +37,19 @@ def row_wise(ledger: Ledger, op: Operation) -> list[Traced | None]:
 def _readings(
     ledger: Ledger, op: Operation, given: dict[Slot, Rows], like: Rows
 ) -> Iterator[tuple[dict[Slot, Rows], Slot | None]]:
-    """A plain tensor may have the same rows, and a whole number among the arguments may count them."""
+    """A plain tensor may have the same rows, and a whole number among the arguments may count them.
+
+    Not every kernel checks that its inputs fit, so a plain tensor with equal rows is never passed on at its old size.
+    """
     plain = {
         slot: ledger.rows_along(tensor, tensor.shape.index(len(like)), like)
         for slot, tensor in op.tensors.items()
         if slot not in given and len(like) in tensor.shape and tensor.layout == torch.strided
     }
     sizes = [slot for slot, leaf in op.leaves.items() if type(leaf) is int and leaf > 0 and leaf % len(like) == 0]
-    for inputs in (given, given | plain) if plain else (given,):
-        yield from ((inputs, size) for size in (None, *sizes))
+    even = {slot: rows for slot, rows in plain.items() if all(isinstance(value, Constant) for value in rows.values)}
+    for inputs in (given | even, given | plain)[: 1 + (len(even) < len(plain))]:
+        yield from ((inputs, size) for size in (*sizes, None))
 
 
 def _tried(
