@@ -45,8 +45,9 @@ def compare(
     def local() -> torch.Tensor:
         return wired.gradient(injection.features, lambda z: cross_entropy(z, reached_labels, None).sum())[1]
 
-    error = float((whole() - local()).norm() / whole().norm())
-    slow, fast = median_ms(whole, local)
+    expected = whole()
+    error = float((expected - local()).norm() / expected.norm())
+    slow, fast = median_ms(whole, local, turns=3)
     work = f"{graph.name}, {graph.num_nodes:,} nodes, {graph.num_edges:,} edges"
     figures = [f"{slow:,.1f}", f"{fast:,.2f}", f"{slow / fast:.0f}", f"{wiring_ms:,.0f}", f"{error:.0e}"]
     return [work, f"{nodes:,} / {edges:,}", name, engine.way, *figures]

@@ -1,6 +1,6 @@
 """Every built-in kind: its validation accuracy, and the processor time of training, a wiring and a feature step.
 
-The injection links 200 fake nodes to 500 random test nodes.
+The injection links 200 fake nodes to 500 random test nodes. A wiring's time includes one answer for all targets.
 
     OMP_NUM_THREADS=1 python benchmarks/kinds.py [GRAPH ...]
 """
@@ -14,6 +14,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from common import print_table
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import gatecrash
@@ -21,6 +22,8 @@ from gatecrash.engine import build_engine
 from gatecrash.models.zoo.builtin import LAYERS
 
 NODES, EDGES, SEED = 200, 500, 100
+OTHER_WAYS = {"gcn": "traced", "gat": "traced", "appnp": "traced", "soft-median": "subgraph"}
+"""The way that a kind would take without its own."""
 
 
 def processor_ms(work: Callable[[], object], repeats: int) -> str:
@@ -39,12 +42,16 @@ def row(graph: gatecrash.Graph, kind: str) -> list[str]:
     injection, engine = gatecrash.Injection(features, torch.from_numpy(edges)), build_engine(model, graph, graph.test)
     wired = engine.wire(injection)
     labels = graph.y[graph.test][wired.reached]
-    wiring = processor_ms(lambda: engine.wire(injection), 5)
+    wiring = processor_ms(lambda: engine.wire(injection).scores(features), 9)
     step = processor_ms(lambda: wired.gradient(features, lambda scores: cross_entropy(scores, labels)), 41)
-    return [graph.name, kind, engine.way, f"{100 * accuracy:.1f}", f"{seconds:.1f}", wiring, step]
+    cells = [graph.name, kind, engine.way, f"{100 * accuracy:.1f}", f"{seconds:.1f}", wiring, step]
+    if kind not in OTHER_WAYS:
+        return [*cells, ""]
+    other = build_engine(model, graph, graph.test, OTHER_WAYS[kind]).wire(injection)
+    return [*cells, f"{OTHER_WAYS[kind]}: " + processor_ms(lambda: other.gradient(features, Tensor.sum), 21)]
 
 
 if __name__ == "__main__":
     graphs = map(gatecrash.load, sys.argv[1:] or ["cora", "citeseer"])
-    headers = ["Graph", "Kind", "Way", "Validation, %", "Training, s", "New wiring, ms", "Step, ms"]
+    headers = ["Graph", "Kind", "Way", "Validation, %", "Training, s", "New wiring, ms", "Step, ms", "Otherwise, ms"]
     print_table(headers, (row(graph, kind) for graph in graphs for kind in LAYERS))

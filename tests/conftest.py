@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,12 @@ from gatecrash.evaluate.audit.effort import EFFORTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """PyTorch's and PyG's million objects would be looked through at every full collection of garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

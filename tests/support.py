@@ -3,7 +3,7 @@
 import copy
 import os
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -25,6 +25,7 @@ from torch_geometric.nn import (
 )
 
 from gatecrash import Graph, Injection
+from gatecrash.engine import build_engine
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
 needs_real_data = pytest.mark.skipif(not os.environ.get("GATECRASH_DATA"), reason="GATECRASH_DATA is not set")
@@ -164,6 +165,21 @@ def randomised(make, seed):
             if value.is_floating_point():
                 value.uniform_(0.5, 1.5) if "running_var" in name else value.normal_(0, 0.5)
     return model
+
+
+def shared_engine(make, seed, way=None, for_batches=False):
+    """One of three graphs, a model and its engine, so that a property test's examples do not each build their own.
+
+    The targets are most of the nodes or, for batches, all of them on a weighted graph.
+    """
+    return _shared_engine(make, seed % 3, way, for_batches)
+
+
+@lru_cache(maxsize=64)
+def _shared_engine(make, seed, way, for_batches):
+    graph, model = weighted(awkward_graph(seed)) if for_batches else awkward_graph(seed), randomised(make, seed)
+    targets = np.sort(np.random.default_rng(seed).permutation(60)[: 60 if for_batches else 60 - 12 * seed])
+    return graph, model, build_engine(model, graph, targets, way)
 
 
 def with_dense_layers(model, graph):

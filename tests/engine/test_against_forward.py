@@ -18,6 +18,7 @@ from support import (
     builtin,
     random_injection,
     randomised,
+    shared_engine,
     weighted,
     weighted_layers,
 )
@@ -102,10 +103,10 @@ def test_other_layers_take_the_incremental_way(name, seed, fakes, edges, directe
 
 
 def check_against_forward(make, way, seed, fakes, edges, directed):
-    graph, model = awkward_graph(seed), randomised(make, seed)
+    graph, model, engine = shared_engine(make, seed, way)
     rng = np.random.default_rng(seed)
-    targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(8, graph.num_nodes + 1)])
-    engine = build_engine(model, graph, targets, way)
+    targets = np.sort(rng.permutation(engine.targets)[: rng.integers(8, graph.num_nodes + 1)])
+    engine = engine.narrowed(targets)
     injection = random_injection(graph, seed, fakes, edges, directed)
     weights = torch.from_numpy(rng.normal(size=(len(targets), C)))
 

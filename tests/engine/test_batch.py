@@ -13,17 +13,14 @@ from support import (
     OTHER_LAYERS,
     Pooling,
     UserStyle,
-    awkward_graph,
     builtin,
-    randomised,
-    weighted,
+    shared_engine,
     weighted_layers,
 )
 
-from gatecrash.engine import Batch, build_engine, traced
+from gatecrash.engine import Batch, traced
 from gatecrash.engine.accelerators import incremental
 from gatecrash.engine.real_pass import real_scores
-from gatecrash.models.adapter.classifier import as_classifier
 
 LOCAL = {
     "gcn": lambda: builtin("gcn"),
@@ -54,9 +51,8 @@ def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fake
 
 
 def check_scores(make, seed, size, fakes, directed):
-    graph = weighted(awkward_graph(seed))
-    model = as_classifier(randomised(make, seed), graph)
-    batch = random_batch(graph, seed, size, fakes, directed)
+    graph, _, engine = shared_engine(make, seed, for_batches=True)
+    model, batch = engine.model, random_batch(graph, seed, size, fakes, directed)
     features = batch.features.requires_grad_()
     expected = torch.stack(
         [
@@ -67,7 +63,7 @@ def check_scores(make, seed, size, fakes, directed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(incremental, "VALUES_PER_PIECE", 2000)
         patch.setattr(traced, "ROWS_PER_PIECE", 40)
-        scores = build_engine(model, graph, np.arange(graph.num_nodes)).scores_apart(batch)
+        scores = engine.scores_apart(batch)
     torch.testing.assert_close(scores, expected)
     torch.testing.assert_close(*(torch.autograd.grad(z.sin().sum(), features) for z in (scores, expected)))
 
@@ -104,9 +100,9 @@ def test_traced_models_work_in_batches(name, directed):
 
 
 def check_link_gradients(make, seed, size, fakes, directed):
-    graph, model = weighted(awkward_graph(seed)), randomised(make, seed)
+    graph, _, engine = shared_engine(make, seed, for_batches=True)
     batch, nodes = random_batch(graph, seed, size, fakes, directed), np.arange(graph.num_nodes)
-    engine, weights = build_engine(model, graph, nodes), torch.randn(size, CLASSES, dtype=torch.float64)
+    weights = torch.randn(size, CLASSES, dtype=torch.float64)
     table_for = engine.link_gradient_apart(batch, lambda scores: (scores * weights).sum())
     table = table_for(nodes)
     torch.testing.assert_close(table_for(nodes[1::3]), table[..., 1::3])

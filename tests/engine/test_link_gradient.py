@@ -16,6 +16,7 @@ from support import (
     builtin,
     random_injection,
     randomised,
+    shared_engine,
     weighted,
     with_dense_layers,
 )
@@ -97,9 +98,9 @@ def test_a_model_without_a_trace_has_the_link_gradients_of_an_imitation(graph, m
 
 
 def check_against_dense(make, seed, edges, directed, way=None):
-    graph, model = awkward_graph(seed), randomised(make, seed)
+    graph, model, engine = shared_engine(make, seed, way)
     rng = np.random.default_rng(seed)
-    targets = np.sort(rng.permutation(graph.num_nodes)[: rng.integers(1, 30)])
+    targets = np.sort(rng.permutation(engine.targets)[: rng.integers(1, 30)])
     injection = random_injection(graph, seed, 3, edges, directed)
     weights = torch.from_numpy(rng.normal(size=(len(targets), CLASSES)))
 
@@ -113,7 +114,7 @@ def check_against_dense(make, seed, edges, directed, way=None):
     (by_edge,) = torch.autograd.grad(loss(scores[targets]), adjacency)
     expected = (by_edge.T if directed else by_edge + by_edge.T)[graph.num_nodes :]
 
-    slope = build_engine(model, graph, targets, way).link_gradient(injection, loss)
+    slope = engine.narrowed(targets).link_gradient(injection, loss)
     fakes, partners = graph.num_nodes + np.arange(3), np.arange(attacked.num_nodes)
     possible = torch.from_numpy(fakes[:, None] != partners)
     torch.testing.assert_close(slope(fakes[:, None], partners[None])[possible], expected[possible])

@@ -17,6 +17,7 @@ Nodes = Sequence[int] | np.ndarray | Tensor
 """Node numbers, or a boolean mask over all nodes."""
 
 VALUES_PER_BLOCK = 2**20
+FEW_VALUES = 2**10
 
 
 def row_blocks(rows: int, width: int = 1) -> list[slice]:
@@ -39,7 +40,9 @@ def distinct(values: Ints) -> Ints:
 
 
 def stable_order(values: Ints) -> Ints:
-    """A stable argsort. PyTorch's radix sort is several times faster than NumPy's on integers."""
+    """A stable argsort. PyTorch's radix sort is several times faster than NumPy's on many integers."""
+    if len(values) < FEW_VALUES:
+        return np.argsort(values, kind="stable")
     return torch.sort(torch.from_numpy(np.ascontiguousarray(values)), stable=True).indices.numpy()
 
 

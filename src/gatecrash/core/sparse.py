@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from gatecrash.core.arrays import Ints, group_pointers, spans, stable_order
 from gatecrash.core.runtime.devices import mirrored
@@ -125,7 +124,13 @@ class SparseMatrix:
         return cls(pattern, dense[rows, columns])
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return _Product.apply(self.values, dense, self)
+        if torch.is_grad_enabled() and (dense.requires_grad or self.values.requires_grad):
+            return _Product.apply(self.values, dense, self)
+        return self._times(dense)
+
+    def _times(self, dense: Tensor) -> Tensor:
+        csr = self.pattern.csr_on(dense.device)
+        return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, self._values_by_row(dense.device))
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
@@ -161,7 +166,7 @@ def sum_rows(dense: Tensor, rows: Tensor, pointers: Tensor, weights: Tensor | No
     if not len(rows):
         return dense.new_zeros(len(pointers) - 1, dense.shape[1])
     # The same product as a CSR tensor gives, and faster on a CPU.
-    return embedding_bag(rows, dense, pointers, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    return torch.embedding_bag(dense, rows, pointers, per_sample_weights=weights, include_last_offset=True)[0]
 
 
 def row_dots(left: Tensor, left_rows: Tensor, right: Tensor, right_rows: Tensor) -> Tensor:
@@ -195,8 +200,7 @@ class _Product(torch.autograd.Function):
         context.matrix = matrix
         if context.needs_input_grad[0]:
             context.save_for_backward(dense)
-        csr = matrix.pattern.csr_on(dense.device)
-        return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, matrix._values_by_row(dense.device))
+        return matrix._times(dense)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
