@@ -228,7 +228,7 @@ def test_nothing_but_a_gate_gives_status_one(command, monkeypatch):
         "Error: Your code ended the program by sys.exit(1).\n",
     )
     status, _, said = command("audit --model own_models:matrix")
-    assert (status, "\nclass Adapted(torch.nn.Module):\n" in said) == (2, True)
+    assert (status, "\ndef Adapted(model):\n" in said) == (2, True)
     for error in (KeyError, BrokenPipeError(32, "Broken pipe")):
         monkeypatch.setattr(
             "gatecrash.metrics.summary.summarise", lambda _, error=error: exec("raise error", {"error": error})

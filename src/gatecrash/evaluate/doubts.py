@@ -39,7 +39,7 @@ def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, s
             return scores.argmax(1).numpy()[np.searchsorted(nodes, wanted)]
         return real_scores(model, graph, Injection.empty(graph), rows=wanted).argmax(1).numpy()
 
-    untrained = [UNTRAINED] * is_untrained(model.model)
+    untrained = [UNTRAINED] * any(map(is_untrained, model.model.modules()))
     return (*untrained, *_of_predictions(graph, predict), *_of_stored_values(model, graph, threat))
 
 
@@ -106,13 +106,13 @@ def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterat
         rest = f" and {len(named) - MOST_NAMED:,} more" * (len(named) > MOST_NAMED)
         yield (
             f"Stored columns follow from the graph: {', '.join(named[:MOST_NAMED])}{rest}. Fake nodes would change "
-            f"them, but they were not computed again. Compute them inside the model's forward, {DECLARE}"
+            f"them, but they were not computed again. Compute them in a Pipeline (--transform), {DECLARE}"
         )
     for name in derived_edge_values(graph) if model.reads_edge_values else ():
         if name not in threat.static and _reads_edge_values(model, graph, clean()):
             yield (
                 f"The stored {name} is normalised by the graph's degrees. Fake edges would change it, but it was not "
-                f"computed again. Normalise inside the model's forward, {DECLARE}"
+                f"computed again. Normalise in a Pipeline (--transform), {DECLARE}"
             )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex, Index
 
 from gatecrash.core.agreement import OperatorError, UnsupportedError
 from gatecrash.core.arrays import Ints
@@ -106,13 +107,13 @@ class Ledger:
         self._known: dict[int, tuple[Tensor, Traced]] = {}
 
     def __getitem__(self, tensor: Tensor) -> Traced | None:
-        return self._known.get(id(tensor), (None, None))[1]
+        return self._known.get(id(bare(tensor)), (None, None))[1]
 
     def __setitem__(self, tensor: Tensor, traced: Traced | None) -> None:
         if traced is None or not tensor.numel():
-            self._known.pop(id(tensor), None)
+            self._known.pop(id(bare(tensor)), None)
         else:
-            self._known[id(tensor)] = tensor, traced
+            self._known[id(bare(tensor))] = tensor, traced
 
     def values_in(self, tensor: Tensor) -> Iterator[Value]:
         match self[tensor]:
@@ -139,6 +140,11 @@ class Ledger:
         parts = (rows_first(tensor, axis)[np.flatnonzero(like.part == number)] for number in range(len(like.spaces)))
         values = (self.algebra.constant(rows[0]) if (rows == rows[0]).all() else NODE_NUMBERS for rows in parts)
         return like.holding(values, axis)
+
+
+def bare(tensor: Any) -> Any:
+    """PyG wraps indices in tensors that also know their order."""
+    return tensor._data if isinstance(tensor, EdgeIndex | Index) else tensor
 
 
 def listed(output: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints
 from gatecrash.engine.trace.layout import Rows
-from gatecrash.engine.trace.operation import Ledger, Operation
+from gatecrash.engine.trace.operation import Ledger, Operation, bare
 from gatecrash.engine.trace.rearranging import passing
 from gatecrash.engine.trace.rules import read
 from gatecrash.engine.trace.values import Basis, unknown
@@ -33,6 +33,9 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = self._unmasked(Operation(func, tuple(args), kwargs or {}))
+        if op.name == "detach" and _is_in_autograd_function():
+            # The function's own backward pass carries the gradient past it.
+            op = replace(op, function=aten.alias.default)
         if op.function._schema.is_mutable:
             return self._write(op)
         op = self._record(op)
@@ -51,7 +54,7 @@ class Recorder(TorchDispatchMode):
     def _record(self, op: Operation) -> Operation:
         op = replace(op, output=op.call({}))
         if self._is_traced(op):
-            self._note(op)
+            self._note(op.with_leaves({slot: bare(tensor) for slot, tensor in op.tensors.items()}))
         return op
 
     def _is_traced(self, op: Operation) -> bool:
@@ -161,9 +164,13 @@ def _straight_through(before: Tensor, after: Tensor) -> Tensor:
     return after.detach() + (before - before.detach())
 
 
+def _is_in_autograd_function() -> bool:
+    """Its forward pass has gradients off, as under `no_grad`, but the forward-mode ones too."""
+    return not torch._C._is_fwd_grad_enabled()
+
+
 def _stops_gradients(op: Operation) -> bool:
-    """Under `no_grad`. An autograd function's forward pass has gradients off too, but also the forward-mode ones."""
-    is_off = not torch.is_grad_enabled() and torch._C._is_fwd_grad_enabled()
+    is_off = not (torch.is_grad_enabled() or _is_in_autograd_function())
     return is_off and any(tensor.requires_grad for tensor in op.tensors.values())
 
 

@@ -21,10 +21,15 @@ def on_sparse(ledger: Ledger, op: Operation) -> list[Traced | None]:
     if name == "_sparse_coo_tensor_with_dims_and_tensors" and op.output.dim() == op.output.sparse_dim() == 2:
         rows, columns = (apply(aten.select.int, op["indices"], 0, axis) for axis in (0, 1))
         return [Entries(rows, columns, op["values"])]
-    if name == "sparse_compressed_tensor" and op.output.layout == torch.sparse_csr and op.output.dim() == 2:
-        rows = torch.repeat_interleave(op.args[0].diff())
-        ledger[rows] = _numbered_like(ledger, op.args[1])
-        return [Entries(rows, op.args[1], op.args[2])]
+    if (
+        name == "sparse_compressed_tensor"
+        and op.output.layout in (torch.sparse_csr, torch.sparse_csc)
+        and op.output.dim() == 2
+    ):
+        compressed = torch.repeat_interleave(op.args[0].diff())
+        ledger[compressed] = _numbered_like(ledger, op.args[1])
+        rows, columns = (compressed, op.args[1])[:: 1 if op.output.layout == torch.sparse_csr else -1]
+        return [Entries(rows, columns, op.args[2])]
     if name in ("mm", "_sparse_addmm", "addmm", "_sparse_mm_reduce_impl"):
         return [ledger[_product(ledger, op)], *[NODE_NUMBERS] * (len(op.outputs) - 1)]
 

@@ -13,6 +13,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import MASKS, Graph
 from gatecrash.core.threat.injection import FakeEdge, extended, fake_edge_values
 from gatecrash.models.adapter import refusals as adapters
+from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.zoo.pruning import unwrapped
 
 WORDS = {"edge_weight": "weights", "edge_attr": "attributes"}
@@ -53,6 +54,8 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     values = {name: extended(graph.edge_values[name], row, 1) for name, row in fake.items()}
     unused = tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
     plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
+    if isinstance(model, Pipeline):
+        return [data]
     parameters = inspect.signature(_declaring(model).forward).parameters.values()
     is_required = {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)

@@ -14,6 +14,8 @@ from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import FakeEdge
 from gatecrash.models.adapter.calling import possible_calls
+from gatecrash.models.adapter.estimator import is_estimator
+from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.probe import Findings, check_width, probe
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.copies import frozen_copy, private_copy
@@ -103,6 +105,8 @@ class Classifier(nn.Module):
 
     @property
     def name(self) -> str:
+        if isinstance(self.model, Pipeline):
+            return self.model.name
         return type(self.model).__name__ if self.builtin is None else self.builtin.architecture.kind
 
     @property
@@ -129,7 +133,8 @@ def as_classifier(
             return model
         model = model.model
     if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+        advice = " Give it as Pipeline(model, transform)." * is_estimator(model)
+        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.{advice}")
     check_threshold(threshold, graph)
 
     model, notes = frozen_copy(model)

@@ -17,6 +17,8 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.files import load_weights_only
 from gatecrash.core.runtime.seeds import stream, torch_seeded
+from gatecrash.models.adapter.estimator import Estimator, is_estimator
+from gatecrash.models.adapter.pipeline import Pipeline
 
 FIRST_WEIGHTS = "_gatecrash_first_weights"
 CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
@@ -30,6 +32,8 @@ def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None
     """Call the factory with nothing or, if it requires two arguments, with the numbers of features and classes."""
     state = None if weights is None else read_weights(weights)
     model = _made(name, graph, seed)
+    if isinstance(model, Pipeline) and isinstance(model.model, Estimator) and state is not None:
+        raise InputError(f"{name} gives a model with predict_proba, which takes no --weights. Load it in the factory.")
     if state is not None:
         try:
             model.load_state_dict(state)
@@ -55,14 +59,14 @@ def _made(name: str, graph: Graph, seed: int) -> nn.Module:
     try:
         with torch_seeded(stream(seed, "factory")):
             model = factory = _resolve(name)
-            if not isinstance(factory, nn.Module):
+            if not (isinstance(factory, nn.Module) or is_estimator(factory)):
                 required = [p for p in inspect.signature(factory).parameters.values() if _is_required(p)]
                 model = factory(graph.num_features, graph.num_classes) if len(required) == 2 else factory()
     except Exception as error:
         raise InputError(f"Cannot make a model from {name}: {first_line(error)}.") from error
-    if not isinstance(model, nn.Module):
-        raise InputError(f"{name} must return a torch.nn.Module, not {type(model).__name__}.")
-    return model
+    if not (isinstance(model, nn.Module) or is_estimator(model)):
+        raise InputError(f"{name} must return a torch.nn.Module or have predict_proba, not {type(model).__name__}.")
+    return model if isinstance(model, nn.Module) else Pipeline(model)
 
 
 def read_weights(path: Path) -> Mapping[str, Tensor]:

@@ -16,6 +16,7 @@ from gatecrash.core.threat.injection import FakeEdge, Injection
 from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.interception import Interception, globally_seeded
+from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.readouts import (
     Readout,
     explains,
@@ -80,7 +81,7 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
         try:
             output = _run(model, graph, runner)
         except Exception as error:
-            if is_out_of_memory(error):
+            if is_out_of_memory(error) or (isinstance(error, InputError) and isinstance(model, Pipeline)):
                 raise
             errors.append((call, error))
         else:

@@ -10,13 +10,13 @@ class Adapted(torch.nn.Module):
 
 """
 _MATRIX = """\
-    def forward(self, x, edge_index):
-        import torch_geometric.transforms as T
-        from torch_geometric.data import Data
+import gatecrash
+import torch_geometric.transforms as T
 
-        # Repeat here what was done to the edges for training.
-        prepare = T.Compose([T.GCNNorm(), T.ToSparseTensor(layout=torch.sparse_csr)])
-        return self.model(x, {name}=prepare(Data(x=x, edge_index=edge_index)).adj_t)
+
+def Adapted(model):
+    # Repeat here what was done to the edges for training.
+    return gatecrash.Pipeline(model, T.Compose([T.GCNNorm(), T.ToSparseTensor(layout=torch.sparse_csr)]))
 """
 _ORDER = """\
     def forward(self, x, edge_index):
@@ -43,9 +43,10 @@ _ADVICE = "Audit Adapted(model) instead"
 
 def for_matrix(name: str) -> AdapterNeededError:
     return AdapterNeededError(
-        f"The model's forward takes `{name}`, and how that matrix was made from the edges is not known. {_ADVICE}, "
-        "or rename the argument to edge_index if that is what it takes:",
-        _HEAD + _MATRIX.format(name=name),
+        f"The model's forward takes `{name}`, and how that matrix was made from the edges is not known. Audit a "
+        "Pipeline with the transform that makes it (--transform), or rename the argument to edge_index if that is what "
+        "it takes:",
+        _MATRIX,
     )
 
 
@@ -74,7 +75,8 @@ def for_input(name: str, is_held: bool, takes_data: bool = False, field: str | N
     code = (_OF_EDGES if is_of_edges else _OF_NODES).format(name=field, arguments=arguments)
     why = f"takes `{name}`, which the graph holds" if is_held else f"needs `{name}`"
     return AdapterNeededError(
-        f"The model's forward {why}, but a model is given only x, edge_index, edge_weight and edge_attr. {_ADVICE}"
+        f"The model's forward {why}, but a model is given only x, edge_index, edge_weight and edge_attr. If it "
+        f"follows from those, audit a Pipeline whose transform computes it. Else audit Adapted(model)"
         f"{f', or delete `{field}` from the graph if the model was trained without it' * is_held}:",
         _HEAD + code,
     )
