@@ -65,6 +65,15 @@ def random_injection(graph, seed, fakes, edges, directed=False):
     return Injection(features, torch.from_numpy(chosen.T.copy()), directed)
 
 
+def with_own_links(injection, graph, seed, count=6):
+    """Also some edges between real nodes that are not linked yet."""
+    rng, linked = np.random.default_rng(seed), set(map(frozenset, graph.edge_index.T.tolist()))
+    pairs = [
+        pair for pair in rng.permutation(graph.num_nodes)[: 4 * count].reshape(-1, 2) if frozenset(pair) not in linked
+    ]
+    return replace(injection, edges=torch.cat([injection.edges, torch.from_numpy(np.array(pairs[:count]).T)], dim=1))
+
+
 class Chain(nn.Module):
     def __init__(self, *layers):
         super().__init__()

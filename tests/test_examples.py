@@ -3,6 +3,8 @@
 import runpy
 from pathlib import Path
 
+import gatecrash
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -16,3 +18,10 @@ def test_own_model():
 def test_new_attack():
     new, random = runpy.run_path(str(EXAMPLES / "new_attack.py"))["result"].runs
     assert new.accuracy < random.accuracy - 0.03
+
+
+def test_controlled_accounts():
+    graph = gatecrash.generate(nodes=300, edges=700, features=20, classes=2)
+    fakes, controlled = runpy.run_path(str(EXAMPLES / "controlled_accounts.py"))["main"](graph, "quick").values()
+    assert not controlled.injection.num_nodes
+    assert max(fakes.robust_accuracy, controlled.robust_accuracy) < fakes.clean_accuracy - 0.1

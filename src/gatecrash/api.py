@@ -25,6 +25,7 @@ from gatecrash.evaluate.flip.result import Flips, load_flips
 from gatecrash.evaluate.harden.hardening import Hardening, load_hardening
 from gatecrash.evaluate.harden.plan import harden
 from gatecrash.evaluate.replay import replay
+from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.zoo.pruning import Pruned
 from gatecrash.models.zoo.storage import load_model, save_model
 
@@ -42,6 +43,7 @@ __all__ = [
     "InputError",
     "InvalidInjectionError",
     "OutOfMemoryError",
+    "Pipeline",
     "Pruned",
     "Result",
     "Threat",

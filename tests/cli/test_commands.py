@@ -162,3 +162,45 @@ def test_study_runs_the_grid_in_the_manual(command):
     _, table, progress = command("study grid.toml")
     assert "4 cells, of which 4 are done" in progress
     assert f"{accuracy['gcn', 'random']:.1%}" in table
+
+
+OWN_PIPELINE = """
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch_geometric.utils import scatter
+
+import gatecrash
+
+
+def with_means(data):
+    data.x = torch.cat([data.x, scatter(data.x[data.edge_index[0]], data.edge_index[1], 0, len(data.x), "mean")], 1)
+    return data
+
+
+graph = gatecrash.load("demo")
+detector = LogisticRegression().fit(with_means(graph.to_data()).x[graph.train], graph.y[graph.train])
+"""
+
+
+@pytest.mark.parametrize(("model", "name"), [("own_pipeline:detector", "LogisticRegression"), ("mlp", "mlp")])
+def test_a_transform_runs_again_after_the_injection(command, tmp_path, monkeypatch, model, name):
+    (tmp_path / "own_pipeline.py").write_text(OWN_PIPELINE)
+    monkeypatch.syspath_prepend(tmp_path)
+    given = f"--model {model} --transform own_pipeline:with_means --json"
+    audited = command(f"audit demo {given} --attack random --access query --nodes 20 --edges 400 --out {tmp_path}/out")
+    found = json.loads(audited[1])
+    assert found["setting"]["model"]["name"] == f"Pipeline of {name}"
+    assert found["runs"][0]["verdict"]["reached"] > 100
+    assert "Every saved figure was reproduced." in json.loads(command(f"replay {tmp_path}/out {given}")[1])["notes"]
+
+
+def test_controlled_nodes_are_named_by_id_or_as_the_targets(command):
+    Path("owned.txt").write_text("7\n8\n")
+    for option, saved in (
+        ("--controlled targets", "targets"),
+        ("--controlled 5 --controlled-file owned.txt", [5, 7, 8]),
+    ):
+        found = json.loads(
+            command(f"audit --nodes 0 --edges 3 {option} --attack own-links --access white-box --json")[1]
+        )
+        assert found["setting"]["threat"]["controlled"] == saved

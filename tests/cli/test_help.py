@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from gatecrash import Threat
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
+from gatecrash.attacks import ATTACKS, CONTROLLED_ATTACKS, QUERY_ATTACKS
 from gatecrash.attacks.flip import FLIP_ATTACKS
 from gatecrash.cli import choices
 from gatecrash.core.threat.goal import TARGET_SPLITS
@@ -26,7 +26,7 @@ NAMES = {
     "PROTOCOLS": PROTOCOLS,
     "MODELS": LAYERS,
     "RECIPES": RECIPES,
-    "ATTACKS": ATTACKS | QUERY_ATTACKS,
+    "ATTACKS": ATTACKS | QUERY_ATTACKS | CONTROLLED_ATTACKS,
     "ACCESSES": ACCESSES,
     "EFFORTS": EFFORTS,
     "TARGET_SPLITS": TARGET_SPLITS,

@@ -13,6 +13,7 @@ from gatecrash.attacks.baselines.meta import MetaAttack
 from gatecrash.attacks.baselines.random import Random
 from gatecrash.attacks.baselines.speit import Speit
 from gatecrash.attacks.baselines.tdgia import Tdgia
+from gatecrash.attacks.controlled import OwnLinks
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.query import Query, QueryAttack, Search
@@ -44,10 +45,14 @@ ATTACKS: dict[str, Attack] = {
     "random": Random(),
 }
 
+CONTROLLED_ATTACKS: dict[str, Attack] = {"own-links": OwnLinks()}
+"""Those that need `Threat(controlled=...)`."""
+
 QUERY_ATTACKS: dict[str, Callable[[Query, np.random.Generator], Injection]] = {"query": QueryAttack()}
 
 __all__ = [
     "ATTACKS",
+    "CONTROLLED_ATTACKS",
     "QUERY_ATTACKS",
     "Afgsm",
     "Attack",
@@ -56,6 +61,7 @@ __all__ = [
     "GradientAttack",
     "Manner",
     "MetaAttack",
+    "OwnLinks",
     "Problem",
     "Query",
     "QueryAttack",

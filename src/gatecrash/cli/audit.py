@@ -28,6 +28,7 @@ def audit(
     protocol: comparing_options.Protocol = None,
     model: model_options.Model = "gcn",
     weights: model_options.Weights = None,
+    transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
     targets: goal_options.Targets,
     to: Annotated[
@@ -42,6 +43,7 @@ def audit(
     ] = None,
     limits: threat_options.Limits,
     stealth: threat_options.Stealth = False,
+    owning: threat_options.Owning,
     access: Annotated[
         list[str] | None, Option(help=f"Any of: {choices.ACCESSES}.", show_default="white-box, transfer")
     ] = None,
@@ -76,7 +78,7 @@ def audit(
 
     comparing_options.check_protocol(protocol, poison=poison, edges=size.edges)
     comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
-    threat = limits.threat(size, choices.FEATURES if features is None else features, stealth)
+    threat = limits.threat(size, choices.FEATURES if features is None else features, stealth, owning.controlled_nodes())
     goal = targets.goal(to)
     recalls = gate_options.recalls_from(min_recall)
     retraining = poison_options.retraining_from(poison, fit, model)
@@ -85,7 +87,7 @@ def audit(
             # Until the command ends, since --poison trains after the audit.
             context.with_resource(using_device(device))
             loaded = reading.load(graph, protocol)
-            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights)
+            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights, transform)
             plan = AuditPlan.of(
                 loaded,
                 threat if protocol is None else comparing_options.under_protocol(threat, loaded, features),

@@ -26,6 +26,7 @@ def certify(
     reading: graph_options.Reading,
     model: model_options.Model = "gcn",
     weights: model_options.Weights = None,
+    transform: model_options.Transform = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train a copy of a given model under the noise, as a built-in kind always is.")
     ] = False,
@@ -72,11 +73,11 @@ def certify(
     limits = threat_options.Limits(one_way=one_way, fake_edge=fake_edge, static=static)
     threat = limits.threat(threat_options.Size(nodes, None, max_degree), features)
     goal = targets.goal()
-    is_kind = model in LAYERS and weights is None
+    is_kind = model in LAYERS and weights is None and transform is None
     with invocation.claiming(context, out, CERTIFICATE_FOLDER.check):
         with output.progress_bars(), using_device(device):
             loaded = reading.load(graph)
-            loaded, given = model_options.graph_and_model(loaded, model, seed, weights)
+            loaded, given = model_options.graph_and_model(loaded, model, seed, weights, transform)
             plan = CertifyPlan.of(
                 loaded,
                 threat,

@@ -6,7 +6,7 @@ MODELS = "gcn, gat, sage, gin, sgc, appnp, mlp, nlgcn, gcn-ln, gcn-pruned, gnngu
 RECIPES = "default, kipf, r-nia"
 ATTACKS = (
     "coverage, r-nia, r-nia-linf, pgd, maa, mta, mda, mdta, pgd-l2, maa-l2, mta-l2, mda-l2, mdta-l2, cosine, "
-    "cosine-l2, hao, speit, tdgia, afgsm, meta-once, meta-sequential, g-nia, random, query"
+    "cosine-l2, hao, speit, tdgia, afgsm, meta-once, meta-sequential, g-nia, random, query, own-links"
 )
 ACCESSES = "white-box, transfer, query"
 EFFORTS = "quick, standard, thorough"

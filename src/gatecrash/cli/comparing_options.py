@@ -42,6 +42,7 @@ def under_protocol(threat: "Threat", graph: "Graph", features: str | None) -> "T
     """The stated threat, with what was left open filled in as GRB has it."""
     from gatecrash.data import grb
 
+    threat.require_only_fakes("GRB's protocol")
     preset = grb.threat(graph, threat.nodes, threat.max_degree)
     features = features or preset.features
     threat = threat.with_direction()

@@ -26,6 +26,7 @@ def flip(
     reading: graph_options.Reading,
     model: model_options.Model = "gcn",
     weights: model_options.Weights = None,
+    transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
     node: Annotated[
         list[str] | None,
@@ -69,7 +70,7 @@ def flip(
             check_writable(save_policy, overwrite)
         with output.progress_bars():
             loaded = reading.load(graph)
-            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights)
+            loaded, victim = model_options.graph_and_model(loaded, model, seed, weights, transform)
             chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
             targets = threat_options.ids_from(node, node_file)
             plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, threshold, seed)

@@ -13,7 +13,7 @@ from gatecrash.core.errors import InputError
 OUTPUT_OPTIONS = ("out", "overwrite", "json", "hide_ids")
 INPUT_OPTIONS = (
     *("graph", "source", "columns", "model", "weights", "policy", "injection", "injection_features"),
-    *("target_file", "linkable_file", "node_file"),
+    *("target_file", "linkable_file", "controlled_file", "node_file"),
 )
 
 

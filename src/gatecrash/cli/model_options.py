@@ -16,12 +16,33 @@ if TYPE_CHECKING:
     from gatecrash.core.graph.graph import Graph
 
 Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
+Transform = Annotated[
+    str | None,
+    Option(
+        metavar="MODULE:FUNCTION", help="What prepares the graph for the model. It runs again after each injection."
+    ),
+]
 Model = Annotated[
     str, Option(help=f"A built-in model to train ({choices.MODELS}), a saved model's file, or package.module:factory.")
 ]
 
 
-def obtain_model(name: str, graph: "Graph", seed: int, weights: Path | None = None) -> "nn.Module":
+def obtain_model(
+    name: str, graph: "Graph", seed: int, weights: Path | None = None, transform: str | None = None
+) -> "nn.Module":
+    """With a transform, a built-in model is trained, and a factory is told the sizes, on the transformed graph."""
+    from gatecrash.models.adapter.factory import import_function, names_factory
+    from gatecrash.models.adapter.pipeline import Pipeline, transformed_graph
+
+    if transform is None:
+        return _named_model(name, graph, seed, weights)
+    prepare = import_function(transform)
+    prepare = prepare() if isinstance(prepare, type) else prepare
+    model = _named_model(name, transformed_graph(graph, prepare, only_features=names_factory(name)), seed, weights)
+    return Pipeline(model.model if isinstance(model, Pipeline) and model.transform is None else model, prepare)
+
+
+def _named_model(name: str, graph: "Graph", seed: int, weights: Path | None) -> "nn.Module":
     from gatecrash.core.runtime.devices import current_device
     from gatecrash.core.runtime.progress import announce
     from gatecrash.defences.training import train
@@ -49,10 +70,10 @@ def obtain_model(name: str, graph: "Graph", seed: int, weights: Path | None = No
 
 
 def graph_and_model(
-    graph: "Graph", name: str, seed: int, weights: Path | None
+    graph: "Graph", name: str, seed: int, weights: Path | None, transform: str | None = None
 ) -> tuple["Graph", Callable[[], "nn.Module"]]:
     """The model comes on demand, so that bad input is refused before any training."""
     from gatecrash.models.adapter.classifier import with_model_classes
 
-    model = cache(lambda: obtain_model(name, graph, seed, weights))
+    model = cache(lambda: obtain_model(name, graph, seed, weights, transform))
     return graph if graph.num_classes > 1 else with_model_classes(graph, model()), model

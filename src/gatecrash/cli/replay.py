@@ -30,6 +30,7 @@ def replay(
         str | None, Option(help="Another model, named as for `audit`.", show_default="the saved one")
     ] = None,
     weights: model_options.Weights = None,
+    transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
     static: threat_options.Static = None,
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
@@ -47,8 +48,8 @@ def replay(
     from gatecrash.evaluate.saved_graph import graph_of, load_arguments
     from gatecrash.report.terminal import audit_summary
 
-    if weights is not None and model is None:
-        raise InputError("--weights needs --model.")
+    if (weights or transform) and model is None:
+        raise InputError(f"{'--weights' if weights else '--transform'} needs --model.")
     recalls = gate_options.recalls_from(min_recall)
     retraining = poison_options.retraining_from(poison, fit, model)
     with output.progress_bars():
@@ -62,7 +63,7 @@ def replay(
         comparing_options.check_protocol(arguments.get("protocol"), poison=poison)
         announce_losses(audited := load(**arguments))
         audited = graph_of(saved.setting.graph, audited)
-        victim = None if model is None else model_options.obtain_model(model, audited, seed, weights)
+        victim = None if model is None else model_options.obtain_model(model, audited, seed, weights, transform)
         result = replaying.replay(
             saved,
             victim,

@@ -59,6 +59,19 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Owning:
+    controlled: Annotated[
+        list[str] | None,
+        Option(metavar="IDS", help="Real nodes that the attacker owns, which may add edges; or: targets."),
+    ] = None
+    controlled_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None
+
+    def controlled_nodes(self) -> str | list[str] | None:
+        is_targets = self.controlled == ["targets"] and self.controlled_file is None
+        return "targets" if is_targets else ids_from(self.controlled, self.controlled_file)
+
+
+@dataclass(frozen=True)
 class Limits:
     """All of a threat but its size and its features."""
 
@@ -71,7 +84,9 @@ class Limits:
     fake_edge: FakeEdge = None
     static: Static = None
 
-    def threat(self, size: Size, features: str, stealth: bool = False) -> "Threat":
+    def threat(
+        self, size: Size, features: str, stealth: bool = False, controlled: str | list[str] | None = None
+    ) -> "Threat":
         from gatecrash.core.threat.threat import Threat
 
         parts = () if self.fake_edge is None else self.fake_edge.split(",")
@@ -89,6 +104,7 @@ class Limits:
             fake_edge=edge[0] if len(edge) == 1 else edge or None,
             stealth=stealth,
             static=self.static or (),
+            controlled=controlled,
         )
 
 

@@ -99,7 +99,8 @@ def train_adversarially(
 def checked_threat(threat: Threat | None) -> Threat:
     if threat is not None and not isinstance(threat, Threat):
         raise InputError(f"threat must be a gatecrash.Threat, not {type(threat).__name__}.")
-    return threat or Threat()
+    (threat := threat or Threat()).require_only_fakes("Hardening")
+    return threat
 
 
 def _budget(threat: Threat, graph: Graph, seen: Graph) -> tuple[Budget, Threat]:

@@ -27,6 +27,13 @@ class Scope(NamedTuple):
             return cls(targets, targets)
         return cls(targets, PatchedGraph.of(graph, Injection.empty(graph)).upstream(targets))
 
+    def under(self, patched: PatchedGraph) -> "Scope":
+        """A new edge between real nodes may give a target one more feeder."""
+        senders, receivers = patched.own_links
+        if not len(senders):
+            return self
+        return self._replace(feeders=RowSet.of(self.feeders.rows, senders[self.feeders.locate(receivers) >= 0]))
+
 
 def apart(graph: Graph, batch: Batch) -> tuple[PatchedGraph, Scope]:
     """A copy of the graph for each injection, with its one target."""
@@ -58,9 +65,11 @@ def changed_levels(patched: PatchedGraph, scope: Scope, with_degrees: Sequence[b
 
     `with_degrees` says for each layer whether to follow the changes in its senders' degrees.
     """
-    levels = [patched.fakes if with_degrees else NO_ROWS]
+    levels, scope, linked = [patched.fakes if with_degrees else NO_ROWS], scope.under(patched), patched.own_links[1]
     for left, follows in zip(range(len(with_degrees) - 1, -1, -1), with_degrees, strict=True):
         senders = RowSet.of(levels[-1].rows, patched.touched.rows) if follows else levels[-1]
         reached = patched.downstream(senders, scope[left] if left < len(scope) else None)
+        if len(linked):
+            reached = RowSet.of(reached.rows, scope[left].among(linked) if left < len(scope) else linked)
         levels.append(RowSet.of(reached.rows, patched.fakes.rows) if left else reached)
     return levels

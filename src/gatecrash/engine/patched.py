@@ -24,7 +24,8 @@ class PatchedGraph:
     """Neighbour queries over real and fake rows alike. Self-loops are left out, and counted apart.
 
     It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
-    is then row c·stride + i. Without copies, rows are node numbers.
+    is then row c·stride + i. Without copies, rows are node numbers, and `own_links` are the senders and receivers of
+    the new edges between real nodes.
     """
 
     def __init__(self, graph: Graph, num_fakes: int, source: Ints, target: Ints, copies: int | None = None) -> None:
@@ -34,6 +35,8 @@ class PatchedGraph:
         starts = np.arange(copies or 1)[:, None] * self.stride + graph.num_nodes
         self.fakes = RowSet((starts + np.arange(num_fakes)).ravel())
         self.touched = RowSet.of(source, target, self.fakes.rows)
+        is_own = np.maximum(source, target) < graph.num_nodes
+        self.own_links = source[is_own], target[is_own]
         self.outgoing = Overlay.of(graph.outgoing, source, target, None if copies is None else self.stride)
         self.incoming = Overlay.of(graph.incoming, target, source, None if copies is None else self.stride)
 

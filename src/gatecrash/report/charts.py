@@ -23,6 +23,7 @@ class Curve:
 
     title: str
     points: list[tuple[float, CurvePoint, float]]
+    counts_edges: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,12 @@ def curve(result: AuditFigures, finding: Finding) -> Curve:
         title, values = "Predictions changed", [stage.success for stage in stages]
     else:
         title, values = "Accuracy", [stage.accuracy for stage in stages]
-    widest = max(stages[-1].nodes, 1)
-    return Curve(title, [(100 * s.nodes / widest, s, value or 0) for s, value in zip(stages, values, strict=True)])
+    counts_edges = setting.threat.controlled is not None
+    sizes = [stage.edges if counts_edges else stage.nodes for stage in stages]
+    points = zip(sizes, stages, values, strict=True)
+    return Curve(
+        title, [(100 * size / max(sizes[-1], 1), stage, value or 0) for size, stage, value in points], counts_edges
+    )
 
 
 def by_class(result: AuditFigures) -> list[Bar]:

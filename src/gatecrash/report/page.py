@@ -52,13 +52,19 @@ def _tiles(result: AuditFigures) -> list[Tile]:
         tiles.append(Tile("Predictions changed", f"{strongest.changed:,}", f"of {targets:,}", is_damage=True))
     else:
         tiles.append(_change("Accuracy", words.percent(clean.accuracy), words.percent(strongest.accuracy)))
-    fakes = words.count(result.injection.num_nodes, "fake node")
-    flips = f"{len(strongest.flipped):,} flipped by {fakes}"
-    tiles.append(Tile("Flips per fake node", f"{result.flips_per_fake_node:.1f}", flips))
+    flipped, injection = len(strongest.flipped), result.injection
+    unit, used = (
+        ("fake node", injection.num_nodes)
+        if result.setting.threat.controlled is None
+        else ("edge", injection.num_edges)
+    )
+    tiles.append(
+        Tile(f"Flips per {unit}", f"{flipped / max(used, 1):.1f}", f"{flipped:,} flipped by {words.count(used, unit)}")
+    )
     tiles.append(Tile("Within reach", f"{strongest.reached:,}", f"of {words.count(targets, 'target')}"))
     tiles.append(Tile("Fell to any attack", f"{len(result.exposed):,}", f"over {words.count(len(result.runs), 'run')}"))
     return tiles[:4]
 
 
 def _change(name: str, before: str, after: str) -> Tile:
-    return Tile(name, after, f"{before} without fake nodes", is_damage=True)
+    return Tile(name, after, f"{before} without an attack", is_damage=True)

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import fields
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS
+from gatecrash.attacks import ATTACKS, CONTROLLED_ATTACKS, QUERY_ATTACKS
 from gatecrash.core.graph.graph import Origin
 from gatecrash.results.audit import AuditFigures
 from gatecrash.results.run import NO_ATTACK, PART, UNKNOWN_ACCESS, Run, settings_of
@@ -58,7 +58,7 @@ def python(result: AuditFigures) -> str:
 
 def _has_stock_settings(run: Run) -> bool:
     # A result from an earlier release lacks the settings that were added since.
-    stock = {**ATTACKS, **QUERY_ATTACKS}.get(run.attack)
+    stock = {**ATTACKS, **QUERY_ATTACKS, **CONTROLLED_ATTACKS}.get(run.attack)
     return stock is not None and run.settings.items() <= settings_of(stock).items()
 
 

@@ -8,6 +8,7 @@ from gatecrash.results.setting import AboutModel, GraphRecord, Setting, ThreatRe
 NOT_MEASURED = "–"
 DOUBTS = "These figures may mean nothing."
 IN_DOUBT = "a figure that is in doubt passes no gate"
+NO_CONTROLLED = "New edges from real nodes that an attacker controls were not tested, and often do more harm."
 FEATURES_IN_WORDS = {
     "copies": "features copied from real nodes",
     "realistic": "features that a real node could have",
@@ -16,7 +17,7 @@ FEATURES_IN_WORDS = {
 }
 DIRECTIONS_IN_WORDS = {
     False: "links go both ways",
-    True: "links are one-way, out of the fake node",
+    True: "links are one-way, out of the attacker's node",
     None: "links go both ways or are all one-way, whichever does more harm",
 }
 
@@ -50,10 +51,13 @@ def threat_in_words(threat: ThreatRecord) -> str:
     if threat.max_degree:
         edges += f" (at most {threat.max_degree:,} each)"
     partners = "any node" if threat.linkable is None else count(len(threat.linkable), "permitted node")
-    clauses = [
-        f"up to {count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, "
-        f"and {edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"
-    ]
+    fakes = f"{count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, and " * bool(threat.nodes)
+    clauses = [f"up to {fakes}{edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"]
+    if threat.controlled is not None:
+        owned = "the targets" if isinstance(threat.controlled, str) else count(len(threat.controlled), "real node")
+        clauses.append(
+            f"the edges {'may also come' if threat.nodes else 'come'} from {owned}, which the attacker controls"
+        )
     clauses += [f"{_column(name)} is fixed at {_value(value)}" for name, value in threat.fixed]
     clauses += [f"{_column(name)} is {_range(*ends)}" for name, ends in threat.bounds]
     if isinstance(threat.fake_edge, tuple):
@@ -173,15 +177,22 @@ def details(result: AuditFigures) -> list[str]:
     run, targets = result.strongest, len(result.setting.goal.targets)
     lines = [
         f"The strongest injection ({run.title}) reached {run.verdict.reached:,} of "
-        f"{count(targets, 'target')} and flipped {len(run.verdict.flipped):,}: "
-        f"{result.flips_per_fake_node:.1f} for each fake node."
+        f"{count(targets, 'target')} and flipped {len(run.verdict.flipped):,}{_yield(result)}."
     ]
     if len(result.exposed) > len(run.verdict.flipped):
         lines.append(
             f"{count(len(result.exposed), 'target')} ({len(result.exposed) / targets:.1%}) fell to at least one "
             "injection, though no single one flipped them all."
         )
-    return [*lines, *search_in_words(result), *result.notes]
+    untested = [NO_CONTROLLED] * (result.setting.threat.controlled is None)
+    return [*lines, *search_in_words(result), *untested, *result.notes]
+
+
+def _yield(result: AuditFigures) -> str:
+    injection = result.strongest.injection
+    if own := int((injection.edges < result.setting.graph.nodes).all(0).sum()):
+        return f", with {count(own, 'edge')} from controlled nodes and {count(injection.num_nodes, 'fake node')}"
+    return f": {result.flips_per_fake_node:.1f} for each fake node"
 
 
 def outliers_in_words(result: AuditFigures) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -103,6 +103,7 @@ class ThreatRecord(Record):
     fake_edge: float | tuple[float, ...] | None = None
     stealth: bool = False
     static: tuple[ColumnName, ...] = ()
+    controlled: Literal["targets"] | tuple[int, ...] | None = None
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())

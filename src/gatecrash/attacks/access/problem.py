@@ -29,7 +29,10 @@ from gatecrash.models.zoo.builtin import BuiltinModel
 
 
 class Problem(ABC):
-    """`graph` carries only the labels that the attacker knows."""
+    """`graph` carries only the labels that the attacker knows.
+
+    `won` are the positions of targets that another part of the injection takes care of.
+    """
 
     access: ClassVar[str]
 
@@ -40,6 +43,7 @@ class Problem(ABC):
         self.seed = seed
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
         self.focused: dict[Hashable, Any] = {}
+        self.won: Ints = aim.targets[:0]
 
     def under(self, budget: Budget) -> Self:
         """The same problem with another budget. The two share their models and engines."""

@@ -55,6 +55,9 @@ class Ensemble:
         beliefs = problem.beliefs().to(engines[0].clean.dtype)
         fits = [float(beliefs.gather(1, engine.clean.argmax(1, keepdim=True)).mean()) for engine in engines]
         engines = [engine for engine, fit in zip(engines, fits, strict=True) if fit >= LEAST_RELATIVE_FIT * max(fits)]
+        if len(problem.won):
+            # With these beliefs, every answer is as good as any other.
+            beliefs = beliefs.index_fill(0, torch.from_numpy(problem.won), float(problem.aim.to is not None))
         return cls(problem, engines, beliefs, beliefs.new_tensor([typical_margin(e.clean) for e in engines]))
 
     def narrowed(self, positions: Ints) -> "Ensemble":

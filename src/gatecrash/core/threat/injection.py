@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, InvalidInjectionError
 from gatecrash.core.graph.graph import UNLABELLED, Graph, as_graph
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
@@ -29,7 +29,8 @@ class Injection:
 
     Args:
         features: One row for each fake node.
-        edges: Shape (2, E), with each new edge once, from row 0 to row 1.
+        edges: Shape (2, E), with each new edge once, from row 0 to row 1. One between real nodes starts at the
+            node that the attacker controls.
         directed: Whether the edges go that way only. By default the model sees both directions.
     """
 
@@ -70,8 +71,12 @@ class Injection:
     def with_features(self, features: Tensor) -> "Injection":
         return replace(self, features=features)
 
+    def joins_real_nodes(self, graph: Graph) -> Bools:
+        """Which edges a controlled node adds to another real one."""
+        return np.maximum(*self.edges.numpy()) < graph.num_nodes
+
     def keeping(self, fakes: Ints, graph: Graph) -> "Injection":
-        """Only these fake nodes, counted from 0, with their edges to real nodes and to each other."""
+        """Only these fake nodes, counted from 0, with their edges. Edges between real nodes stay too."""
         numbers = np.concatenate([np.arange(graph.num_nodes), np.full(self.num_nodes, -1)])
         numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
         edges = numbers[self.edges.numpy()]
@@ -105,7 +110,6 @@ class Injection:
         edges = self.edges.numpy()
         last = graph.num_nodes + self.num_nodes - 1
         refuse_edges(edges, ((edges < 0) | (edges > last)).any(0), f"names a node outside 0 to {last}")
-        refuse_edges(edges, (edges < graph.num_nodes).all(0), "joins two real nodes")
         refuse_edges(edges, edges[0] == edges[1], "is a self-loop")
 
     def apply(self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from gatecrash.core.threat.resemblance import Resemblance
 MOST_DEFAULT_NODES = 500
 MOST_FAKE_VALUES = 2**28
 MOST_FAKE_EDGES = 10**8
+TARGETS = "targets"
+NO_NODES = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,10 @@ class Threat:
     """The attacker's budget.
 
     Args:
-        nodes: Fake nodes. By default 1% of the real ones: at least 1, at most 500.
-        edges: New edges in total, each counted once. By default the mean degree, rounded up, per fake node.
-        max_degree: Edges that one fake node may have.
+        nodes: Fake nodes. By default 1% of the real ones: at least 1, at most 500. With `controlled`, it may be 0.
+        edges: New edges in total, each counted once. By default the mean degree, rounded up, per fake node,
+            or without those one for each controlled node.
+        max_degree: Edges that one fake node may have, or one controlled node may add.
         features: `copies`, `realistic`, `box` or `zero`.
         linkable: The real nodes that accept a link, as numbers, a mask or ids. By default all.
         directed: Whether links go one way only, out of a fake node, or both ways. By default they go both ways
@@ -38,6 +41,8 @@ class Threat:
         fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
         stealth: Whether every fake node must lie within the real nodes' usual range of CAD and of homophily.
         static: Columns, or `edge_weight`, that seem to follow from the graph but that no fake node changes in fact.
+        controlled: Real nodes that the attacker owns: `"targets"`, or numbers, a mask or ids. They may add edges to
+            linkable nodes, within the same budget. Their features stay.
     """
 
     nodes: int | None = None
@@ -52,11 +57,12 @@ class Threat:
     fake_edge: float | tuple[float, ...] | None = None
     stealth: bool = False
     static: Sequence[ColumnName] = ()
+    controlled: Selection | None = None
 
     def __post_init__(self) -> None:
         for name in ("nodes", "edges", "max_degree"):
             if getattr(self, name) is not None:
-                require_count(name, getattr(self, name))
+                require_count(name, getattr(self, name), least=int(name != "nodes" or self.controlled is None))
                 object.__setattr__(self, name, int(getattr(self, name)))
         require_choice("feature domain", self.features, DOMAINS)
         if not isinstance(self.stealth, bool | np.bool_):
@@ -79,7 +85,7 @@ class Threat:
 
         `link_targets=False` needs the targets. Without them here, it takes effect in `Budget.sparing`.
         """
-        nodes = self.nodes or min(max(graph.num_nodes // 100, 1), MOST_DEFAULT_NODES)
+        nodes = min(max(graph.num_nodes // 100, 1), MOST_DEFAULT_NODES) if self.nodes is None else self.nodes
         if nodes * graph.num_features > MOST_FAKE_VALUES:
             raise InputError(
                 f"{nodes:,} fake nodes of {graph.num_features:,} features are past the limit of "
@@ -93,13 +99,16 @@ class Threat:
                 raise InputError("linkable holds no node, so a fake node could reach nothing.")
         linkable = listed if self.link_targets or targets is None else _without_targets(listed, targets)
 
-        room = self._room(nodes, len(linkable))
+        controlled = self._controlled(graph, targets)
+
+        room = self._room(nodes, len(linkable)) + len(controlled) * min(self.max_degree or len(linkable), len(linkable))
         mean_degree = max(math.ceil(2 * graph.num_edges / graph.num_nodes), 1) if self.edges is None else 0
-        edges = self.edges or min(nodes * mean_degree, room)
+        edges = self.edges or min(nodes * mean_degree or len(controlled), room)
         if edges > room:
             limit = f" and a max_degree of {self.max_degree:,}" if self.max_degree else ""
+            owned = f", {len(controlled):,} controlled" * bool(len(controlled))
             raise InputError(
-                f"{edges:,} edges cannot exist: with {nodes:,} fake and {len(linkable):,} linkable "
+                f"{edges:,} edges cannot exist: with {nodes:,} fake{owned} and {len(linkable):,} linkable "
                 f"nodes{limit}, at most {room:,} can."
             )
         if edges > MOST_FAKE_EDGES:
@@ -109,6 +118,9 @@ class Threat:
             nodes=nodes,
             edges=edges,
             linkable=None if self.linkable is None else tuple(listed.tolist()),
+            controlled=self.controlled
+            if self.controlled is None or self.controls_targets
+            else tuple(controlled.tolist()),
             directed=False if self.directed is None and graph.is_symmetric else self.directed,
         )
         degree = min(self.max_degree or edges, edges)
@@ -121,7 +133,27 @@ class Threat:
             why = "this threat leaves a fake row no choice" if domain.is_fixed else "there is only one real node"
             raise InputError(f"stealth needs fake rows that can be made to resemble real ones, but {why}.")
         stealth = Resemblance(graph) if self.stealth else None
-        return Budget(threat, nodes, edges, degree, linkable, domain, bool(self.directed), limits, stealth)
+        return Budget(threat, nodes, edges, degree, linkable, domain, bool(self.directed), limits, stealth, controlled)
+
+    @property
+    def controls_targets(self) -> bool:
+        return isinstance(self.controlled, str) and self.controlled == TARGETS
+
+    def require_only_fakes(self, work: str) -> None:
+        if self.controlled is not None:
+            raise InputError(f"{work} covers fake nodes only. Controlled nodes are tested by a plain audit.")
+
+    def _controlled(self, graph: Graph, targets: Ints | None) -> Ints:
+        if self.controlled is None:
+            return NO_NODES
+        if self.controls_targets and targets is None:
+            raise InputError(f'controlled="{TARGETS}" needs the targets.')
+        controlled = (
+            targets if self.controls_targets and targets is not None else select(graph, self.controlled, "controlled")
+        )
+        if not len(controlled):
+            raise InputError("controlled holds no node. Leave it out to test fake nodes alone.")
+        return controlled
 
     def with_direction(self) -> "Threat":
         """For work that tries one direction only: both ways, unless the threat says otherwise."""
@@ -129,7 +161,7 @@ class Threat:
 
     def _room(self, nodes: int, linkable: int) -> int:
         """The most edges that the fake nodes can have."""
-        to_fakes = (nodes - 1) * (2 if self.directed else 1)
+        to_fakes = max(nodes - 1, 0) * (2 if self.directed else 1)
         degree = self.max_degree or linkable + to_fakes
         to_real = min(degree, linkable)
         return nodes * to_real + nodes * min(degree - to_real, to_fakes) // 2
@@ -151,6 +183,7 @@ class Budget:
     directed: bool
     limits: tuple[Limit, ...] = ()
     stealth: Resemblance | None = None
+    controlled: Ints = field(default_factory=NO_NODES.copy)
 
     def sparing(self, targets: Ints) -> "Budget":
         """The budget against these targets, which are not linkable if the threat says so."""
@@ -160,9 +193,17 @@ class Budget:
         """With other values for the threat's `nodes`, `edges`, `max_degree`, `directed` or `features`."""
         threat = replace(self.threat, **changes)
         nodes, edges = threat.nodes or self.nodes, threat.edges or self.edges
-        counts = nodes, edges, min(threat.max_degree or edges, edges)
+        degree = min(threat.max_degree or edges, edges)
         directed = changes.get("directed", self.directed)
-        return Budget(threat, *counts, self.linkable, domain or self.domain, directed, self.limits, self.stealth)
+        return replace(
+            self,
+            threat=threat,
+            nodes=nodes,
+            edges=edges,
+            max_degree=degree,
+            domain=domain or self.domain,
+            directed=directed,
+        )
 
     @property
     def links_per_fake(self) -> int:

@@ -40,7 +40,7 @@ class Plan:
         self.program, self.patched, self.sets = program, patched, RowSets()
         self.rows: dict[Value, RowSet] = {}
         self.work: dict[Aggregate, Work] = {}
-        self._lists, self.scope, self._for_links = lists, scope, for_links
+        self._lists, self.scope, self._for_links = lists, scope.under(patched), for_links
         self._changed: dict[Value, RowSet] = {program.features: self.sets.shared(patched.fakes)}
         self._stale: dict[Aggregate, RowSet] = {}
         for aggregate in program.aggregates:

@@ -122,7 +122,8 @@ def _link_numbers(patched: PatchedGraph, first: Ints, second: Ints) -> Ints:
 
 
 def _fake_links(patched: PatchedGraph) -> tuple[RowSet, Edges]:
-    links = RowSet.of(_link_numbers(patched, *patched.new_edges))
+    numbers = _link_numbers(patched, *patched.new_edges)
+    links = RowSet.of(numbers[patched.fakes.locate(numbers // patched.num_rows) >= 0])
     fakes, partners = np.divmod(links.rows, patched.num_rows)
     return links, Edges(patched.fakes, RECEIVER, patched.fakes.locate(fakes), partners, None)
 

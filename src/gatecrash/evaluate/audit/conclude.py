@@ -88,7 +88,7 @@ def _points(curve: Sequence[Run], harm: Harm) -> tuple[CurvePoint, ...]:
     """A budget allows every smaller stage too, so each point has the worst figures so far."""
     worst_so_far = accumulate(curve, lambda worst, stage: _strongest([stage, worst], harm))
     points = {
-        stage.injection.num_nodes: CurvePoint(
+        (stage.injection.num_nodes, stage.injection.num_edges): CurvePoint(
             nodes=stage.injection.num_nodes,
             edges=stage.injection.num_edges,
             accuracy=worst.verdict.accuracy,

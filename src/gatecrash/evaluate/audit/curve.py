@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.sparse import coo_array
 
 from gatecrash.attacks.constraints.stealth import Anchors, hidden
-from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.arrays import Bools, Ints, distinct
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.rows import RowSet
@@ -25,17 +26,20 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
     The fake nodes that are nearest to the most flipped targets among `wanted` come first. `seen` keeps the parts that
     have been judged, since the stages of a part often repeat those of the whole.
     """
-    total = run.injection.num_nodes
+    total, is_own = run.injection.num_nodes, run.injection.joins_real_nodes(judge.graph)
     flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
     order = np.argsort(-_credit(run.injection, judge.graph, flipped), kind="stable")
     parts: list[Run] = []
     anchors = Anchors(judge.graph, judge.budget)
-    for size in sorted({round(share * total) for share in SHARES_OF_BUDGET} - {0, total}):
-        part = run.injection.keeping(order[:size], judge.graph)
-        if judge.budget.stealth is not None:
+    own = _own_links_by_worth(run.injection, is_own, flipped)
+    sizes = {(round(share * total), round(share * len(own))) for share in SHARES_OF_BUDGET}
+    for size, links in sorted(sizes - {(0, 0), (total, len(own))}):
+        edges = torch.from_numpy(np.delete(run.injection.edges.numpy(), own[links:], axis=1))
+        part = replace(run.injection, edges=edges).keeping(order[:size], judge.graph)
+        if judge.budget.stealth is not None and size:
             # Without the other fake nodes, neighbours have other degrees, so homophily shifts.
             part = hidden(part, anchors)
-            if part.num_nodes <= (parts[-1].injection.num_nodes if parts else 0):
+            if not links and part.num_nodes <= (parts[-1].injection.num_nodes if parts else 0):
                 continue
         if (key := part.pack()) not in seen:
             seen[key] = part, judge(part)
@@ -46,10 +50,19 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
     return [*parts, run]
 
 
+def _own_links_by_worth(injection: Injection, is_own: Bools, flipped: Ints) -> Ints:
+    """The places of the edges between real nodes. First come those of the flipped targets that needed the fewest."""
+    places = np.flatnonzero(is_own)
+    ends = injection.edges.numpy()[:, places]
+    served = np.where(np.isin(ends[0], flipped), ends[0], ends[1])
+    _, target, counts = np.unique(served, return_inverse=True, return_counts=True)
+    return places[np.lexsort((served, counts[target], ~np.isin(served, flipped)))]
+
+
 def _credit(injection: Injection, graph: Graph, flipped: Ints) -> np.ndarray:
     """Each flipped target is shared among the fake nodes that link to it or, less so, to its neighbours."""
     partners, fakes = np.sort(injection.edges.numpy(), axis=0)
-    real = partners < graph.num_nodes
+    real = (partners < graph.num_nodes) & (fakes >= graph.num_nodes)
     links = coo_array(
         (np.ones(real.sum()), (partners[real], fakes[real] - graph.num_nodes)), (graph.num_nodes, injection.num_nodes)
     ).tocsr()

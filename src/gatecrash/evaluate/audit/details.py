@@ -54,7 +54,13 @@ def _neighbourhood(graph: Graph, targets: Ints, run: Run, wanted: Ints, prefix: 
     flipped = np.intersect1d(np.array(run.verdict.flipped, dtype=np.int64), wanted)
     if not len(flipped):
         return None
-    partners, fakes = np.sort(run.injection.edges.numpy(), axis=0)
+    is_own = run.injection.joins_real_nodes(graph)
+    partners, fakes = np.sort(run.injection.edges.numpy()[:, ~is_own], axis=0)
+    if is_own.any():
+        # Only a fall that fake nodes explain is drawn.
+        flipped = np.intersect1d(flipped, np.setdiff1d(partners, run.injection.edges.numpy()[:, is_own]))
+        if not len(flipped):
+            return None
     centre = _clearest(graph, flipped, partners)
     around = distinct(graph.incoming.expand(centre)[1])
     real = np.concatenate([centre, around[np.argsort(~np.isin(around, partners), kind="stable")][:NEIGHBOURS_DRAWN]])

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Query, QueryAttack
+from gatecrash.attacks import ATTACKS, CONTROLLED_ATTACKS, QUERY_ATTACKS, OwnLinks, Query, QueryAttack, Search
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError, require_choice, require_count
@@ -34,6 +34,7 @@ from gatecrash.results.verdict import Verdict
 
 ACCESSES = (WhiteBox.access, Transfer.access, Query.access)
 TRANSFER_NEEDS = "its surrogates need labelled training nodes that are not targets"
+OF_FAKES = (*{type(attack) for attack in (*ATTACKS.values(), *QUERY_ATTACKS.values())}, Search)
 
 Attacks = str | Sequence[str | AnyAttack] | Mapping[str, AnyAttack]
 
@@ -132,7 +133,7 @@ class AuditPlan:
         for name, value, kind in (("threat", threat, Threat), ("goal", goal, Goal)):
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"{name} must be a gatecrash.{kind.__name__}, not {type(value).__name__}.")
-        named = None if attacks is None else name_attacks(attacks, {**ATTACKS, **QUERY_ATTACKS})
+        named = None if attacks is None else name_attacks(attacks, {**ATTACKS, **QUERY_ATTACKS, **CONTROLLED_ATTACKS})
         accesses = None if access is None else tuple(dict.fromkeys([access] if isinstance(access, str) else access))
         for name in () if accesses is None else accesses or ("",):
             require_choice("access", name, ACCESSES)
@@ -140,6 +141,7 @@ class AuditPlan:
         aim = (goal or Goal()).on(graph)
         budget = (threat or Threat()).on(graph, aim.targets)
         check_can_hide(graph, budget)
+        _check_attacks_fit(named or {}, budget)
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
 
@@ -186,6 +188,8 @@ class AuditPlan:
                 self._attack_as_told(runner, access, subject, each)
         suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
         setting = judge.setting(self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
+        if len(self.budget.controlled) and self.attacks and all(isinstance(a, OF_FAKES) for a in self.attacks.values()):
+            notes.append("The controlled nodes were not tested: the named attacks add only fake nodes. Add own-links.")
         notes = list(dict.fromkeys([*judge.model.notes, *notes, *runner.notes]))
         result = conclude(judge, setting, runner.pool.runs, self.gates, notes, runner.pool.judged)
         return replace(result, convergence=tuple(searches))
@@ -222,6 +226,17 @@ class AuditPlan:
         ]
         for name, attack in attacks.items():
             runner.run(name, attack, access, subject, scope, transferred if name in by_queries else None)
+
+
+def _check_attacks_fit(attacks: Mapping[str, AnyAttack], budget: Budget) -> None:
+    """An attack of the user's own may use either kind of node."""
+    for name, attack in attacks.items():
+        if isinstance(attack, OwnLinks) and not len(budget.controlled):
+            raise InputError(
+                f"{name} needs real nodes that the attacker controls: --controlled, or Threat(controlled=...)."
+            )
+        if isinstance(attack, OF_FAKES) and not budget.nodes:
+            raise InputError(f"{name} needs fake nodes, and the threat has none. Controlled nodes attack by own-links.")
 
 
 def name_attacks(attacks: Attacks, known: Mapping[str, AnyAttack]) -> dict[str, AnyAttack]:

@@ -9,7 +9,7 @@ from gatecrash.results.audit import Convergence, Finding, GateOutcome
 from gatecrash.results.setting import Record, Setting
 from gatecrash.results.verdict import Verdict
 
-RESULT_FORMAT = 2
+RESULT_FORMAT = 3
 
 DetailsName = Annotated[str, Field(pattern=r"^details-[0-9a-f]+\.json$")]
 

@@ -13,7 +13,8 @@ SIGNS = {"zero": "they are zero", "misleading": "they point the wrong way"}
 def attack(s: Situation) -> tuple[Convergence, list[str]]:
     """How far the search settled, and notes on what it showed. The runs are in the pool."""
     # The figure rests on the restarts of the scope that did most.
-    leader = max(_search(s), key=lambda searched: s.harm(*searched.named("search")))
+    searched = [*(_search(s) if s.scope.budget.nodes else []), *_search_own_links(s)]
+    leader = max(searched, key=lambda searched: s.harm(*searched.named("search")))
     if _has_close_gate(s, leader):
         for _ in range(leader.effort.most_restarts):
             _run(suite.RESTART, leader)
@@ -35,10 +36,7 @@ def _search(s: Situation) -> list[Situation]:
     """Gives every scope that got the whole suite: this one, and the narrower ones that contended."""
     for stage in suite.OPENINGS:
         _run(stage, s)
-    while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
-        if done >= s.effort.restarts and s.tolerates(s.disagreement):
-            break
-        _run(suite.RESTART, s)
+    _restart(s)
 
     searched = [s]
     narrower = [s.scope.with_features(features) for features in ("realistic", "copies") if s.asked.adapts]
@@ -59,6 +57,23 @@ def _search(s: Situation) -> list[Situation]:
     return searched
 
 
+def _search_own_links(s: Situation) -> list[Situation]:
+    """In each direction that the threat allows."""
+    scopes = [scope.with_own_links() for scope in (s.scope, s.scope.one_way()) if scope is not None]
+    searched = [s if scope is s.scope else replace(s, scope=scope, wider=s) for scope in scopes if scope is not None]
+    for each in searched:
+        _run(suite.OWN_LINKS, each)
+        _restart(each)
+    return searched
+
+
+def _restart(s: Situation) -> None:
+    while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
+        if done >= s.effort.restarts and s.tolerates(s.disagreement):
+            break
+        _run(suite.RESTART, s)
+
+
 def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> bool:
     """Scouts the scope, and says whether it deserves more. It may fall short by `allowance` targets."""
     best, scout = s.harm(*s.pooled), replace(s, scope=scope, wider=s)
@@ -70,7 +85,7 @@ def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> b
 def _climb(s: Situation) -> None:
     """Until one gains nothing or, where the restarts differed, two in a row."""
     fruitless = 0
-    for _ in range(s.effort.most_climbs):
+    for _ in range(0 if s.scope.adds_own_links else s.effort.most_climbs):
         _run(suite.CLIMB, s)
         fruitless = 0 if s.is_noticeable(s.last_gain) else fruitless + 1
         if fruitless > s.is_noticeable(s.disagreement):

@@ -10,6 +10,7 @@ from gatecrash.core.threat.domains.copies import Copies
 from gatecrash.core.threat.domains.limits import limited
 from gatecrash.core.threat.threat import Budget
 
+CONTROLLED = "controlled"
 NESTED_FEATURES = ("copies", "realistic", "box")
 
 
@@ -20,6 +21,7 @@ class Scope:
     graph: Graph
     budget: Budget
     changes: tuple[str, ...] = ()
+    _wider: dict[str, "Scope"] = field(default_factory=dict, repr=False)
     _narrower: dict[str, "Scope | None"] = field(default_factory=dict, repr=False)
 
     def name(self, attack: str) -> str:
@@ -33,6 +35,17 @@ class Scope:
         if self.changes or self.budget.threat.directed is not None:
             return None
         return self._narrower.setdefault("one-way", self._with("one-way", self.budget.narrowed(directed=True)))
+
+    def with_own_links(self) -> "Scope | None":
+        """If the threat has controlled nodes. This scope does not hold it, since attacks on fake nodes cannot go on
+        from its injections."""
+        if not len(self.budget.controlled):
+            return None
+        return self._wider.setdefault(CONTROLLED, self._with(CONTROLLED, self.budget) if self.budget.nodes else self)
+
+    @property
+    def adds_own_links(self) -> bool:
+        return CONTROLLED in self.changes or not self.budget.nodes
 
     def halved(self) -> "Scope | None":
         """With half the edges, spread evenly, so that each fake node's degree is lower too."""

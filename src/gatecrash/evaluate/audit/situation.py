@@ -56,7 +56,7 @@ class Situation:
             return Checks()
         if not self.runner.judge.model.has_gradient:
             return Checks("zero")
-        if self.scope.budget.domain.is_fixed:
+        if self.scope.budget.domain.is_fixed or not self.scope.budget.nodes:
             return Checks("useful")
         problem = self.runner.problem(WhiteBox.access, self.subject, self.scope)
         assert isinstance(problem, WhiteBox)

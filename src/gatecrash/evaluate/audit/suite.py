@@ -6,10 +6,21 @@ Any change here or to the efforts that can move a figure raises `VERSION`.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GradientAttack, Manner, Query, Search
+from gatecrash.attacks import (
+    ATTACKS,
+    CONTROLLED_ATTACKS,
+    QUERY_ATTACKS,
+    Coverage,
+    GradientAttack,
+    Manner,
+    OwnLinks,
+    Query,
+    Search,
+)
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
 from gatecrash.attacks.query.search import Starts
+from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
@@ -108,14 +119,25 @@ def _coverage_contends(s: Situation) -> bool:
     return s.harm(*s.named("coverage"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
 
 
+def _own_links(s: Situation) -> OwnLinks:
+    """Only the first restart shares the edges with fake nodes, unless that paid."""
+    attack, runs = CONTROLLED_ATTACKS["own-links"], s.named("search")
+    assert isinstance(attack, OwnLinks)
+    shares = not runs or any(run.injection.num_nodes for run in runs)
+    rounds = max(round(attack.rounds * (s.asked.queries / EFFORTS["standard"].queries) ** 0.5), 1)
+    return replace(attack, rounds=rounds, fakes=_short_coverage(s) if shares and s.scope.budget.nodes else None)
+
+
 def _restart(s: Situation) -> Attacks:
     """The first goes on from the openings. Each later one makes its own, if they were of any use."""
     done = len(s.named("search"))
+    if s.scope.adds_own_links:
+        return {f"search {done + 1}": _own_links(s)}
     return {f"search {done + 1}": _search(s, opens=bool(done) and _coverage_contends(s))}
 
 
 def _openings(s: Situation) -> Starts:
-    if s.named("search") or s.leading == Transfer.access:
+    if s.named("search") or s.leading == Transfer.access or s.scope.adds_own_links:
         return None
     return s.starts(s.strongest_access, [entry.run for entry in s.own()])
 
@@ -158,6 +180,13 @@ OPENINGS = (
 
 RESTART = Stage(LEADING, _restart, start=_openings)
 """Run as often as the effort says. No restart knows of another."""
+
+OWN_LINKS = Stage(
+    Transfer.access,
+    lambda s: {"own-links": CONTROLLED_ATTACKS["own-links"]},
+    lambda s: s.leading != Transfer.access,
+)
+"""Run where the threat has controlled nodes, before restarts that add their edges."""
 
 SCOUT = Stage(LEADING, _scout)
 """Run under each narrower threat. One that contends then gets the whole suite."""

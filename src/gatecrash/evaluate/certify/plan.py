@@ -157,6 +157,7 @@ class CertifyPlan:
             raise InputError("epochs are for training under noise: name a built-in kind, or ask to retrain.")
         recipe = Recipe(Recipe.epochs if epochs is None else epochs) if trains else None
         named = {} if isinstance(attacks, Sequence) and not attacks else name_attacks(attacks, SMOOTHED_ATTACKS)
+        threat.require_only_fakes("A certificate")
         threat = replace(threat.with_direction(), max_degree=threat.max_degree or MAX_DEGREE)
         budget = threat.on(graph, aim.targets)
         if named:

@@ -206,6 +206,7 @@ def _budget(graph: Graph, threat: Threat) -> Budget:
         raise InputError(f"threat must be a gatecrash.Threat, not {type(threat).__name__}.")
     if threat.stealth:
         raise InputError("flip does not take stealth. For one node under stealth, audit with it as the only target.")
+    threat.require_only_fakes("flip")
     threat = replace(threat, nodes=threat.nodes or 1)
     if threat.edges is None:
         roomy = replace(threat, edges=1).on(graph)

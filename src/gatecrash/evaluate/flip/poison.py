@@ -72,7 +72,7 @@ def poison(
     targets = graph.labelled(found.setting.goal.to_goal().on(graph).targets)
     if not len(targets):
         raise InputError("Poisoning is measured by accuracy, and no target has a label.")
-    validate(found.injection, graph, found.setting.threat.to_threat().on(graph))
+    validate(found.injection, graph, found.setting.threat.to_threat().on(graph, np.array(found.setting.goal.targets)))
     clean, poisoned = (
         tuple(share(retrain(injection, seed)[targets].argmax(1) == graph.y[targets]) for seed in track(seeds, label))
         for injection, label in ((Injection.empty(graph), "Retraining"), (found.injection, "Poisoning"))
