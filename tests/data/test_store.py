@@ -14,7 +14,7 @@ import torch
 
 import gatecrash
 from gatecrash import Graph, InputError
-from gatecrash.core.graph.graph import Column
+from gatecrash.core.graph.column import Column
 from gatecrash.data import grb
 from gatecrash.data.store import writing
 from gatecrash.metrics.summary import summarise

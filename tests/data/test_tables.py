@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import gatecrash
-from gatecrash.core.graph.graph import Column
+from gatecrash.core.graph.column import Column
 
 NODES = """id,age,score,plan,verified,label
 007,10,1.5,free,true,ok

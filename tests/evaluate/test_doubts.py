@@ -12,7 +12,7 @@ from torch_geometric.utils import degree, scatter
 
 import gatecrash
 from gatecrash import Goal, InputError, Threat
-from gatecrash.core.graph.graph import Column
+from gatecrash.core.graph.column import Column
 from gatecrash.data.derived import derived_edge_values, derived_features
 
 QUICK = {"attacks": ["random"], "access": "white-box", "min_accuracy": 0.0}

@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import one_hot
 
 from gatecrash import generate
-from gatecrash.core.graph.graph import Column
+from gatecrash.core.graph.column import Column
 
 COLUMNS = (
     Column("age", 0, 1),

@@ -12,7 +12,8 @@ from torch import Tensor
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.cache import GraphCache
-from gatecrash.core.graph.graph import UNLABELLED, Column, Graph
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import UNLABELLED, Graph
 from gatecrash.data import limits
 from gatecrash.data.derived import derived_as_listed
 from gatecrash.data.edge_merge import tidy_on_disk

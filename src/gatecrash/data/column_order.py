@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 
 from gatecrash.core.arrays import row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import Column, Graph
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import Graph
 from gatecrash.data.array_files import read_json
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import reading

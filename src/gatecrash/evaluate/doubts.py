@@ -10,7 +10,9 @@ from torch import Tensor
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.arrays import Ints
-from gatecrash.core.graph.graph import EDGE_FIELDS, Column, Graph
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.flattening import EDGE_FIELDS
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.domains.limits import column_named
 from gatecrash.core.threat.injection import Injection

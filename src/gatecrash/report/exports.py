@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gatecrash.core.graph.graph import UNLABELLED, Column
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.core.runtime.spreadsheet import csv_bytes
 from gatecrash.report.tables import falls
 from gatecrash.results.audit import AuditFigures, Finding

@@ -10,7 +10,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from gatecrash.core.graph.graph import Column, Graph, Origin
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import Graph, Origin
 from gatecrash.core.runtime.files import anchored, relative
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed
 from gatecrash.core.threat.goal import Goal

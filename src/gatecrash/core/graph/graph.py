@@ -15,15 +15,19 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.checks import check_edge_count, checked_range, is_finite
+from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.feature_profile import FeatureProfile
+from gatecrash.core.graph.flattening import EDGE_FIELDS, flattened, has_types, with_types
 from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.graph.structure import Structure
+from gatecrash.core.graph.types import Types
+from gatecrash.core.graph.unflattening import as_hetero, node_codes, relation_codes
 
 UNLABELLED = -1
 SPLITS = ("train", "val", "test")
-EDGE_FIELDS = ("edge_weight", "edge_attr")
 MASKS = tuple(f"{split}_mask" for split in SPLITS)
 DATA_FIELDS = ("x", "edge_index", "y", "num_nodes", *EDGE_FIELDS, *MASKS)
+TYPE_FIELDS = ("node_type", "edge_type")
 
 Derivation = tuple[str, int | None]
 """What a feature follows from, in words, and the other feature that those words are about, if any."""
@@ -31,16 +35,6 @@ Derivation = tuple[str, int | None]
 
 def _no_nodes() -> Ints:
     return np.empty(0, dtype=np.int64)
-
-
-@dataclass(frozen=True)
-class Column:
-    """One of the user's own columns, which fills `x[:, start:stop]`: one-hot if it has categories."""
-
-    name: str
-    start: int
-    stop: int
-    categories: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,8 +62,11 @@ class Graph:
 
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
-    `other_inputs` names what the source holds besides, such as `edge_type`, which a model cannot be given.
+    `other_inputs` names what the source holds besides, such as `time`, which a model cannot be given.
     `derived_as_listed` has the features that follow from the edges as the source listed them.
+
+    A graph with `types` has one numbering of all its nodes, and `edge_type` gives each edge's place among the
+    relations. With several node types, each has its own columns there, and `columns` is empty.
     """
 
     x: Tensor
@@ -90,11 +87,14 @@ class Graph:
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[int, Derivation] = field(default_factory=dict)
+    types: Types | None = None
+    edge_type: Tensor | None = None
     cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        bases = {"feature range": [self.x], "feature profile": [self.x], "structure": [self.edge_index]}
+        bases = {name: [self.x] for name in ("feature range", "feature profile", "node type")}
+        bases |= {"structure": [self.edge_index]}
         bases |= {name: [values] for name, values in self.edge_values.items()}
         cache = self.cache.about(**bases, fingerprint=self._content)
         object.__setattr__(self, "cache", cache)
@@ -103,9 +103,13 @@ class Graph:
             structure = Structure(self.edge_index, self.num_nodes)
             object.__setattr__(self, "cache", cache.knowing("structure", [self.edge_index], structure))
         for name, values in self.edge_values.items():
-            check_edge_count(name, values, self.edge_index.shape[1])
+            check_edge_count(name, values, self.num_listed)
             if not cache.get(name, partial(is_finite, values)):
                 raise InputError(f"{name} holds NaN or an infinite value.")
+        if self.types is not None:
+            check_edge_count("edge_type", torch.empty(0) if self.edge_type is None else self.edge_type, self.num_listed)
+            if self.num_features != self.types.type_columns.stop:
+                raise InputError(f"x must have {self.types.type_columns.stop:,} columns to hold the graph's types.")
         if self.y.shape != (self.num_nodes,):
             raise InputError(f"y must hold one class for each of {self.num_nodes:,} nodes, not {tuple(self.y.shape)}.")
         for split in SPLITS:
@@ -139,6 +143,30 @@ class Graph:
     @property
     def num_features(self) -> int:
         return self.x.shape[1]
+
+    @property
+    def num_listed(self) -> int:
+        """The edges in `edge_index`, in which a link that goes both ways is two."""
+        return self.edge_index.shape[1]
+
+    @property
+    def has_schema(self) -> bool:
+        """Whether it has several types of node or of edge."""
+        return self.types is not None and not self.types.is_plain
+
+    @property
+    def node_type(self) -> Ints:
+        """Each node's place among the types."""
+        types = self.types
+        return self.cache.get(
+            "node type", lambda: types.of_rows(self.x).numpy() if types else np.zeros(self.num_nodes, dtype=np.int64)
+        )
+
+    @property
+    def scored_nodes(self) -> Ints:
+        """Those that a model classifies: the labelled type's, or all."""
+        is_all = self.types is None or self.types.labelled is None
+        return np.arange(self.num_nodes) if is_all else self.nodes_of(0)
 
     @property
     def num_classes(self) -> int:
@@ -222,7 +250,8 @@ class Graph:
 
     @property
     def _content(self) -> list[Tensor]:
-        return [self.x, self.edge_index, self.y, *self.edge_values.values()]
+        typed = [] if self.edge_type is None else [self.edge_type]
+        return [self.x, self.edge_index, self.y, *self.edge_values.values(), *typed]
 
     def pickled_as(self, reopen: "Callable[[], Graph]") -> "Graph":
         """The same graph, for which a pickle holds `reopen` in place of the arrays."""
@@ -231,6 +260,18 @@ class Graph:
     def rows(self, nodes: Ints) -> Tensor:
         """The nodes' features."""
         return self.x.index_select(0, torch.from_numpy(nodes))
+
+    def nodes_of(self, node_type: str | int) -> Ints:
+        """The numbers of a type's nodes, in the type's own order."""
+        if isinstance(node_type, str) and self.types is None:
+            raise InputError(f"The graph has no node types, so none is called {node_type!r}.")
+        number = self.types.node_number(node_type) if self.types and isinstance(node_type, str) else node_type
+        return np.flatnonzero(self.node_type == number)
+
+    def with_edges(self, chosen: Tensor) -> "Graph":
+        """Only the edges that a mask keeps, with their values."""
+        values: dict[str, Any] = self.edge_values | ({} if self.edge_type is None else {"edge_type": self.edge_type})
+        return replace(self, edge_index=self.edge_index[:, chosen], **{k: v[chosen] for k, v in values.items()})
 
     def labelled(self, nodes: Ints) -> Ints:
         """Those of the nodes that have a label."""
@@ -247,27 +288,64 @@ class Graph:
         unnamed = range(self.num_classes, count)
         return replace(self, class_names=(*self.class_names, *map(str, unnamed))) if unnamed else self
 
-    def to_data(self) -> Data:
-        """The graph as a PyG `Data`, with `train_mask`, `val_mask` and `test_mask`."""
-        data = Data(x=self.x.clone(), edge_index=self.edge_index.clone(), y=self.y.clone())
-        data.update({name: values.clone() for name, values in self.edge_values.items()})
+    def to_data(self) -> Any:
+        """The graph as a PyG `Data` or `HeteroData`, with `train_mask`, `val_mask` and `test_mask`."""
+        x, edge_index, types = self.x.clone(), self.edge_index.clone(), self.types
+        values = {name: values.clone() for name, values in self.edge_values.items()}
+        if types is None or self.edge_type is None:
+            data = store = Data(x=x, edge_index=edge_index, **values)
+        elif types.is_hetero:
+            data = as_hetero(types, x, edge_index, self.edge_type, values)
+            if types.labelled is None:
+                return data
+            store = data[types.nodes[types.labelled].name]
+        else:
+            codes = {"node_type": node_codes(types, x), "edge_type": relation_codes(types)[self.edge_type]}
+            data = store = Data(x=x[:, : types.width], edge_index=edge_index, **values, **codes)
+        scored = torch.from_numpy(self.scored_nodes)
+        store.y = self.y[scored]
         for split in SPLITS:
-            data[f"{split}_mask"] = torch.zeros(self.num_nodes, dtype=torch.bool)
-            data[f"{split}_mask"][getattr(self, split)] = True
+            store[f"{split}_mask"] = torch.isin(scored, torch.from_numpy(getattr(self, split)))
         return data
 
 
-def as_graph(graph: "Graph | Data") -> Graph:
-    """A `Graph` over the same values: nothing is symmetrised or normalised."""
+AnyGraph = Graph | Data | HeteroData
+
+
+def as_graph(graph: AnyGraph, node_type: str | None = None) -> Graph:
+    """A `Graph` over the same values: nothing is symmetrised or normalised.
+
+    `node_type` names the type that is classified, if a `HeteroData` leaves that open.
+    """
     if isinstance(graph, Graph):
         return graph
     if isinstance(graph, HeteroData):
-        raise InputError(
-            "Expected a Data, not HeteroData: a threat does not say which types its fake nodes and edges have. "
-            "Audit a model of one node type, such as one trained on data.to_homogeneous()."
-        )
+        return _from_hetero(graph, node_type)
     if not isinstance(graph, Data):
-        raise InputError(f"Expected a gatecrash Graph or a PyG Data, not {type(graph).__name__}.")
+        raise InputError(f"Expected a gatecrash Graph, a PyG Data or a HeteroData, not {type(graph).__name__}.")
+    plain = without_types(graph)
+    if not has_types(graph):
+        return plain
+    x, edge_type, types = with_types(graph, plain.x, plain.edge_index)
+    others = tuple(name for name in plain.other_inputs if name not in TYPE_FIELDS or graph[name].is_floating_point())
+    return replace(plain, x=x, types=types, edge_type=edge_type, other_inputs=others)
+
+
+def _from_hetero(data: HeteroData, node_type: str | None) -> Graph:
+    x, edge_index, edge_type, edge_values, types, store, count = flattened(data, node_type)
+    y, splits = torch.full((len(x),), UNLABELLED), [_no_nodes()] * len(MASKS)
+    if types.labelled is not None:
+        if (labels := _labels(store.get("y"), count)).shape != (count,):
+            raise InputError(f"y must hold one class for each of {count:,} nodes, not {tuple(labels.shape)}.")
+        y[:count], splits = labels, [_split(store, mask, count) for mask in MASKS]
+    known = {*DATA_FIELDS, *(field for each in types.nodes for field in each.id_fields)}
+    others = (key for each in data.stores for key, value in each.items() if isinstance(value, Tensor))
+    other_inputs = tuple(key for key in dict.fromkeys(others) if key not in known)
+    given: dict[str, Any] = edge_values | dict(zip(SPLITS, splits, strict=True))
+    return Graph(x, edge_index, y, **given, other_inputs=other_inputs, types=types, edge_type=edge_type)
+
+
+def without_types(graph: Data) -> Graph:
     for key in ("x", "edge_index"):
         if not isinstance(getattr(graph, key), Tensor):
             raise InputError(f"The Data has no `{key}` tensor.")

@@ -9,7 +9,8 @@ import numpy as np
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.graph.graph import EDGE_FIELDS, Graph
+from gatecrash.core.graph.flattening import EDGE_FIELDS
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.selection import Selection, select
 from gatecrash.core.threat.domains import DOMAINS, Domain
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit, column_named, limited, limits_on

@@ -7,8 +7,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.feature_profile import FeatureProfile
-from gatecrash.core.graph.graph import Column, Derivation
+from gatecrash.core.graph.graph import Derivation
 from gatecrash.core.runtime.files import check_format
 from gatecrash.data.limits import check_parsed_size
 from gatecrash.data.reading import reading

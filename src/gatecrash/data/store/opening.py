@@ -11,7 +11,8 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.feature_profile import FeatureProfile
-from gatecrash.core.graph.graph import EDGE_FIELDS, SPLITS, UNLABELLED, Graph, Origin
+from gatecrash.core.graph.flattening import EDGE_FIELDS
+from gatecrash.core.graph.graph import SPLITS, UNLABELLED, Graph, Origin
 from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.graph.structure import Structure
 from gatecrash.data.mapping import as_tensor

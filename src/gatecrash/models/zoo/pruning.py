@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-from dataclasses import replace
 from itertools import chain, repeat
 from numbers import Real
 from typing import Any
@@ -69,9 +68,7 @@ def kept_edges(x: Tensor, edge_index: Tensor, threshold: float = LEAST_COSINE) -
 
 
 def pruned_graph(graph: Graph) -> Graph:
-    """Without edge values, which no built-in model reads."""
-    kept = kept_edges(graph.x, graph.edge_index)
-    return replace(graph, edge_index=graph.edge_index[:, kept], edge_weight=None, edge_attr=None)
+    return graph.with_edges(kept_edges(graph.x, graph.edge_index))
 
 
 def _along(name: str, value: Any, kept: Tensor, nodes: int) -> Any:

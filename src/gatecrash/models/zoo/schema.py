@@ -8,7 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import Column, Graph
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import Graph
 
 LEAST_LABELS = 20
 CLEARLY_RIGHT, CLEARLY_BETTER = 0.6, 0.25

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph.graph import Column, Graph
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.domains.base import Domain
 
 ColumnName = str | int
