@@ -1,9 +1,9 @@
 """Going on from an injection that another attack made."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-import torch
 
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.core.threat.injection import Injection
@@ -23,6 +23,4 @@ def completed(problem: Problem, start: Injection | None, make: Callable[[Problem
     if not edges:
         return start
     added = make(problem.under(budget.narrowed(nodes=nodes, edges=edges)))
-    renumbered = added.edges + start.num_nodes * (added.edges >= graph.num_nodes)
-    features = torch.cat([start.features.to(added.features), added.features])
-    return Injection(features, torch.cat([start.edges, renumbered], dim=1), budget.directed)
+    return replace(start, features=start.features.to(added.features), directed=budget.directed).joined(added, graph)

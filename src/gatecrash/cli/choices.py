@@ -2,7 +2,7 @@
 
 GRAPHS = "cora, citeseer, pubmed, polblogs, flickr, ogbn-products, demo"
 PROTOCOLS = "grb, grb-easy, grb-medium, grb-hard"
-MODELS = "gcn, gat, sage, gin, sgc, appnp, mlp, nlgcn, gcn-ln, gcn-pruned, gnnguard, robust-gcn, soft-median"
+MODELS = "gcn, gat, sage, gin, sgc, appnp, mlp, nlgcn, gcn-ln, gcn-pruned, gnnguard, robust-gcn, soft-median, rgcn"
 RECIPES = "default, kipf, r-nia"
 ATTACKS = (
     "coverage, r-nia, r-nia-linf, pgd, maa, mta, mda, mdta, pgd-l2, maa-l2, mta-l2, mda-l2, mdta-l2, cosine, "
@@ -17,7 +17,7 @@ CERTIFY_ATTACKS = "crowding, coverage"
 CANDIDATES = "mlp-distilled, gcn-ln, gcn-pruned, gnnguard, robust-gcn, soft-median, gcn+coverage, soft-median+coverage"
 PAPERS = "fake-nodes, r-nia"
 
-FEATURES = "realistic"
+MODEL, FEATURES = "auto", "realistic"
 LAYERS = 2
 FLIP_ATTACK, FLIP_EDGES = "local-search", 11
 P_E, P_N, ALPHA, SAMPLES, CERTIFIED_DEGREE = 0.8, 0.9, 0.01, 10_000, 5

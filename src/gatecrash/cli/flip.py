@@ -24,7 +24,7 @@ def flip(
     graph: graph_options.GraphName,
     *,
     reading: graph_options.Reading,
-    model: model_options.Model = "gcn",
+    model: model_options.Model = choices.MODEL,
     weights: model_options.Weights = None,
     transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
@@ -36,7 +36,7 @@ def flip(
     to: Annotated[
         list[str] | None, Option(help="The wanted class: once, or once for each node.", show_default="any other")
     ] = None,
-    nodes: Annotated[int, Option(help="Fake nodes for each attack.")] = 1,
+    nodes: Annotated[int | None, Option(help="Fake nodes for each attack.", show_default="1")] = None,
     edges: Annotated[
         int | None, Option(help="New edges for each attack.", show_default=str(choices.FLIP_EDGES))
     ] = None,

@@ -21,8 +21,9 @@ class Targets:
     target_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None
     target_class: Annotated[str | None, Option(help="Only the targets of this class.")] = None
     split: Annotated[str | None, Option(help=f"Only the targets in one of: {choices.TARGET_SPLITS}.")] = None
+    node_type: Annotated[str | None, Option(help="Only the targets of this type.")] = None
 
     def goal(self, to: str | None = None) -> "Goal":
         from gatecrash.core.threat.goal import Goal
 
-        return Goal(ids_from(self.target, self.target_file), to, self.target_class, self.split)
+        return Goal(ids_from(self.target, self.target_file), to, self.target_class, self.split, self.node_type)

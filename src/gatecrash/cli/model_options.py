@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from gatecrash.core.graph.graph import Graph
 
+DEFAULT_MODEL = "gcn, or rgcn on a graph with types"
 Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
 Transform = Annotated[
     str | None,
@@ -23,8 +24,18 @@ Transform = Annotated[
     ),
 ]
 Model = Annotated[
-    str, Option(help=f"A built-in model to train ({choices.MODELS}), a saved model's file, or package.module:factory.")
+    str,
+    Option(
+        help=f"A built-in model to train ({choices.MODELS}), a saved model's file, or package.module:factory.",
+        show_default=DEFAULT_MODEL,
+    ),
 ]
+
+
+def kind_or_name(name: str, graph: "Graph") -> str:
+    from gatecrash.models.zoo.builtin import suited
+
+    return suited("gcn", graph) if name == choices.MODEL else name
 
 
 def obtain_model(
@@ -34,11 +45,14 @@ def obtain_model(
     from gatecrash.models.adapter.factory import import_function, names_factory
     from gatecrash.models.adapter.pipeline import Pipeline, transformed_graph
 
+    name = kind_or_name(name, graph)
     if transform is None:
         return _named_model(name, graph, seed, weights)
     prepare = import_function(transform)
     prepare = prepare() if isinstance(prepare, type) else prepare
-    model = _named_model(name, transformed_graph(graph, prepare, only_features=names_factory(name)), seed, weights)
+    is_as_given = graph.types is not None and names_factory(name)
+    seen = graph if is_as_given else transformed_graph(graph, prepare, only_features=names_factory(name))
+    model = _named_model(name, seen, seed, weights)
     return Pipeline(model.model if isinstance(model, Pipeline) and model.transform is None else model, prepare)
 
 

@@ -1,5 +1,6 @@
 """The options that state a threat, for every command that takes one."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,6 +84,18 @@ class Limits:
     one_way: OneWay = None
     fake_edge: FakeEdge = None
     static: Static = None
+    nodes_of: Annotated[
+        list[str] | None,
+        Option(metavar="TYPE=COUNT", help="Fake nodes of one type. May be repeated.", show_default="any type"),
+    ] = None
+    relation: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[=LEAST:MOST]",
+            help="A relation that new edges may have, and a fake node's links in it. May be repeated.",
+            show_default="all, with as many as real nodes have",
+        ),
+    ] = None
 
     def threat(
         self, size: Size, features: str, stealth: bool = False, controlled: str | list[str] | None = None
@@ -91,8 +104,9 @@ class Limits:
 
         parts = () if self.fake_edge is None else self.fake_edge.split(",")
         edge = tuple(number("--fake-edge", part) for part in parts)
+        per_type = tuple(map(_counted, self.nodes_of or ()))
         return Threat(
-            size.nodes,
+            size.nodes or sum(count for _, count in per_type) if per_type else size.nodes,
             size.edges,
             size.max_degree,
             features,
@@ -105,6 +119,8 @@ class Limits:
             stealth=stealth,
             static=self.static or (),
             controlled=controlled,
+            relations=self.relation and tuple(map(_relation, self.relation)),
+            per_type=per_type,
         )
 
 
@@ -125,6 +141,20 @@ def number(option: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{option} needs a number, not {text!r}.") from None
+
+
+def _counted(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not name or not count.isdecimal():
+        raise InputError(f"--nodes-of takes TYPE=COUNT, not {text!r}.")
+    return name, int(count)
+
+
+def _relation(text: str) -> tuple[str, tuple[int | None, int | None]]:
+    if (found := re.fullmatch(r"([^=]+)(?:=(\d*):(\d*))?", text)) is None:
+        raise InputError(f"--relation takes NAME or NAME=LEAST:MOST, not {text!r}.")
+    least, most = (int(end) if end else None for end in found.groups()[1:])
+    return found[1], (least, most)
 
 
 def _fixed(text: str) -> tuple[str, str]:

@@ -24,8 +24,11 @@ def train(
     *,
     model: Annotated[
         str,
-        Option(help=f"One of: {choices.MODELS}. With --against coverage, also a file or package.module:factory."),
-    ] = "gcn",
+        Option(
+            help=f"One of: {choices.MODELS}. With --against coverage, also a file or package.module:factory.",
+            show_default=model_options.DEFAULT_MODEL,
+        ),
+    ] = choices.MODEL,
     weights: model_options.Weights = None,
     hidden: Annotated[int | None, Option(help="Hidden units. By default 64, or 16 for the recipe kipf.")] = None,
     layers: Annotated[int, Option(help="Message-passing layers.")] = choices.LAYERS,
@@ -70,7 +73,7 @@ def train(
         raise InputError("The options that state a threat go with --against coverage.")
     if adversarial and against not in (None, "pgd"):
         raise InputError(f"--adversarial means --against pgd, so it does not go with --against {against}.")
-    is_given = against == "coverage" and model not in LAYERS
+    is_given = against == "coverage" and model not in (*LAYERS, choices.MODEL)
     if is_given and (hidden or layers != choices.LAYERS or recipe != "default" or inductive or protocol):
         raise InputError("--hidden, --layers, --recipe, --inductive and --protocol go with a built-in kind.")
     if weights is not None and not is_given:
@@ -81,6 +84,7 @@ def train(
     check_writable(out, overwrite)
     with output.progress_bars(), using_device(device):
         data = reading.load(graph, protocol)
+        model = model_options.kind_or_name(model, data)
         trained: torch.nn.Module
         if is_given:
             given = model_options.obtain_model(model, data, seed, weights)

@@ -3,17 +3,18 @@
 import json
 import math
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import TypeVar, cast
 
 import numpy as np
 import torch
 from torch import nn
-from torch_geometric.data import Data
 
 from gatecrash.attacks.training.coverage import TrainingCoverageAttack
+from gatecrash.attacks.training.roles import in_every_role
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.runtime.devices import current_device, using_device
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threads import threads_for
@@ -22,10 +23,10 @@ from gatecrash.defences.examples import held_out, labelled_examples, spare_nodes
 from gatecrash.defences.own_passes import OwnPasses
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.training.balance import class_weights
-from gatecrash.models.training.batches import Batches, Examples, is_large
+from gatecrash.models.training.batches import Adversary, Batches, Examples, is_large
 from gatecrash.models.training.fitting import Recipe, fit
 from gatecrash.models.training.supervised import THIN_DECAY, fit_builtin
-from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
+from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, suited
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -34,7 +35,7 @@ TEACHER = "appnp"
 
 def train_adversarially(
     model: Model,
-    graph: Graph | Data,
+    graph: AnyGraph,
     threat: Threat | None = None,
     seed: int = 0,
     *,
@@ -81,13 +82,14 @@ def train_adversarially(
     with using_device(device), threads_for(graph):
         learner = _learner(before, model)
         if len(spare := spare_nodes(training, rng)):
-            shape = Architecture(TEACHER, graph.num_features, graph.num_classes)
+            shape = Architecture(suited(TEACHER, graph), graph.num_features, graph.num_classes)
             teachers = [
                 before if builtin is None else builtin,
                 fit_builtin(shape, training, validation, Recipe(recipe.epochs), rng),
             ]
             training = with_model_labels(training, validation, spare, teachers)
-        adversary = TrainingCoverageAttack(budget, len(graph.test) or len(training.nodes))
+        attack = partial(TrainingCoverageAttack, targets=len(graph.test) or len(training.nodes))
+        adversary = in_every_role(budget.without_fakes_of(before.closed_types), training.nodes, attack)
         _fit_against(learner, training, adversary, recipe, rng)
     trained = learner.model.cpu().eval()
     if isinstance(trained, BuiltinModel):
@@ -128,7 +130,7 @@ def _learner(frozen: Classifier, original: nn.Module) -> Classifier:
 
 
 def _fit_against(
-    learner: Classifier, examples: Examples, adversary: TrainingCoverageAttack, recipe: Recipe, rng: np.random.Generator
+    learner: Classifier, examples: Examples, adversary: Adversary, recipe: Recipe, rng: np.random.Generator
 ) -> None:
     """Each step lowers the mean of a clean loss and an attacked one. The last epoch is kept."""
     graph, nodes = examples

@@ -42,7 +42,7 @@ def spare_nodes(training: Examples, rng: np.random.Generator) -> Ints:
     """Nodes to label by a model. Never validation or test nodes: a model that had learnt their clean predictions by
     heart would look robust on them, and on no new node."""
     graph, nodes = training
-    is_spare = np.ones(graph.num_nodes, dtype=bool)
+    is_spare = np.isin(np.arange(graph.num_nodes), graph.scored_nodes)
     is_spare[nodes] = is_spare[held_out(graph)] = False
     spare = np.flatnonzero(is_spare)
     return np.sort(rng.choice(spare, min(len(spare), MOST_MODEL_LABELS_PER_LABEL * len(nodes)), replace=False))

@@ -51,5 +51,8 @@ class OwnPasses:
         return cross_entropy(scores[:, : self._examples.graph.num_classes], self._labels, weights)
 
     def _wire(self, injection: Injection) -> Callable[[Tensor], Tensor]:
-        edges = torch.cat([self._edges, injection.edge_index.to(self._edges.device)], dim=1)
-        return lambda fake: self._model(torch.cat([self._x, fake.to(self._x)]), edges.clone())[self._examples.nodes]
+        (graph, nodes), device = self._examples, self._edges.device
+        injection = injection.on(graph)
+        edges, numbers = torch.cat([self._edges, injection.edge_index.to(device)], dim=1), injection.edge_numbers(graph)
+        numbers = None if numbers is None else numbers.to(device)
+        return lambda fake: self._model(torch.cat([self._x, fake.to(self._x)]), edges.clone(), numbers)[nodes]

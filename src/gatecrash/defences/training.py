@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import torch
-from torch_geometric.data import Data
 
-from gatecrash.attacks.training.pgd import TrainingPGDAttack
+from gatecrash.attacks.training.pgd import training_pgd
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threads import threads_for
@@ -25,7 +24,7 @@ ADVERSARIES = ("pgd", "coverage")
 
 def train(
     kind: str,
-    graph: Graph | Data,
+    graph: AnyGraph,
     seed: int = 0,
     *,
     hidden: int | None = None,
@@ -42,7 +41,7 @@ def train(
 
     Args:
         kind: `gcn`, `gat`, `sage`, `gin`, `sgc`, `appnp`, `mlp` or `nlgcn`, or a defended one: `gcn-ln`,
-            `gcn-pruned`, `gnnguard`, `robust-gcn` or `soft-median`.
+            `gcn-pruned`, `gnnguard`, `robust-gcn` or `soft-median`. For a graph with types, `rgcn`.
         graph: A large one is trained on samples of its nodes and of their neighbours.
         seed: The same seed gives the same weights on the CPU.
         hidden: Hidden units. By default 64, or 16 for the recipe `kipf`.
@@ -71,7 +70,7 @@ def train(
         raise InputError(f"The recipe kipf is for a gcn, not a {kind}.")
     settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
     training, validation = labelled_examples(graph, inductive)
-    adversary = TrainingPGDAttack.on(training.graph) if adversarial and adversarial != "coverage" else None
+    adversary = training_pgd(*training) if adversarial and adversarial != "coverage" else None
     fit_model = kipf.fit_kipf if recipe == "kipf" else fit_builtin
     with using_device(device), threads_for(graph):
         model = fit_model(architecture, training, validation, settings, rng, adversary)

@@ -14,6 +14,7 @@ from torch import Tensor
 from gatecrash.core.agreement import OperatorError, agree
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import LinkType
 from gatecrash.core.runtime.devices import CPU, current_device
 from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.progress import announce
@@ -21,6 +22,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
 from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.adapter.trial import trial_injection
 
 TRIAL_LINKS = 16
 # A GPU may multiply with ten bits of precision.
@@ -36,9 +38,10 @@ EdgeSlope = Callable[[Ints, Ints], Tensor]
 """From senders and receivers, as rows that broadcast, to the loss's slope in each one-way edge's weight."""
 
 
-def both_ways(slope: EdgeSlope, links: Injection | Batch) -> LinkGradient:
-    """A link is two edges, unless it is directed."""
-    return slope if links.directed else lambda fakes, partners: slope(fakes, partners).add_(slope(partners, fakes))
+def both_ways(slope: EdgeSlope, links: Injection | Batch, back: EdgeSlope | None = None) -> LinkGradient:
+    """A link is two edges, unless it is directed. The one that leads `back` may be of another relation."""
+    back = back or slope
+    return slope if links.directed else lambda fakes, partners: slope(fakes, partners).add_(back(partners, fakes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,9 @@ class Engine(ABC):
     refusals: tuple[str, ...] = ()
     """Why each faster way was not taken."""
 
+    link = LinkType(0, 0)
+    """The type of the links whose gradients it gives."""
+
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> None:
         self.model = model
         self.graph = graph
@@ -115,8 +121,10 @@ class Engine(ABC):
         partners = self.targets[:TRIAL_LINKS]
         edges = np.stack([self.graph.num_nodes + np.arange(len(partners)), partners])
         # Exact copies would tie in a median, where either of two gradients is right.
-        rows = 0.9 * self.graph.rows(partners)
-        wired = self.wire(Injection(rows, torch.from_numpy(edges)))
+        trial = Injection(0.9 * self.graph.rows(partners), torch.from_numpy(edges))
+        if self.graph.has_schema:
+            trial = trial_injection(self.graph, self.model.open_types, self.targets)
+        wired, rows = self.wire(trial), trial.features
 
         def answers(place: torch.device) -> tuple[Tensor, Tensor]:
             return wired.gradient(rows.to(place, copy=True), lambda scores: scores.square().sum())
@@ -139,6 +147,11 @@ class Engine(ABC):
         narrow = copy.copy(self)
         narrow._aim_at(targets, take(self.clean, positions))
         return narrow
+
+    def linking(self, link: LinkType) -> Self:
+        other = copy.copy(self)
+        other.link = link
+        return other
 
     def _aim_at(self, targets: Ints, clean: Tensor) -> None:
         self.targets, self._targets, self.clean = targets, RowSet(targets), clean

@@ -19,7 +19,7 @@ class Batch:
     """Injection i attacks `targets[i]`, and links its fake node `fakes[i, e]` to the real node `partners[i, e]`.
 
     Its fake node u has the row `features[feature_rows[i, u]]`, so injections can share rows. Unused places in
-    `partners` hold -1.
+    `partners` hold -1. With types, `relations[i]` is as in an `Injection`.
     """
 
     targets: Ints
@@ -28,6 +28,7 @@ class Batch:
     fakes: Ints
     partners: Ints
     directed: bool = False
+    relations: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -43,7 +44,7 @@ class Batch:
     def select(self, chosen: Ints) -> "Batch":
         """The chosen injections, which may repeat. Their links are copies, and their features are shared."""
         parts = {name: getattr(self, name)[chosen] for name in ("targets", "feature_rows", "fakes", "partners")}
-        return replace(self, **parts)
+        return replace(self, **parts, relations=None if self.relations is None else self.relations[chosen])
 
     def compact(self) -> "Batch":
         """Without the feature rows that no injection uses."""
@@ -61,4 +62,5 @@ class Batch:
     def injection(self, index: int, graph: Graph) -> Injection:
         used = self.partners[index] != NO_PARTNER
         edges = np.stack([self.fakes[index, used] + graph.num_nodes, self.partners[index, used]])
-        return Injection(self.features[self.feature_rows[index]], torch.from_numpy(edges), self.directed)
+        relations = None if self.relations is None else torch.from_numpy(self.relations[index][:, used])
+        return Injection(self.features[self.feature_rows[index]], torch.from_numpy(edges), self.directed, relations)

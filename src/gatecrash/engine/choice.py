@@ -63,7 +63,12 @@ class _Candidates:
 
     @property
     def ways(self) -> list[str]:
-        return [StagedEngine.way] if StagedEngine.serves(self._model) else [w for w in WAYS if w != StagedEngine.way]
+        skipped = (StagedEngine.way, *[IncrementalEngine.way] * self._is_given_types)
+        return [StagedEngine.way] if StagedEngine.serves(self._model) else [way for way in WAYS if way not in skipped]
+
+    @property
+    def _is_given_types(self) -> bool:
+        return self._given[1].types is not None and self._model.reads_edge_values
 
     def build(self, way: str) -> Engine:
         builders: list[Callable[[], Engine]] = [
@@ -109,6 +114,8 @@ class _Candidates:
             cached = CachedModel(*self._given)
             return _chained(cached)(*self._given, cached.clean, cached, False)
         self._require_local()
+        if self._is_given_types:
+            raise UnsupportedError("it is given types")
         if self._model.prunes or (isinstance(self._trace, Program) and self._trace.filters_edges):
             raise UnsupportedError("the features decide which edges count")
         cached, clean = CachedModel(*self._given), self._probes.clean
@@ -161,6 +168,9 @@ def _chained(cached: CachedModel) -> type[IncrementalEngine]:
 
 def _count_hops(model: Classifier, graph: Graph) -> int:
     """With one more for pruning, since a row's degree then depends on its neighbours' features."""
+    if graph.has_schema:
+        # Its layers may run side by side, one for each relation.
+        return 1
     calls: list[None] = []
     layers = [module for module in model.modules() if isinstance(module, MessagePassing)]
     hooks = [layer.register_propagate_forward_pre_hook(lambda *_: calls.append(None)) for layer in layers]

@@ -1,4 +1,4 @@
-"""Link gradients for a model that has no trace, from a GCN that imitates it."""
+"""Link gradients for a model that has no trace, from a built-in model that imitates it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -15,6 +15,8 @@ from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine, LinkGradient, Loss
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.real_pass import real_scores
+from gatecrash.engine.trace.program import trace
+from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.training.imitation import imitate
 
@@ -45,16 +47,18 @@ class GuidedEngine(Engine):
     def _guiding(self, loss: Loss) -> tuple[Engine, Loss]:
         engine, unit = self._imitation()
         self._guide = self._guide or engine.narrowed(self.targets)
-        return self._guide, lambda scores: loss((unit * scores).to(self.clean.dtype))
+        return self._guide.linking(self.link), lambda scores: loss((unit * scores).to(self.clean.dtype))
 
 
 def _imitating(model: Classifier, graph: Graph, targets: Ints) -> tuple[Engine, float]:
     """Its logits are the model's, centred, in the unit that is returned."""
     with torch.no_grad():
-        scores = real_scores(model, graph, Injection.empty(graph)).nan_to_num()
+        scores = real_scores(model, graph, Injection.empty(graph), rows=graph.scored_nodes).nan_to_num()
     unit = float((scores.amax(1) - scores.amin(1)).median()) / TYPICAL_SPREAD or 1.0
     logits = ((scores - scores.mean(1, keepdim=True)) / unit).to(graph.x.dtype)
     imitation = as_classifier(imitate("gcn", graph, logits, stream(0, "link guide")), graph)
+    if graph.has_schema:
+        return TracedEngine(imitation, graph, targets, trace(imitation, graph)), unit
     with torch.no_grad():
         cached = CachedModel(imitation, graph, targets)
     return IncrementalEngine(imitation, graph, targets, cached.clean, cached, same_rows=False), unit

@@ -9,7 +9,7 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import EdgeSlope, both_ways
+from gatecrash.engine.base import LinkGradient
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import NO_ROWS, RowSet
@@ -42,12 +42,12 @@ def apart(graph: Graph, batch: Batch) -> tuple[PatchedGraph, Scope]:
     return patched, Scope(targets, patched.upstream(targets))
 
 
-def slope_tables(batch: Batch, patched: PatchedGraph, slope: EdgeSlope, near: RowSet) -> Callable[[Ints], Tensor]:
+def slope_tables(batch: Batch, patched: PatchedGraph, link: LinkGradient, near: RowSet) -> Callable[[Ints], Tensor]:
     """From sorted real nodes to each link's slope, as (injection, fake node, real node).
 
     Only the `near` rows differ from the clean graph's or have a gradient, so one table covers all others of every copy.
     """
-    fakes, link = patched.fakes.rows.reshape(len(batch), -1), both_ways(slope, batch)
+    fakes = patched.fakes.rows.reshape(len(batch), -1)
 
     def table_for(nodes: Ints) -> Tensor:
         table = link(fakes[..., None], len(batch) * patched.stride + nodes[None, None])

@@ -28,7 +28,15 @@ class PatchedGraph:
     the new edges between real nodes.
     """
 
-    def __init__(self, graph: Graph, num_fakes: int, source: Ints, target: Ints, copies: int | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        num_fakes: int,
+        source: Ints,
+        target: Ints,
+        copies: int | None = None,
+        relations: Ints | None = None,
+    ) -> None:
         self.graph = graph
         self.stride = graph.num_nodes + num_fakes
         self.copies = copies
@@ -37,13 +45,16 @@ class PatchedGraph:
         self.touched = RowSet.of(source, target, self.fakes.rows)
         is_own = np.maximum(source, target) < graph.num_nodes
         self.own_links = source[is_own], target[is_own]
-        self.outgoing = Overlay.of(graph.outgoing, source, target, None if copies is None else self.stride)
-        self.incoming = Overlay.of(graph.incoming, target, source, None if copies is None else self.stride)
+        self.outgoing = Overlay.of(graph.outgoing, source, target, None if copies is None else self.stride, relations)
+        self.incoming = Overlay.of(graph.incoming, target, source, None if copies is None else self.stride, relations)
 
     @classmethod
     def of(cls, graph: Graph, injection: Injection) -> "PatchedGraph":
-        source, target = injection.edge_index.numpy()
-        return cls(graph, injection.num_nodes, source, target)
+        injection = injection.on(graph)
+        (source, target), relations = injection.edge_index.numpy(), injection.edge_type
+        return cls(
+            graph, injection.num_nodes, source, target, relations=None if relations is None else relations.numpy()
+        )
 
     @classmethod
     def apart(cls, graph: Graph, batch: Batch) -> "PatchedGraph":
@@ -51,11 +62,15 @@ class PatchedGraph:
         links = np.nonzero(batch.partners != NO_PARTNER)
         start = links[0] * (graph.num_nodes + batch.num_fakes)
         source, target = start + graph.num_nodes + batch.fakes[links], start + batch.partners[links]
+        if batch.relations is not None:
+            relations = batch.relations[links[0], :, links[1]].T.ravel()
+            source, target = np.stack([np.append(source, target), np.append(target, source)])[:, relations >= 0]
+            return cls(graph, batch.num_fakes, source, target, len(batch), relations[relations >= 0])
         if not batch.directed:
             source, target = np.concatenate([source, target]), np.concatenate([target, source])
         return cls(graph, batch.num_fakes, source, target, len(batch))
 
-    def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool) -> "PatchedGraph":
+    def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool | Bools) -> "PatchedGraph":
         """The same rows with other real edges, and with or without the injection's."""
         other = copy.copy(self)
         other.incoming, other.outgoing = (

@@ -15,6 +15,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.chunks import is_large
 
 Way = TypeVar("Way", bound=Engine)
@@ -37,6 +38,9 @@ class Probes:
     def injections(self) -> list[Injection]:
         """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
         graph, targets, rng = self._graph, self._targets, stream(0, "engine probe")
+        if graph.has_schema:
+            tangle = trial_injection(graph, self._model.open_types, targets)
+            return [tangle.with_edges(np.arange(tangle.num_edges) < 1), tangle]
         first = graph.num_nodes
         lower, upper = graph.feature_range
         real = graph.rows(rng.integers(first, size=4))
@@ -51,10 +55,10 @@ class Probes:
         degree = graph.incoming.degree(targets)
         quiet = targets[np.where(degree > 0, degree, first).argmin()]
         partners = np.unique([*rng.choice(targets, 6), *rng.integers(first, size=6), targets[degree.argmax()]])
-        tangle = np.stack([first + np.arange(len(partners)) % 3, partners])
+        links = np.stack([first + np.arange(len(partners)) % 3, partners])
         return [
             Injection(features[:1], torch.tensor([[first], [quiet]])),
-            Injection(features, torch.from_numpy(np.column_stack([tangle, [first, first + 1]]))),
+            Injection(features, torch.from_numpy(np.column_stack([links, [first, first + 1]]))),
         ]
 
     def _takes(self, rows: Tensor) -> bool:
@@ -63,12 +67,16 @@ class Probes:
             return True
         return False
 
+    def _other_rows(self, rows: Tensor) -> Tensor:
+        """Of the same types. A trial has two of each in a row."""
+        return rows.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if self._graph.has_schema else rows.flip(0)
+
     def passed(self, engine: Way, sorts_nodes: bool = False) -> Way:
         """Each wiring is made with other features than it is asked about.
 
         Where a model sorts its nodes, rounding swaps a few of them, which moves the rows around those.
         """
-        others = self.injections[-1].features.flip(0)
+        others = self._other_rows(self.injections[-1].features)
         for probe in self.injections:
             scores = engine.wire(probe.with_features(others[: probe.num_nodes])).scores(probe.features.clone())
             if probe not in self._expected:
@@ -81,7 +89,7 @@ class Probes:
         """On a large graph, the tangle reaches too many rows for the model's own backward pass."""
         for probe in self.injections[: 1 if is_large(self._graph.edge_index) else None]:
             # Exact copies would tie in a maximum, where either of two gradients is right.
-            rows = 0.9 * probe.features + 0.1 * probe.features.flip(0)
+            rows = 0.9 * probe.features + 0.1 * self._other_rows(probe.features)
             ours, theirs = (
                 way.wire(probe).gradient(rows, lambda scores: scores.sin().sum())[1] for way in (engine, own)
             )

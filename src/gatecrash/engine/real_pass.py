@@ -17,10 +17,10 @@ def real_scores(
     model: Classifier, graph: Graph, injection: Injection, features: Tensor | None = None, rows: Ints | None = None
 ) -> Tensor:
     """The logits of the sorted `rows`, by default all, from the model's own forward pass over the whole graph."""
-    features = injection.features if features is None else features
+    injection, features = injection.on(graph), injection.features if features is None else features
     if model.is_plain_chain and wants_chunks(graph.edge_index):
         rows = np.arange(graph.num_nodes + len(features)) if rows is None else rows
         return chain_scores(model, graph, injection.with_features(features), rows)
     x = joined(graph.x, features.to(graph.x.dtype))
-    scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1))
+    scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1), injection.edge_numbers(graph))
     return scores if rows is None else take(scores, rows)

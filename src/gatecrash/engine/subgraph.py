@@ -52,9 +52,9 @@ class SubgraphEngine(GuidedEngine):
     def on_field(self, injection: Injection, nodes: Ints) -> Callable[[Tensor], Tensor]:
         """From the fake features to the logits of any sorted real nodes. It reads nothing but the graph."""
         field = self.field(injection, nodes)
-        edge_index, *numbers = (part for part in self._edges_of(field, injection) if part is not None)
+        edge_index, *numbers = (part for part in self._edges_of(field, injection.on(self.graph)) if part is not None)
         real = field.rows[: len(field) - injection.num_nodes]
-        x, outside = self.graph.rows(real), self.graph.rows(np.zeros(1, dtype=np.int64))
+        x, outside = self.graph.rows(real), self.graph.rows(self._one_of_each_type)
         constants = mirrored(x, outside, torch.from_numpy(field.locate(nodes)), edge_index, *numbers)
 
         def forward(features: Tensor) -> Tensor:
@@ -67,21 +67,28 @@ class SubgraphEngine(GuidedEngine):
     def _edges_of(self, field: RowSet, injection: Injection) -> tuple[Tensor, Tensor | None]:
         """The edges with an end in the field and, for a model that reads edge values, their numbers in the graph.
 
-        Those that leave the field end at one extra row instead, which keeps every degree right.
+        Those that leave the field end at an extra row of their type instead, which keeps every degree right.
         """
         graph, added, numbers = self.graph, injection.edge_index.numpy(), None
         real = field.rows[field.rows < graph.num_nodes]
         if self.model.reads_edge_values:
             chosen = distinct(np.concatenate([side.expand(real)[1] for side in self._edge_numbers]))
             parts = [graph.edge_index.numpy()[:, chosen]]
-            numbers = torch.from_numpy(np.append(chosen, np.full(added.shape[1], graph.edge_index.shape[1])))
+            relations = np.zeros_like(added[0]) if injection.edge_type is None else injection.edge_type.numpy()
+            numbers = torch.from_numpy(np.append(chosen, graph.num_listed + relations))
         else:
             (receiver, senders), (sender, receivers) = graph.incoming.expand(real), graph.outgoing.expand(real)
             leaves, loops = field.locate(receivers) < 0, np.repeat(real, graph.self_loops[real])
             pairs = (senders, real[receiver]), (loops, loops), (real[sender[leaves]], receivers[leaves])
             parts = [np.stack(pair) for pair in pairs]
-        ends = field.locate(np.concatenate([*parts, added], axis=1))
-        return torch.from_numpy(np.where(ends < 0, len(field), ends)), numbers
+        ends = field.locate(nodes := np.concatenate([*parts, added], axis=1))
+        ends[ends < 0] = len(field) + (0 if graph.types is None else graph.node_type[nodes[ends < 0]])
+        return torch.from_numpy(ends), numbers
+
+    @cached_property
+    def _one_of_each_type(self) -> Ints:
+        is_plain = self.graph.types is None
+        return np.zeros(1, dtype=np.int64) if is_plain else np.unique(self.graph.node_type, return_index=True)[1]
 
     @cached_property
     def _edge_numbers(self) -> list[Adjacency]:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import NO_RELATION
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.base import EdgeSlope, Engine, LinkGradient, Loss, Wired, both_ways
+from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired, both_ways
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.executor.clean import CleanGraph
 from gatecrash.engine.executor.evaluation import evaluate
@@ -66,13 +67,13 @@ class TracedEngine(Engine):
         return torch.cat(scores)
 
     def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
-        return both_ways(self._slopes(self._plan(injection, for_links=True), injection.features, loss), injection)
+        return self._slopes(self._plan(injection, for_links=True), injection, loss)
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         batch = batch.compact()
         patched, scope = apart(self.graph, batch)
         plan = Plan(self.program, self._clean_graph.lists, patched, scope, for_links=True)
-        slope = self._slopes(plan, batch.features, loss, batch.feature_rows.ravel())
+        slope = self._slopes(plan, batch, loss, batch.feature_rows.ravel())
         near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
         return slope_tables(batch, patched, slope, near)
 
@@ -97,22 +98,30 @@ class TracedEngine(Engine):
     def _target_scores(self, plan: Plan, nodes: NodeValues) -> Staged:
         return nodes.known(self.program.output, plan.scope.targets.rows)
 
-    def _slopes(self, plan: Plan, features: Tensor, loss: Loss, feature_rows: Ints | None = None) -> EdgeSlope:
+    def _slopes(
+        self, plan: Plan, links: Injection | Batch, loss: Loss, feature_rows: Ints | None = None
+    ) -> LinkGradient:
         taps: dict[Value, Tensor] = {}
         with torch.enable_grad():
-            nodes = evaluate(plan, self._clean_graph.tables, features.detach(), feature_rows, taps)
+            nodes = evaluate(plan, self._clean_graph.tables, links.features.detach(), feature_rows, taps)
             scores = self._target_scores(plan, nodes)
             assert isinstance(scores, Tensor)
             value = loss(scores)
         found: dict[Value, Tensor | None] = {}
         if taps and value.requires_grad:
             found = dict(zip(taps, torch.autograd.grad(value, list(taps.values()), allow_unused=True), strict=True))
-        gradients = {
-            aggregate: Changes(plan.rows[tapped], gradient)
-            for aggregate, tapped in self.program.tapped.items()
-            if (gradient := found.get(tapped)) is not None and self._clean_graph.lists[aggregate.relation].takes_new
-        }
-        return Slopes(self.program, nodes, gradients)
+
+        def of_type(edge_type: int) -> Slopes:
+            gradients = {
+                aggregate: Changes(plan.rows[tapped], gradient)
+                for aggregate, tapped in self.program.tapped.items()
+                if (gradient := found.get(tapped)) is not None
+                and self._clean_graph.lists[aggregate.relation].takes_new[edge_type]
+            }
+            return Slopes(self.program, nodes, gradients, edge_type)
+
+        out, back = self.link
+        return both_ways(of_type(out), links, None if back in (out, NO_RELATION) else of_type(back))
 
 
 class HeadedEngine(TracedEngine):

@@ -17,14 +17,17 @@ class WholeGraphEngine(GuidedEngine):
     way = "whole-graph"
 
     def wire(self, injection: Injection) -> Wired:
+        injection = injection.on(self.graph)
         constants = mirrored(injection.edge_index, torch.from_numpy(self.targets))
+        numbers = injection.edge_numbers(self.graph)
 
         def forward(features: Tensor) -> Tensor:
             if features.is_cpu:
                 return real_scores(self.model, self.graph, injection, features, self.targets)
             (x, edge_index), (added, targets) = self._graph_on(features.device), constants(features.device)
             x, edge_index = torch.cat([x, features.to(x.dtype)]), torch.cat([edge_index, added], dim=1)
-            return self._model_on(features.device)(x, edge_index).index_select(0, targets)
+            edges = None if numbers is None else numbers.to(features.device)
+            return self._model_on(features.device)(x, edge_index, edges).index_select(0, targets)
 
         return Wired(torch.arange(len(self.targets)), forward, lambda: self.clean)
 

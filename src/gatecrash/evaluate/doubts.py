@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,10 +13,11 @@ from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.flattening import EDGE_FIELDS
-from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.graph import Derivation, Graph
 from gatecrash.core.runtime.scratch import joined
-from gatecrash.core.threat.domains.limits import column_named
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.rows import features_named
 from gatecrash.core.threat.threat import Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
@@ -46,10 +48,10 @@ def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, s
 
 
 def _of_predictions(graph: Graph, predict: Callable[[Ints], Ints]) -> Iterator[str]:
-    labels, every = graph.y.numpy(), np.arange(graph.num_nodes)
+    labels, every = graph.y.numpy(), graph.scored_nodes
     groups: list[tuple[str, Callable[[], Ints]]] = [
         ("labelled test nodes", lambda: graph.test),
-        ("labelled nodes", lambda: every[~np.isin(labels, graph.unused_classes)]),
+        ("labelled nodes", lambda: every[~np.isin(labels[every], graph.unused_classes)]),
     ]
     for words, members in groups:
         nodes = graph.labelled(members())
@@ -83,18 +85,20 @@ def _against_labels(graph: Graph, predictions: Ints, labels: Ints, nodes: str) -
 
 
 def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterator[str]:
-    declared = [column_named(graph, name) for name in threat.static if name not in EDGE_FIELDS]
+    declared = [found for name in threat.static if name not in EDGE_FIELDS for found in features_named(graph, name)]
     sources = {
-        feature: source
-        for feature, source in derived_features(graph).items()
-        if not any(column.start <= feature < column.stop for column in declared)
+        (number, feature): source
+        for (number, feature), source in _derived(graph).items()
+        if not any(number == kind and column.start <= feature < column.stop for kind, column in declared)
     }
     clean = cache(lambda: model(joined(graph.x), joined(graph.edge_index)))
 
-    def reads(features: list[int]) -> bool:
+    def reads(features: list[tuple[int, int]]) -> bool:
         """A model may leave a stored column aside, or compute it again."""
         x = joined(graph.x)
-        x[:, features] = x[:, features].roll(len(x) // 2, 0)
+        for number, feature in features:
+            nodes = graph.nodes_of(number)
+            x[nodes, feature] = x[nodes, feature].roll(len(nodes) // 2, 0)
         return _differs(lambda: model(x, joined(graph.edge_index)), clean())
 
     if sources and model.builtin is None:
@@ -102,8 +106,8 @@ def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterat
         sources = {feature: sources[feature] for group in groups if reads(group) for feature in group}
     if sources:
         named = [
-            f"{_name(graph, feature)} ({words}{'' if source is None else f' of {_name(graph, source)}'})"
-            for feature, (words, source) in sources.items()
+            f"{_name(graph, number, feature)} ({words}{'' if source is None else _of(graph, number, source)})"
+            for (number, feature), (words, source) in sources.items()
         ]
         rest = f" and {len(named) - MOST_NAMED:,} more" * (len(named) > MOST_NAMED)
         yield (
@@ -118,11 +122,24 @@ def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterat
             )
 
 
+def _derived(graph: Graph) -> dict[tuple[int, int], Derivation]:
+    """By node type and feature. With a schema, a column may follow from all of a type's edges, or from one relation's."""
+    if graph.types is None or not graph.has_schema:
+        return {(0, feature): how for feature, how in derived_features(graph).items()}
+    found: dict[tuple[int, int], Derivation] = {}
+    for number, kind in enumerate(graph.types.nodes):
+        links, nodes = graph.types.links_of(number), stream(0, "derived").permutation(graph.nodes_of(number))
+        parts = (graph.with_edges(torch.isin(graph.edge_type, torch.tensor(link))) for link in links if len(links) > 1)  # type: ignore[arg-type]
+        for part in chain([graph], parts) if kind.width else ():
+            found |= {(number, k): how for k, how in derived_features(part, nodes).items() if k < kind.width}
+    return dict(sorted(found.items()))
+
+
 def _reads_edge_values(model: Classifier, graph: Graph, clean: Tensor) -> bool:
     call = model.runner.call
-    rolled = {name: values.roll(len(values) // 2, 0) for name, values in call.edge_values.items()}
+    rolled = {k: v.roll(len(v) // 2, 0) if v.is_floating_point() else v for k, v in call.edge_values.items()}
     runner = replace(model.runner, call=replace(call, edge_values=rolled))
-    return _differs(lambda: model.logits(runner(model.model, joined(graph.x), joined(graph.edge_index))), clean)
+    return _differs(lambda: model.run_by(runner, joined(graph.x), joined(graph.edge_index)), clean)
 
 
 def _differs(scores: Callable[[], Tensor], clean: Tensor) -> bool:
@@ -131,9 +148,16 @@ def _differs(scores: Callable[[], Tensor], clean: Tensor) -> bool:
     return True
 
 
-def _name(graph: Graph, feature: int) -> str:
-    unnamed = Column("", feature, feature + 1)
-    column = next((column for column in graph.columns if column.start <= feature < column.stop), unnamed)
+def _of(graph: Graph, node_type: int, source: int) -> str:
+    """With several types, the neighbours may be of any."""
+    is_one_type = graph.types is None or len(graph.types.nodes) == 1
+    return f" of {_name(graph, node_type, source) if is_one_type else f'their column {source}'}"
+
+
+def _name(graph: Graph, node_type: int, feature: int) -> str:
+    own = graph.types.nodes[node_type] if graph.types and len(graph.types.nodes) > 1 else None
+    unnamed, prefix = Column("", feature, feature + 1), "" if own is None else f"{own.name}."
+    column = next((each for each in (own or graph).columns if each.start <= feature < each.stop), unnamed)
     if column is unnamed:
-        return f"column {feature}"
-    return quote(column.name) + f"[{feature - column.start}]" * (column.stop - column.start > 1)
+        return f"column {prefix}{feature}"
+    return quote(prefix + column.name) + f"[{feature - column.start}]" * (column.stop - column.start > 1)

@@ -44,7 +44,7 @@ class Judge:
     ) -> None:
         self.model = as_classifier(model, graph, budget.threat.fake_edge, threshold)
         self.graph = graph
-        self.budget = budget.sparing(aim.targets)
+        self.budget = budget.sparing(aim.targets).without_fakes_of(self.model.closed_types)
         self.aim = aim
         self.clean_scores = self.scores(Injection.empty(graph))
         self.graph = graph.with_classes(self.clean_scores.shape[1])
@@ -85,7 +85,11 @@ class Judge:
             graph=GraphRecord.of(self.graph),
             model=ModelRecord.of(self.model),
             threat=ThreatRecord(**vars(self.budget.threat)),
-            goal=GoalRecord(targets=tuple(self.aim.targets.tolist()), to=self.aim.to),
+            goal=GoalRecord(
+                targets=tuple(self.aim.targets.tolist()),
+                to=self.aim.to,
+                node_type=self.graph.types and self.graph.types.labelled_name,
+            ),
             seed=int(seed),
             versions=package_versions(),
             positive_class=self.positive_class,

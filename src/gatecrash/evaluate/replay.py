@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from torch import nn
-from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.graph import AnyGraph, Graph
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.threat import Threat
@@ -30,7 +29,7 @@ OTHER_MODEL = "These injections were made for another model. An attack on this o
 def replay(
     saved: Result | Flips | str | PathLike[str],
     model: nn.Module | PredictFunction | None = None,
-    graph: Graph | Data | None = None,
+    graph: AnyGraph | None = None,
     *,
     threshold: float | None = None,
     static: Sequence[str | int] = (),

@@ -1,12 +1,14 @@
 """How far fake nodes stand out from real ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.resemblance import Range, Resemblance
+from gatecrash.core.threat.rows import own_rows
 from gatecrash.metrics.degree_test import PASSES_BELOW, DegreeTest
 from gatecrash.metrics.outliers import Outliers, find_outliers
 
@@ -58,13 +60,18 @@ class Detector:
 
     def __init__(self, graph: Graph, resemblance: Resemblance | None = None) -> None:
         self._graph = graph
-        self._real = resemblance or Resemblance(graph)
-        self._degree_test = DegreeTest(graph)
+        self._resemblance, self._degree_test = resemblance, DegreeTest(graph)
+
+    @cached_property
+    def _real(self) -> Resemblance:
+        return self._resemblance or Resemblance(self._graph)
 
     def __call__(self, injection: Injection) -> Detectability:
         graph, edges = self._graph, injection.edges.numpy()
         degrees = np.bincount(edges[edges >= graph.num_nodes] - graph.num_nodes, minlength=injection.num_nodes)
         statistic = self._degree_test(injection)
+        if graph.types is not None and len(graph.types.nodes) > 1:
+            return self._within_type(injection, degrees, statistic)
         return Detectability(
             cad=self.cad(injection),
             homophily=Comparison.of(self._real.homophily(injection)[degrees > 0], self._real.real_homophily),
@@ -74,6 +81,20 @@ class Detector:
             rows_searched=len(self._real.search.nodes),
             outliers=find_outliers(graph, injection, self._real),
         )
+
+    def _within_type(self, injection: Injection, degrees: np.ndarray, statistic: float) -> Detectability:
+        """The commonest type of fake node beside the real ones of that type. Rows of two types have no cosine."""
+        graph = self._graph
+        assert graph.types is not None
+        kinds = graph.types.of_rows(injection.features).numpy()
+        number = int(np.bincount(kinds, minlength=1).argmax())
+        cad, searched = None, 0
+        if (real := own_rows(graph, number)) is not None:
+            alike = Resemblance(real)
+            rows = Injection(injection.features[kinds == number, : real.num_features], injection.edges[:, :0])
+            cad, searched = Comparison.of(alike.cad(rows), alike.real_cad), len(alike.search.nodes)
+        degree = Comparison.of(degrees[kinds == number], graph.degrees[graph.nodes_of(number)])
+        return Detectability(cad, None, degree, statistic, statistic < PASSES_BELOW, searched)
 
     def cad(self, injection: Injection) -> Comparison | None:
         return Comparison.of(self._real.cad(injection), self._real.real_cad)

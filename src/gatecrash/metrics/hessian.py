@@ -11,11 +11,10 @@ from scipy.special import rel_entr
 from scipy.stats import norm
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch_geometric.data import Data
 
 from gatecrash.core.arrays import Floats, Ints, Nodes, node_numbers
 from gatecrash.core.errors import InputError, first_line, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 from gatecrash.models.copies import private_copy
 from gatecrash.models.training.batches import Batches, Examples, is_large
@@ -45,7 +44,7 @@ class Spectrum:
 
 
 def spectrum(
-    model: nn.Module, graph: Graph | Data, nodes: Nodes, rng: np.random.Generator, *, probes: int = 10, steps: int = 40
+    model: nn.Module, graph: AnyGraph, nodes: Nodes, rng: np.random.Generator, *, probes: int = 10, steps: int = 40
 ) -> Spectrum:
     """The spectrum of the Hessian, in all the model's weights, of the mean cross-entropy on the labelled `nodes`.
 

@@ -28,7 +28,7 @@ def facts(certificate: CertificateFigures) -> dict[str, str]:
         f"and all of a node's links with the chance {smoothing.p_n:g}",
         "Targets": count(len(setting.goal.targets), "node") + f" ({unlabelled:,} without a label)" * bool(unlabelled),
     }
-    return rows | ({"Attacks": words.threat_in_words(setting.threat)} if certificate.attempts else {})
+    return rows | ({"Attacks": words.threat_in_words(setting.threat, setting.graph)} if certificate.attempts else {})
 
 
 def headline(certificate: CertificateFigures) -> str:

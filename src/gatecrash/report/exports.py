@@ -1,15 +1,17 @@
 """An injection and its effect as CSV tables, in the user's own ids, columns and units."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
+from torch import Tensor
 
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.core.graph.types import LinkType, Types
 from gatecrash.core.runtime.spreadsheet import csv_bytes
 from gatecrash.report.tables import falls
 from gatecrash.results.audit import AuditFigures, Finding
-from gatecrash.results.setting import GraphRecord
 
 LARGEST_EXACT_INTEGER = 2**53
 
@@ -17,7 +19,11 @@ LARGEST_EXACT_INTEGER = 2**53
 def fake_nodes(result: AuditFigures, finding: Finding) -> bytes:
     rows = result.runs[finding.run].injection.features.numpy()
     ids = [f"{result.details.fake_prefix}{fake}" for fake in range(len(rows))]
-    columns = [cells for column in _columns(result.setting.graph) for cells in _cells(column, rows)]
+    graph = result.setting.graph
+    if graph.types is None or graph.types.width == graph.features:
+        columns = [cells for column in _columns(graph.columns, graph.features) for cells in _cells(column, rows)]
+    else:
+        columns = list(_typed_cells(graph.types, result.runs[finding.run].injection.features))
     headers = [name for name, _ in columns]
     return csv_bytes(
         ["fake id" if "id" in headers else "id", *headers], zip(ids, *(cells for _, cells in columns), strict=True)
@@ -30,8 +36,22 @@ def fake_edges(result: AuditFigures, finding: Finding) -> bytes:
     def name(node: int) -> str:
         return details.partner_ids[node] if node < real else f"{details.fake_prefix}{node - real}"
 
-    edges = result.runs[finding.run].injection.edges.T.tolist()
-    return csv_bytes(["source", "target"], ((name(source), name(target)) for source, target in edges))
+    injection, types = result.runs[finding.run].injection, result.setting.graph.types
+    edges = injection.edges.T.tolist()
+    if types is None or injection.relations is None:
+        return csv_bytes(["source", "target"], ((name(source), name(target)) for source, target in edges))
+
+    def typed(ends: list[int], link: LinkType) -> list[str]:
+        """Once, in the direction of the relation that the link is called by."""
+        source, relation, target = types.key(stated := types.stated(link))
+        names = zip(ends if stated == link.out else ends[::-1], (source, target), strict=True)
+        bare = [
+            name(node) if kind == types.labelled_name else name(node).removeprefix(f"{kind}:") for node, kind in names
+        ]
+        return [*bare, source, relation, target]
+
+    rows = map(typed, edges, starmap(LinkType, injection.relations.T.tolist()))
+    return csv_bytes(["source", "target", "source_type", "relation", "target_type"], rows)
 
 
 def targets(result: AuditFigures) -> bytes:
@@ -52,11 +72,23 @@ def targets(result: AuditFigures) -> bytes:
     return csv_bytes(list(columns), zip(*columns.values(), strict=True))
 
 
-def _columns(graph: GraphRecord) -> list[Column]:
+def _typed_cells(types: Types, rows: Tensor) -> Iterator[tuple[str, Sequence[object]]]:
+    """Each type that occurs has its own columns, which are empty in the other types' rows."""
+    kinds = types.of_rows(rows).tolist()
+    yield "type", [types.nodes[number].name for number in kinds]
+    for number in sorted(set(kinds)):
+        own = types.nodes[number]
+        for column in _columns(own.columns, own.width):
+            for name, cells in _cells(column, rows.numpy()[np.equal(kinds, number)]):
+                values = iter(cells)
+                yield f"{own.name}.{name}", [next(values) if kind == number else None for kind in kinds]
+
+
+def _columns(columns: Sequence[Column], width: int) -> list[Column]:
     """The user's columns, and one for each feature that they leave unnamed."""
-    named = {feature for column in graph.columns for feature in range(column.start, column.stop)}
-    unnamed = [Column(f"x{feature}", feature, feature + 1) for feature in range(graph.features) if feature not in named]
-    return sorted([*graph.columns, *unnamed], key=lambda column: column.start)
+    named = {feature for column in columns for feature in range(column.start, column.stop)}
+    unnamed = [Column(f"x{feature}", feature, feature + 1) for feature in range(width) if feature not in named]
+    return sorted([*columns, *unnamed], key=lambda column: column.start)
 
 
 def _cells(column: Column, rows: np.ndarray) -> Iterator[tuple[str, Sequence[object]]]:

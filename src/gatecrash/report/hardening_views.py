@@ -118,7 +118,7 @@ def summary(found: Comparison) -> Group:
         facts(
             {
                 "Graph": words.graph_in_words(found.graph),
-                "Threat": words.threat_in_words(found.test.threat),
+                "Threat": words.threat_in_words(found.test.threat, found.graph),
                 "Figures": f"{measure(found)} on {count(found.test.targets, 'test node')}",
             }
         ),

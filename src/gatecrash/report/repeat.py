@@ -25,7 +25,7 @@ def python(result: AuditFigures) -> str:
     arguments = {
         "goal": "saved.setting.goal.to_goal()",
         "access": repr(list(dict.fromkeys(run.access for run in attacked))),
-        "attacks": repr(list(dict.fromkeys(run.attack for run in attacked))) if are_stock else "your_attacks",
+        "attacks": repr(list(dict.fromkeys(map(_name, attacked)))) if are_stock else "your_attacks",
         "seed": repr(setting.seed),
     }
     if setting.adaptive:
@@ -56,9 +56,14 @@ def python(result: AuditFigures) -> str:
     )
 
 
+def _name(run: Run) -> str:
+    """Without the role, on a graph with types."""
+    return run.attack.partition(" [")[0]
+
+
 def _has_stock_settings(run: Run) -> bool:
     # A result from an earlier release lacks the settings that were added since.
-    stock = {**ATTACKS, **QUERY_ATTACKS, **CONTROLLED_ATTACKS}.get(run.attack)
+    stock = {**ATTACKS, **QUERY_ATTACKS, **CONTROLLED_ATTACKS}.get(_name(run))
     return stock is not None and run.settings.items() <= settings_of(stock).items()
 
 

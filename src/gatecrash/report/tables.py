@@ -106,7 +106,7 @@ def detectability(result: AuditFigures) -> Sheet:
         ["Measure", "Verdict", "Fake nodes", "Real nodes", "Usual range"],
         [
             ["Distance to a real row (CAD)", *_compared(found.cad)],
-            ["Homophily", *_compared(found.homophily)],
+            *[["Homophily", *_compared(found.homophily)]] * (len(result.setting.graph.type_counts) < 2),
             ["Degree", *_compared(found.degree)],
             ["Degree test (Λ)", verdict, _figure(found.degree_test), "0", f"below {PASSES_BELOW}"],
         ],

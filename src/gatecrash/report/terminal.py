@@ -53,7 +53,7 @@ def audit_summary(result: AuditFigures) -> Group:
             {
                 "Graph": words.graph_in_words(setting.graph),
                 "Model": words.model_in_words(setting),
-                "Threat": words.threat_in_words(setting.threat),
+                "Threat": words.threat_in_words(setting.threat, setting.graph),
                 "Goal": words.goal_in_words(result),
             }
         ),

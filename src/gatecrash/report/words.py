@@ -32,10 +32,15 @@ def graph_name(name: str) -> str:
 
 def graph_in_words(graph: GraphRecord) -> str:
     protocol = f", under the protocol {graph.origin.protocol}" if graph.origin and graph.origin.protocol else ""
-    return (
-        f"{graph_name(graph.name)} ({count(graph.nodes, 'node')}, {count(graph.edges, 'edge')}, "
-        f"{count(graph.features, 'feature')}, {count(len(graph.class_names), 'class', 'classes')}){protocol}"
-    )
+    nodes, edges, features = count(graph.nodes, "node"), count(graph.edges, "edge"), count(graph.features, "feature")
+    parts = [nodes, edges, features]
+    if (types := graph.types) is not None and not types.is_plain:
+        sizes = ", ".join(f"{size:,} {each.name}" for each, size in zip(types.nodes, graph.type_counts, strict=True))
+        relations = dict.fromkeys(types.title(types.stated(link)) for link in types.links)
+        parts[:2] = f"{nodes}: {sizes};" if len(types.nodes) > 1 else f"{nodes};", f"{edges}: {', '.join(relations)};"
+        parts = [" ".join(parts[: 3 if len(types.nodes) == 1 else 2]).removesuffix(";")]
+    classes = count(len(graph.class_names), "class", "classes")
+    return f"{graph_name(graph.name)} ({(', ' if len(parts) > 1 else '; ').join([*parts, classes])}){protocol}"
 
 
 def percent(share: float | None) -> str:
@@ -46,12 +51,17 @@ def area(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:.3f}"
 
 
-def threat_in_words(threat: ThreatRecord) -> str:
+def threat_in_words(threat: ThreatRecord, graph: GraphRecord | None = None) -> str:
     edges = f"{count(threat.edges, 'edge')} in all"
     if threat.max_degree:
         edges += f" (at most {threat.max_degree:,} each)"
     partners = "any node" if threat.linkable is None else count(len(threat.linkable), "permitted node")
-    fakes = f"{count(threat.nodes, 'fake node')} with {FEATURES_IN_WORDS[threat.features]}, and " * bool(threat.nodes)
+    has_schema = graph is not None and graph.types is not None and not graph.types.is_plain
+    kinds = f" ({', '.join(f'{size:,} {name}' for name, size in threat.per_type)})" if threat.per_type else ""
+    kinds = kinds or " of any type" * (has_schema and graph is not None and len(graph.type_counts) > 1)
+    fakes = f"{count(threat.nodes, 'fake node')}{kinds} with {FEATURES_IN_WORDS[threat.features]}, and " * bool(
+        threat.nodes
+    )
     clauses = [f"up to {fakes}{edges}, to {partners}{'' if threat.link_targets else ' but never a target'}"]
     if threat.controlled is not None:
         owned = "the targets" if isinstance(threat.controlled, str) else count(len(threat.controlled), "real node")
@@ -67,7 +77,15 @@ def threat_in_words(threat: ThreatRecord) -> str:
     clauses += [f"fake nodes do not change {_column(name)} of real ones" for name in threat.static]
     if threat.stealth:
         clauses.append("every fake node stays within the real nodes' usual range of CAD and homophily")
-    return "; ".join([*clauses, DIRECTIONS_IN_WORDS[threat.directed]])
+    return "; ".join([*clauses, *(_shapes(threat) if has_schema else [DIRECTIONS_IN_WORDS[threat.directed]])])
+
+
+def _shapes(threat: ThreatRecord) -> list[str]:
+    relations = threat.relations or ()
+    only = [f"new edges are only of {', '.join(f'“{name}”' for name, _ in relations)}"] * bool(relations)
+    stated = [f"{_range(*ends)} links in “{name}”" for name, ends in relations if ends != (None, None)]
+    usual = f"{'otherwise ' * bool(stated)}no fewer or more links in a relation than a real one of its type"
+    return only + [f"a fake node has {', and '.join([*stated, usual])}"] * bool(threat.nodes)
 
 
 def model_in_words(setting: AboutModel) -> str:
@@ -86,6 +104,7 @@ def class_in_words(setting: AboutModel, number: int) -> str:
 def goal_in_words(result: AuditFigures) -> str:
     goal, unlabelled = result.setting.goal, result.details.labels.count(UNLABELLED)
     targets = count(len(goal.targets), "target") + (f" ({unlabelled:,} without a label)" if unlabelled else "")
+    targets += f" of type {goal.node_type}" * (len(result.setting.graph.type_counts) > 1 and bool(goal.node_type))
     if goal.to is not None:
         return f"{targets} taken for {class_in_words(result.setting, goal.to)}"
     return f"{targets} {'given another prediction' if result.clean.accuracy is None else 'misclassified'}"

@@ -8,13 +8,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import Graph, Origin
+from gatecrash.core.graph.types import Types
 from gatecrash.core.runtime.files import anchored, relative
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed
 from gatecrash.core.threat.goal import Goal
+from gatecrash.core.threat.shapes import Ends
 from gatecrash.core.threat.threat import Threat
 from gatecrash.models.adapter.classifier import Classifier
 
@@ -43,6 +46,8 @@ class GraphRecord(Record):
     columns: tuple[Column, ...] = ()
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
+    types: Types | None = None
+    type_counts: tuple[int, ...] = ()
 
     @property
     def source(self) -> str | None:
@@ -58,6 +63,8 @@ class GraphRecord(Record):
             nodes=graph.num_nodes,
             edges=graph.num_edges,
             features=graph.num_features,
+            types=graph.types,
+            type_counts=() if graph.types is None else tuple(np.bincount(graph.node_type).tolist()),
             **{
                 key: getattr(graph, key) for key in ("name", "class_names", "fingerprint", "columns", "origin", "notes")
             },
@@ -105,6 +112,8 @@ class ThreatRecord(Record):
     stealth: bool = False
     static: tuple[ColumnName, ...] = ()
     controlled: Literal["targets"] | tuple[int, ...] | None = None
+    relations: tuple[tuple[str, Ends], ...] | None = None
+    per_type: tuple[tuple[str, int], ...] = ()
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())
@@ -113,9 +122,10 @@ class ThreatRecord(Record):
 class GoalRecord(Record):
     targets: tuple[int, ...]
     to: int | None
+    node_type: str | None = None
 
     def to_goal(self) -> Goal:
-        return Goal(self.targets, self.to)
+        return Goal(self.targets, self.to, node_type=self.node_type)
 
 
 class Setting(AboutModel):

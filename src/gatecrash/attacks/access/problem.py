@@ -13,17 +13,17 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gatecrash.attacks.access.oracle import Oracle
-from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates, attention_hedges
+from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates, attention_hedges, suited_surrogate
 from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.threat.domains import DOMAINS, Domain
-from gatecrash.core.threat.domains.limits import limited
+from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.in_role import in_role
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
 
@@ -42,6 +42,7 @@ class Problem(ABC):
         self.aim = aim
         self.seed = seed
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
+        self._in_roles: dict[Hashable, Engine] = {}
         self.focused: dict[Hashable, Any] = {}
         self.won: Ints = aim.targets[:0]
 
@@ -83,6 +84,10 @@ class Problem(ABC):
         """The victim's exact logits for a sorted subset of the targets."""
         raise InputError(f"This attack needs the model's outputs, which {self.access} access does not give.")
 
+    def engine_for(self, model: Classifier, targets: Ints) -> Engine:
+        """A further engine, for a model that the attacker holds."""
+        return in_role(build_engine(model, self.graph, targets), self.budget.role)
+
     def injection(self, features: Tensor, fakes: Ints, partners: Ints) -> Injection:
         """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
         edges = np.stack([fakes + self.graph.num_nodes, partners])
@@ -105,7 +110,7 @@ class Problem(ABC):
         """Those within a `box`, if the threat's limits leave any."""
         if self.budget.threat.features == "box":
             with suppress(InputError):
-                return limited(DOMAINS["realistic"](self.graph), self.budget.limits)
+                return self.budget.rows.domain("realistic")
         return None
 
     @cached_property
@@ -117,13 +122,21 @@ class Problem(ABC):
 
     def _engines_of(self, kinds: Sequence[str], hedged: bool = False) -> list[Engine]:
         engines = []
-        for kind in kinds:
+        for kind in dict.fromkeys(map(self._kind_for, kinds)):
             key = kind, hedged and SURROGATES[kind].kind == "gat"
             if key not in self._surrogate_engines:
                 models = attention_hedges(self._surrogate(kind)) if key[1] else [self._surrogate(kind)]
                 self._surrogate_engines[key] = [build_engine(model, self.graph, self.aim.targets) for model in models]
             engines += self._surrogate_engines[key]
-        return engines
+        return list(map(self._in_role, engines))
+
+    def _kind_for(self, kind: str) -> str:
+        return suited_surrogate(kind, self.graph)
+
+    def _in_role(self, engine: Engine) -> Engine:
+        if (key := (engine, self.budget.role)) not in self._in_roles:
+            self._in_roles[key] = in_role(*key)
+        return self._in_roles[key]
 
 
 class WhiteBox(Problem):
@@ -138,10 +151,10 @@ class WhiteBox(Problem):
         self._engine = build_engine(victim, graph, aim.targets)
 
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
-        return [self._engine]
+        return [self._in_role(self._engine)]
 
     def oracle(self, targets: Ints) -> Oracle:
-        return Oracle(self._engine.narrowed(targets))
+        return Oracle(self._in_role(self._engine).narrowed(targets))
 
     def labels(self, engine: Engine) -> Tensor:
         return self.graph.y[self.aim.targets]
@@ -174,6 +187,9 @@ class Transfer(Problem):
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
         kinds = surrogates if self._only is None else [self._only.architecture.kind]
         return self._engines_of(kinds, hedged)
+
+    def _kind_for(self, kind: str) -> str:
+        return super()._kind_for(kind) if self._only is None else kind
 
     def _surrogate(self, kind: str) -> BuiltinModel:
         if self._only is not None and kind == self._only.architecture.kind:

@@ -57,7 +57,7 @@ class Query(Problem):
         # The engine only answers sooner what the forward pass would.
         self._victim = build_engine(victim, graph, aim.targets)
         with torch.no_grad():
-            scores = real_scores(victim, graph, Injection.empty(graph))
+            scores = real_scores(victim, graph, Injection.empty(graph), rows=graph.scored_nodes)
         self.queries = 1
         self._unit = typical_margin(scores) / TYPICAL_LEAD
         self._clean = self._rescaled(scores)
@@ -69,10 +69,10 @@ class Query(Problem):
     def ask(self, injection: Injection) -> Tensor:
         """The targets' logits under an injection that keeps to the threat. This is one query."""
         self._count(injection)
-        return self._rescaled(self._victim.scores(injection))
+        return self._rescaled(self._in_role(self._victim).scores(injection))
 
     def oracle(self, targets: Ints) -> Oracle:
-        return Oracle(self._victim.narrowed(targets), self._count)
+        return Oracle(self._in_role(self._victim).narrowed(targets), self._count)
 
     def _count(self, injection: Injection) -> None:
         validate(injection, self.graph, self.budget)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.training.pgd import TrainingPGDAttack
+from gatecrash.attacks.training.pgd import training_pgd
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
@@ -19,7 +19,7 @@ from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Examples
 from gatecrash.models.training.fitting import Recipe
 from gatecrash.models.training.supervised import fit_builtin
-from gatecrash.models.zoo.builtin import LAYERS, Architecture, BuiltinModel
+from gatecrash.models.zoo.builtin import LAYERS, TYPED, Architecture, BuiltinModel, suited
 
 HEDGED_ATTENTION = 0.3
 
@@ -32,9 +32,14 @@ class Surrogate(NamedTuple):
 
 SURROGATES = {
     **{kind: Surrogate(kind) for kind in LAYERS},
-    "gcn-early": Surrogate("gcn", Recipe(epochs=15)),
+    **{f"{kind}-early": Surrogate(kind, Recipe(epochs=15)) for kind in ("gcn", TYPED)},
     **{f"{kind}-adversarial": Surrogate(kind, adversarial=True) for kind in LAYERS},
 }
+
+
+def suited_surrogate(name: str, graph: Graph) -> str:
+    """With a schema, the typed kind stands in for each, trained in the same way."""
+    return suited(kind := SURROGATES[name].kind, graph) + name.removeprefix(kind)
 
 
 class Surrogates:
@@ -57,7 +62,7 @@ class Surrogates:
         return nodes if len(nodes) else self._known
 
     def train(self, kind: str) -> BuiltinModel:
-        if kind not in self._trained:
+        if (kind := suited_surrogate(kind, self._graph)) not in self._trained:
             self._trained[kind] = self._fit(kind, self.training_nodes, "surrogate")
         return self._trained[kind]
 
@@ -71,12 +76,12 @@ class Surrogates:
 
     @cached_property
     def _labeller(self) -> Classifier:
-        return as_classifier(self._fit("gcn", self._known, "labeller"), self._graph)
+        return as_classifier(self._fit(suited("gcn", self._graph), self._known, "labeller"), self._graph)
 
     def _fit(self, kind: str, nodes: Ints, purpose: str) -> BuiltinModel:
         layer, recipe, adversarial = SURROGATES[kind]
         architecture = Architecture(layer, self._graph.num_features, self._graph.num_classes)
-        rng, adversary = stream(self._seed, purpose, kind), TrainingPGDAttack.on(self._graph) if adversarial else None
+        rng, adversary = stream(self._seed, purpose, kind), training_pgd(self._graph, nodes) if adversarial else None
         return fit_builtin(architecture, Examples(self._graph, nodes), None, recipe, rng, adversary)
 
 

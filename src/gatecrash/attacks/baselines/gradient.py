@@ -20,7 +20,7 @@ from gatecrash.attacks.wiring import gradient_wiring, independent_wiring, random
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine import Engine, Wired, build_engine
+from gatecrash.engine import Engine, Wired
 
 COSINE_SHARE_OF_STEPS = 2 / 3
 JITTER = 0.01
@@ -81,7 +81,7 @@ class GradientAttack:
         labels, domain = problem.labels(engine), problem.budget.domain
         if self.rho:
             model = perturbed(engine.model, problem.graph, problem.surrogates.training_nodes, self.rho)
-            engine = build_engine(model, problem.graph, problem.aim.targets)
+            engine = problem.engine_for(model, problem.aim.targets)
 
         noise = noisy_start(domain, problem.budget.nodes, rng)
         injection = completed(problem, start, lambda rest: self._wired(rest, engine, noise[: rest.budget.nodes], rng))

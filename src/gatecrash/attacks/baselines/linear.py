@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.wiring import nearest_partners
 from gatecrash.core.arrays import Ints
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
@@ -27,11 +29,11 @@ class LinearSurrogate:
         return (rows.to(self.weights) - self.centre) @ self.weights
 
 
-def linearised(engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
+def linearised(problem: Problem, engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
     """For a built-in GCN or GAT, the product of its layers' weights. For any other model, W is measured."""
     model = engine.model.builtin
     if model is None or model.architecture.kind not in ("gcn", "gat"):
-        return _measured(engine, rng)
+        return _measured(problem, engine, rng)
     weights = reduce(torch.matmul, (layer.get_parameter("lin.weight").detach().T for layer in model.convs)).to(
         engine.graph.x.dtype
     )
@@ -40,15 +42,20 @@ def linearised(engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
     return LinearSurrogate(weights)
 
 
-def _measured(engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
+def _measured(problem: Problem, engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
     """Link some targets to a copy of themselves, and see how the logits depend on the copies' features.
 
-    For a model that is Â²XW this gives a positive multiple of W, which is all that the attacks need.
+    For a model that is Â²XW this gives a positive multiple of W, which is all that the attacks need. With types,
+    real rows of the fake type are linked to the nearest partners instead.
     """
-    probed = rng.choice(engine.targets, min(PROBES, len(engine.targets)), replace=False)
-    rows = engine.graph.rows(probed)
+    role = problem.budget.role
+    pool = engine.targets if role is None else nearest_partners(problem)
+    probed = rng.choice(pool, min(PROBES, len(pool)), replace=False)
+    rows = engine.graph.rows(probed if role is None else rng.choice(engine.graph.nodes_of(role.node_type), len(probed)))
     edges = np.stack([engine.graph.num_nodes + np.arange(len(probed)), probed])
-    wired = engine.narrowed(np.sort(probed)).wire(Injection(rows, torch.from_numpy(edges)))
+    wired = (engine.narrowed(np.sort(probed)) if role is None else engine).wire(
+        Injection(rows, torch.from_numpy(edges))
+    )
     columns = [
         wired.gradient(rows.clone(), lambda scores, c=c: scores[:, c].sum())[1].mean(0)  # type: ignore[misc]
         for c in range(engine.clean.shape[1])

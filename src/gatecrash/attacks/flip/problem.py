@@ -79,7 +79,9 @@ class FlipProblem:
         self._engine = engine
         self._is_linkable = np.isin(np.arange(graph.num_nodes), budget.linkable)
         # A surrogate's boundary is not the victim's, so a transferred attack spends its whole budget.
-        self._winning_gap = -np.inf if access == "transfer" else -SAFE_LEAD * typical_margin(engine.clean)
+        self._winning_gap = (
+            -np.inf if access == "transfer" else -SAFE_LEAD * typical_margin(engine.clean[: len(graph.scored_nodes)])
+        )
 
     def query(self, batch: Batch) -> Tensor:
         """Each injection's target's logits. One injection is one query."""

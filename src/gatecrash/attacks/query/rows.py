@@ -13,7 +13,7 @@ CHANCE_OF_LAST_COLUMN = 0.6
 
 def real_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tensor:
     """Those of random real nodes, as far as the domain allows."""
-    return problem.budget.domain.nearest(problem.graph.rows(rng.integers(problem.graph.num_nodes, size=count)))
+    return problem.budget.domain.nearest(problem.graph.rows(_real_nodes(problem, count, rng)))
 
 
 def extreme_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tensor:
@@ -48,10 +48,17 @@ def crossed(problem: Problem, rows: Tensor, donors: Tensor, rng: np.random.Gener
     return problem.budget.domain.changed(rows, torch.where(taken, donors, rows), rng)
 
 
+def _real_nodes(problem: Problem, count: int, rng: np.random.Generator) -> Ints:
+    graph, role = problem.graph, problem.budget.role
+    return (
+        rng.integers(graph.num_nodes, size=count) if role is None else rng.choice(graph.nodes_of(role.node_type), count)
+    )
+
+
 def _set_values(problem: Problem, rows: Floats, columns: Ints, rng: np.random.Generator) -> None:
     domain, x, count = problem.budget.domain, problem.graph.x.numpy(), len(columns)
     present, low, high = rows[np.arange(count), columns], domain.lower.numpy()[columns], domain.upper.numpy()[columns]
-    real = x[rng.integers(len(x), size=count), columns]
+    real = x[_real_nodes(problem, count, rng), columns]
     goes_up = np.where((present == low) | (present == high), present == low, rng.random(count) < 0.5)
     end = np.where(goes_up, high, low)
     nearby = present + (np.where(rng.random(count) < 0.5, end, real) - present) * rng.random(count) ** 2

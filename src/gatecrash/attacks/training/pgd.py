@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gatecrash.attacks.steps import descend, noisy_start
-from gatecrash.core.arrays import distinct
+from gatecrash.attacks.training.roles import in_every_role
+from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import current_device
 from gatecrash.core.threat.domains import DOMAINS, Domain
 from gatecrash.core.threat.injection import Injection
-from gatecrash.models.training.batches import Examples, Wire
+from gatecrash.core.threat.threat import Threat
+from gatecrash.models.training.batches import Adversary, Examples, Wire
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class TrainingPGDAttack:
         share: The most examples that get a link. The others keep the model right on clean neighbourhoods.
         steps: Feature steps.
         step_size: A step, as a share of each column's range. Ten steps can cross it.
+        linkable: If given, the links go to the examples' neighbours among these, or to the examples that are.
     """
 
     domain: Domain
@@ -35,14 +38,12 @@ class TrainingPGDAttack:
     share: float = 0.5
     steps: int = 10
     step_size: float = 0.1
-
-    @classmethod
-    def on(cls, graph: Graph) -> "TrainingPGDAttack":
-        return cls(DOMAINS["box"](graph))
+    linkable: Ints | None = None
 
     def __call__(self, wire: Wire, examples: Examples, rng: np.random.Generator) -> Injection:
         graph, nodes = examples
-        partners = rng.permutation(distinct(nodes))
+        near = nodes if self.linkable is None else np.concatenate([nodes, graph.incoming.expand(nodes)[1]])
+        partners = rng.permutation(distinct(near if self.linkable is None else near[np.isin(near, self.linkable)]))
         partners = partners[: min(self.nodes * self.degree, int(np.ceil(self.share * len(partners))))]
         fakes = graph.num_nodes + np.arange(len(partners)) % self.nodes
         start = noisy_start(self.domain, self.nodes, rng)
@@ -53,7 +54,17 @@ class TrainingPGDAttack:
             features = features.detach().requires_grad_()
             with torch.enable_grad():
                 loss = -cross_entropy(scores(features), labels)
-            return loss.detach(), torch.autograd.grad(loss, features)[0]
+            return loss.detach(), torch.autograd.grad(loss, features, materialize_grads=True)[0]
 
         sizes = [self.step_size] * self.steps
         return injection.with_features(descend(self.domain, start.to(labels.device), objective, Tensor.sign_, sizes))
+
+
+def training_pgd(graph: Graph, nodes: Ints) -> Adversary:
+    """For training on these nodes."""
+    if not graph.has_schema:
+        return TrainingPGDAttack(DOMAINS["box"](graph))
+    budget = Threat(TrainingPGDAttack.nodes, features="box").on(graph)
+    return in_every_role(
+        budget, nodes, lambda role: TrainingPGDAttack(role.domain, degree=role.max_degree, linkable=role.linkable)
+    )

@@ -22,7 +22,7 @@ MOST_IDS = 2**24
 
 
 class Flat(NamedTuple):
-    """`nodes` is the store that holds the labels and splits of the first `count` nodes."""
+    """`nodes` is the store that holds the labels and splits of the first `size` nodes."""
 
     x: Tensor
     edge_index: Tensor
@@ -30,7 +30,7 @@ class Flat(NamedTuple):
     edge_values: dict[str, Tensor]
     types: Types
     nodes: Any
-    count: int
+    size: int
 
 
 def flattened(data: HeteroData, labelled: str | None) -> Flat:
@@ -112,8 +112,8 @@ def _labelled_type(data: HeteroData, named: str | None) -> str | None:
     found = [name for name in data.node_types if "y" in data[name] or len(data.node_types) == 1]
     if len(found) > 1:
         raise InputError(
-            f"Several node types have labels: {', '.join(found)}. Name the one to classify with Goal(node_type=...), "
-            "or delete the others' `y`."
+            f"Several node types have labels: {', '.join(found)}. Name the one to classify with Goal(node_type=...) in an "
+            "audit, or delete the others' `y`."
         )
     return next(iter(found), None)
 

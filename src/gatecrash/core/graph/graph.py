@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -268,6 +268,10 @@ class Graph:
         number = self.types.node_number(node_type) if self.types and isinstance(node_type, str) else node_type
         return np.flatnonzero(self.node_type == number)
 
+    def require_no_schema(self, work: str) -> None:
+        if self.has_schema:
+            raise InputError(f"{work} needs a graph with one type of node and one relation.")
+
     def with_edges(self, chosen: Tensor) -> "Graph":
         """Only the edges that a mask keeps, with their values."""
         values: dict[str, Any] = self.edge_values | ({} if self.edge_type is None else {"edge_type": self.edge_type})
@@ -298,7 +302,7 @@ class Graph:
             data = as_hetero(types, x, edge_index, self.edge_type, values)
             if types.labelled is None:
                 return data
-            store = data[types.nodes[types.labelled].name]
+            store = data[types.labelled_name]
         else:
             codes = {"node_type": node_codes(types, x), "edge_type": relation_codes(types)[self.edge_type]}
             data = store = Data(x=x[:, : types.width], edge_index=edge_index, **values, **codes)
@@ -309,7 +313,7 @@ class Graph:
         return data
 
 
-AnyGraph = Graph | Data | HeteroData
+AnyGraph: TypeAlias = Graph | Data | HeteroData
 
 
 def as_graph(graph: AnyGraph, node_type: str | None = None) -> Graph:

@@ -78,6 +78,10 @@ class Types:
         """With one type and one relation, there is no schema for a fake node to keep to."""
         return len(self.nodes) == len(self.relations) == 1
 
+    @property
+    def labelled_name(self) -> str | None:
+        return None if self.labelled is None else self.nodes[self.labelled].name
+
     @cached_property
     def width(self) -> int:
         """That of the widest type's own features."""

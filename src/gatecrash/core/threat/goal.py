@@ -25,12 +25,15 @@ class Goal:
         to: A class's number or name. By default any wrong class will do.
         of_class: The targets' true class, by number or name.
         split: `train`, `val`, `test`, `unlabelled` or `all`.
+        node_type: The targets' type. A `HeteroData` needs it unless just one type has labels. Its `targets` are that
+            type's own numbers.
     """
 
     targets: Selection | None = None
     to: int | str | None = None
     of_class: int | str | None = None
     split: str | None = None
+    node_type: str | None = None
 
     def __post_init__(self) -> None:
         if self.split is not None:
@@ -39,6 +42,10 @@ class Goal:
     def on(self, graph: Graph) -> "Aim":
         """Fill in the defaults from the graph, and refuse a goal that makes no sense there."""
         targets, labels = self._candidates(graph), graph.y.numpy()
+        if self.targets is not None:
+            require_scored(graph, targets)
+        if graph.types is not None or self.node_type is not None:
+            targets = np.intersect1d(targets, self._of_type(graph), assume_unique=True)
         if self.of_class is not None:
             targets = targets[labels[targets] == class_number(graph, self.of_class)]
         if not len(targets):
@@ -51,6 +58,12 @@ class Goal:
         if to in graph.unused_classes:
             raise InputError(f"Class {graph.class_names[to]!r} is in no split, so no model has learnt to answer it.")
         return Aim(targets, to, graph.unused_classes)
+
+    def _of_type(self, graph: Graph) -> Ints:
+        if self.node_type is None:
+            return graph.scored_nodes
+        require_scored(graph, nodes := graph.nodes_of(self.node_type))
+        return nodes
 
     def _candidates(self, graph: Graph) -> Ints:
         if self.targets is not None:
@@ -78,6 +91,16 @@ class Aim:
         """For each target, whether the attacker got what they wanted."""
         wrong = predictions != labels
         return wrong if self.to is None else wrong & (predictions == self.to)
+
+
+def require_scored(graph: Graph, nodes: Ints) -> None:
+    if (types := graph.types) is None or not types.is_hetero:
+        return
+    if types.labelled is None:
+        raise InputError("No node type has labels, so name the one that the model classifies: Goal(node_type=...).")
+    if len(others := nodes[graph.node_type[nodes] != types.labelled]):
+        theirs, ours = (types.nodes[number].name for number in (graph.node_type[others[0]], types.labelled))
+        raise InputError(f"Node {others[0]} is of type {theirs!r}, but the nodes that are classified are {ours!r}.")
 
 
 def class_number(graph: Graph, label: int | str) -> int:

@@ -1,7 +1,6 @@
 """The fake nodes and their edges."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -9,18 +8,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, InvalidInjectionError
-from gatecrash.core.graph.graph import UNLABELLED, Graph, as_graph
+from gatecrash.core.graph.graph import TYPE_FIELDS, UNLABELLED, Graph, as_graph, without_types
+from gatecrash.core.graph.types import NO_RELATION, LinkType, TypeNames
+from gatecrash.core.graph.unflattening import node_codes, relation_codes
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
+from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values, typical
+from gatecrash.core.threat.hetero import extended_hetero
 
-INJECTION_FORMAT = 1
-GraphLike = TypeVar("GraphLike", Graph, Data)
-FakeEdge = float | tuple[float, ...] | None
-"""A fake edge's weight, its attributes, or the weight and then the attributes. None takes typical real ones."""
+INJECTION_FORMAT = 2
+GraphLike = TypeVar("GraphLike", Graph, Data, HeteroData)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,16 @@ class Injection:
         edges: Shape (2, E), with each new edge once, from row 0 to row 1. One between real nodes starts at the
             node that the attacker controls.
         directed: Whether the edges go that way only. By default the model sees both directions.
+        relations: With types, shape (2, E): the relation of each edge and that of its reverse, or -1 where the model
+            sees none. It then decides the directions. By default the first relation that fits the two ends.
+        names: With types, what their numbers stand for.
     """
 
     features: Tensor
     edges: Tensor
     directed: bool = False
+    relations: Tensor | None = None
+    names: TypeNames | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", torch.as_tensor(self.features).detach().cpu())
@@ -50,6 +57,8 @@ class Injection:
                 f"Fake edges must be whole numbers of shape (2, edges), not {edges.dtype} {tuple(edges.shape)}."
             )
         object.__setattr__(self, "edges", edges.long())
+        if self.relations is not None and (self.relations.shape != edges.shape or self.relations.dtype != torch.long):
+            raise InvalidInjectionError(f"relations must be whole numbers of the edges' shape, {tuple(edges.shape)}.")
 
     @classmethod
     def empty(cls, graph: Graph) -> "Injection":
@@ -66,7 +75,52 @@ class Injection:
     @property
     def edge_index(self) -> Tensor:
         """The new edges as a model is given them."""
-        return self.edges if self.directed else torch.cat([self.edges, self.edges.flip(0)], dim=1)
+        if self.relations is None and self.directed:
+            return self.edges
+        both = torch.cat([self.edges, self.edges.flip(0)], dim=1)
+        return both if self.relations is None else both[:, self.relations.flatten() != NO_RELATION]
+
+    @property
+    def edge_type(self) -> Tensor | None:
+        """The relation of each edge in `edge_index`."""
+        return None if self.relations is None else self.relations[self.relations != NO_RELATION]
+
+    def edge_numbers(self, graph: Graph) -> Tensor | None:
+        """With types, for the real edges and then the new ones. A new one counts on from the last by its relation."""
+        if (added := self.edge_type) is None:
+            return None
+        return torch.cat([torch.arange(graph.num_listed), graph.num_listed + added])
+
+    def link_types(self, graph: Graph) -> Tensor:
+        """`relations`, or their default."""
+        if self.relations is not None:
+            return self.relations
+        if graph.types is None or graph.types.is_plain:
+            return torch.tensor([[0], [NO_RELATION if self.directed else 0]]).repeat(1, self.num_edges)
+        fitting = torch.full((2, len(graph.types.nodes), len(graph.types.nodes)), NO_RELATION)
+        for link, ends in reversed(graph.types.links.items()):
+            fitting[:, *ends] = torch.tensor(link)
+        kinds = torch.cat([torch.from_numpy(graph.node_type), graph.types.of_rows(self.features)])
+        return fitting[:, *kinds[self.edges]]
+
+    def on(self, graph: Graph) -> "Injection":
+        """With the relations and names filled in, if the graph has types."""
+        if graph.types is None or (self.relations is not None and self.names is not None):
+            return self
+        return replace(self, relations=self.link_types(graph), names=graph.types.names)
+
+    def with_edges(self, chosen: Ints | Bools) -> "Injection":
+        kept = torch.from_numpy(np.arange(self.num_edges)[chosen])
+        relations = None if self.relations is None else self.relations[:, kept]
+        return replace(self, edges=self.edges[:, kept], relations=relations)
+
+    def joined(self, other: "Injection", graph: Graph) -> "Injection":
+        """With the other's fake nodes after these."""
+        edges = torch.cat([self.edges, other.edges + self.num_nodes * (other.edges >= graph.num_nodes)], dim=1)
+        is_typed = self.relations is not None
+        relations = torch.cat([self.link_types(graph), other.link_types(graph)], dim=1) if is_typed else None
+        features = torch.cat([self.features, other.features.to(self.features)])
+        return replace(self, features=features, edges=edges, relations=relations)
 
     def with_features(self, features: Tensor) -> "Injection":
         return replace(self, features=features)
@@ -80,11 +134,14 @@ class Injection:
         numbers = np.concatenate([np.arange(graph.num_nodes), np.full(self.num_nodes, -1)])
         numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
         edges = numbers[self.edges.numpy()]
-        return Injection(self.features[fakes], torch.from_numpy(edges[:, (edges >= 0).all(0)]), self.directed)
+        return replace(self, features=self.features[fakes], edges=torch.from_numpy(edges)).with_edges(
+            (edges >= 0).all(0)
+        )
 
     def pack(self) -> bytes:
         tensors = {"features": self.features, "edges": self.edges}
-        return pack_tensors("injection", INJECTION_FORMAT, tensors, {"directed": self.directed})
+        tensors |= {} if self.relations is None else {"relations": self.relations}
+        return pack_tensors("injection", INJECTION_FORMAT, tensors, {"directed": self.directed, "names": self.names})
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors file."""
@@ -95,12 +152,19 @@ class Injection:
     def load(cls, path: str | PathLike[str]) -> "Injection":
         tensors, header = read_tensors(Path(path), "injection", INJECTION_FORMAT)
         try:
-            return cls(tensors["features"], tensors["edges"], bool(header["directed"]))
+            names = TypeAdapter(TypeNames | None).validate_python(header.get("names"))
+            return cls(tensors["features"], tensors["edges"], bool(header["directed"]), tensors.get("relations"), names)
         except KeyError as error:
             raise InputError(f"{path} is damaged: it has no {error}.") from error
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: the names of its types cannot be read.") from error
 
     def check_fits(self, graph: Graph) -> None:
         """Refuse an injection that makes no sense on this graph, under any threat."""
+        if self.names not in (None, graph.types and graph.types.names) or (
+            self.relations is not None and not graph.types
+        ):
+            raise InvalidInjectionError("The injection was made for other types of node and edge, or another order.")
         if self.features.shape[1] != graph.num_features:
             raise InvalidInjectionError(
                 f"Fake nodes have {self.features.shape[1]:,} features, but real ones have {graph.num_features:,}."
@@ -111,22 +175,57 @@ class Injection:
         last = graph.num_nodes + self.num_nodes - 1
         refuse_edges(edges, ((edges < 0) | (edges > last)).any(0), f"names a node outside 0 to {last}")
         refuse_edges(edges, edges[0] == edges[1], "is a self-loop")
+        if graph.types is not None and graph.has_schema:
+            kinds = np.concatenate([graph.node_type, graph.types.of_rows(self.features).numpy()])
+            pairs = zip(self.link_types(graph).T.tolist(), kinds[edges].T.tolist(), strict=True)
+            fits = [graph.types.links.get(LinkType(*link)) == tuple(ends) for link, ends in pairs]
+            why = "is of no relation between its ends' types, or is not mirrored as that relation is"
+            refuse_edges(edges, ~np.array(fits, dtype=bool), why)
+        elif self.relations is not None:
+            refuse_edges(
+                edges,
+                (self.relations != replace(self, relations=None).link_types(graph)).any(0).numpy(),
+                "is of no relation",
+            )
 
     def apply(self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:
-        """A copy of the graph with the fake nodes and edges last. The nodes are unlabelled and in no split."""
-        clean: Graph = as_graph(graph)
-        self.check_fits(clean)
-        x = torch.cat([clean.x, self.features.to(clean.x.dtype)])
-        edge_index = torch.cat([clean.edge_index, self.edge_index], dim=1)
-        edge_values: dict[str, Any] = {
-            name: extended(clean.edge_values[name], row, self.edge_index.shape[1])
-            for name, row in fake_edge_values(clean, fake_edge).items()
+        """A copy of the graph with the fake nodes and edges last. The nodes are unlabelled and in no split.
+
+        In a `HeteroData`, they come last in their type.
+        """
+        if isinstance(graph, Graph):
+            return self._applied(graph, fake_edge)
+        if isinstance(graph, HeteroData):
+            first = self.names.nodes[0] if self.names and self.names.nodes[0] in graph.node_types else None
+            return extended_hetero(graph, self._applied(as_graph(graph, first), fake_edge))
+        # An injection without relations was made for the rows and edges alone.
+        is_plain = isinstance(graph, Data) and self.relations is None
+        attacked = self._applied(without_types(graph) if is_plain else as_graph(graph), fake_edge)
+        ready = {"x": attacked.x, "edge_index": attacked.edge_index, **attacked.edge_values}
+        if attacked.types is not None and attacked.edge_type is not None:
+            codes = node_codes(attacked.types, attacked.x), relation_codes(attacked.types)[attacked.edge_type]
+            ready |= {name: code for name, code in zip(TYPE_FIELDS, codes, strict=True) if name in graph}
+            ready["x"] = attacked.x[:, : attacked.types.width]
+        return self._extend(graph, ready)
+
+    def _applied(self, graph: Graph, fake_edge: FakeEdge) -> Graph:
+        self.check_fits(graph)
+        typed = self.on(graph)
+        added, relations = typed.edge_index, typed.edge_type
+        changes: dict[str, Any] = {
+            name: torch.cat([graph.edge_values[name], rows[added[0] * 0 if relations is None else relations]])
+            for name, rows in fake_edge_values(graph, fake_edge).items()
         }
-        if not isinstance(graph, Graph):
-            return self._extend(graph, {"x": x, "edge_index": edge_index, **edge_values})
-        ids = None if clean.node_ids is None else clean.node_ids + tuple(f"fake-{i}" for i in range(self.num_nodes))
-        y = torch.cat([graph.y, graph.y.new_full((self.num_nodes,), UNLABELLED)])
-        return replace(graph, x=x, edge_index=edge_index, y=y, node_ids=ids, **edge_values)
+        if graph.edge_type is not None and relations is not None:
+            changes["edge_type"] = torch.cat([graph.edge_type, relations])
+        return replace(
+            graph,
+            x=torch.cat([graph.x, self.features.to(graph.x.dtype)]),
+            edge_index=torch.cat([graph.edge_index, added], dim=1),
+            y=torch.cat([graph.y, graph.y.new_full((self.num_nodes,), UNLABELLED)]),
+            node_ids=graph.node_ids and graph.node_ids + tuple(f"fake-{i}" for i in range(self.num_nodes)),
+            **changes,
+        )
 
     def _extend(self, data: Data, ready: dict[str, Tensor]) -> Data:
         attacked = copy.copy(data)
@@ -135,7 +234,7 @@ class Injection:
                 continue
             # Going by length alone is ambiguous when a graph has as many edges as nodes.
             if key.startswith("edge_") and len(value) == data.num_edges > 0:
-                added = _typical(value).expand(self.edge_index.shape[1], *value.shape[1:])
+                added = typical(value).expand(self.edge_index.shape[1], *value.shape[1:])
             elif len(value) == data.num_nodes:
                 fill = UNLABELLED if key == "y" and value.dtype.is_signed else 0
                 added = value.new_full((self.num_nodes, *value.shape[1:]), fill)
@@ -146,44 +245,6 @@ class Injection:
         if "num_nodes" in data:
             attacked.num_nodes = len(ready["x"])
         return attacked
-
-
-def fake_edge_values(graph: Graph, fake_edge: FakeEdge) -> dict[str, Tensor]:
-    """One fake edge's entry in each of the graph's `edge_values`. What is not stated is typical."""
-    rows = {name: _typical(values) for name, values in graph.edge_values.items()}
-    if fake_edge is None:
-        return rows
-    if not rows:
-        raise InputError("fake_edge was given, but the graph's edges have neither weights nor attributes.")
-    try:
-        stated = torch.tensor(fake_edge, dtype=torch.float64).flatten()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"fake_edge must be a number or a tuple of numbers, not {fake_edge!r}.") from error
-    if not stated.isfinite().all():
-        raise InputError("fake_edge holds NaN or an infinite value.")
-    for names in (*([name] for name in rows), list(rows)):
-        sizes = [rows[name].numel() for name in names]
-        if sum(sizes) == len(stated):
-            for name, part in zip(names, stated.split(sizes), strict=True):
-                if not rows[name].is_floating_point() and not part.equal(part.round()):
-                    raise InputError(f"fake_edge holds a fraction, but {name} holds whole numbers.")
-                rows[name] = part.view_as(rows[name]).to(rows[name].dtype)
-            return rows
-    widths = " and ".join(f"{row.numel()} in {name}" for name, row in rows.items())
-    raise InputError(f"fake_edge holds {len(stated)} values, but a real edge has {widths}.")
-
-
-def extended(values: Tensor, row: Tensor, count: int) -> Tensor:
-    return torch.cat([values, row.expand(count, *row.shape)])
-
-
-def _typical(values: Tensor) -> Tensor:
-    """The real entry nearest to the medians. The medians themselves may be no real entry, as in a one-hot row."""
-    if not len(values):
-        return values.new_ones(values.shape[1:])
-    flat = values.reshape(len(values), math.prod(values.shape[1:])).double()
-    to_median, to_mean = ((flat - centre).abs().sum(1) for centre in (flat.median(0).values, flat.mean(0)))
-    return values[to_mean.masked_fill(to_median > to_median.min(), torch.inf).argmin()]
 
 
 def refuse_edges(edges: np.ndarray, wrong: np.ndarray | np.bool_, why: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.selection import Selection, select
+from gatecrash.core.graph.types import RelationName
 from gatecrash.core.threat.domains import DOMAINS, Domain
-from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit, column_named, limited, limits_on
+from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit
 from gatecrash.core.threat.resemblance import Resemblance
+from gatecrash.core.threat.role import Role
+from gatecrash.core.threat.rows import RowRules, features_named
+from gatecrash.core.threat.shapes import Ends, Shapes
 
 MOST_DEFAULT_NODES = 500
 MOST_FAKE_VALUES = 2**28
@@ -29,6 +33,7 @@ class Threat:
 
     Args:
         nodes: Fake nodes. By default 1% of the real ones: at least 1, at most 500. With `controlled`, it may be 0.
+            On a graph with types, a number leaves their types to the attacker, and `{"user": 20}` names them.
         edges: New edges in total, each counted once. By default the mean degree, rounded up, per fake node,
             or without those one for each controlled node.
         max_degree: Edges that one fake node may have, or one controlled node may add.
@@ -44,23 +49,36 @@ class Threat:
         static: Columns, or `edge_weight`, that seem to follow from the graph but that no fake node changes in fact.
         controlled: Real nodes that the attacker owns: `"targets"`, or numbers, a mask or ids. They may add edges to
             linkable nodes, within the same budget. Their features stay.
+        relations: With types, those that new edges may have; by default all. A mapping also gives the least and the
+            most links that a fake node has in each: `{"rates": (1, 10)}`. By default as few and as many as a real one.
+        per_type: The most fake nodes of each type. It is filled in from a mapping in `nodes`, which becomes their sum.
     """
 
-    nodes: int | None = None
+    nodes: int | Mapping[str, int] | None = None
     edges: int | None = None
     max_degree: int | None = None
     features: str = "realistic"
     linkable: Selection | None = None
     directed: bool | None = None
     link_targets: bool = True
-    fixed: Mapping[ColumnName, float | str] | tuple[Fixed, ...] = ()
-    bounds: Mapping[ColumnName, tuple[float | None, float | None]] | tuple[Bounded, ...] = ()
+    fixed: Mapping[ColumnName, Any] | tuple[Fixed, ...] = ()
+    bounds: Mapping[ColumnName, Any] | tuple[Bounded, ...] = ()
     fake_edge: float | tuple[float, ...] | None = None
     stealth: bool = False
     static: Sequence[ColumnName] = ()
     controlled: Selection | None = None
+    relations: Sequence[Any] | Mapping[Any, Ends] | None = None
+    per_type: Sequence[tuple[str, int]] = ()
 
     def __post_init__(self) -> None:
+        per_type = tuple(self.nodes.items() if isinstance(self.nodes, Mapping) else self.per_type)
+        for name, count in per_type:
+            require_count(f"The fake nodes of type {name!r}", count, least=0)
+        object.__setattr__(self, "per_type", tuple((str(name), int(count)) for name, count in per_type))
+        if isinstance(self.nodes, Mapping):
+            object.__setattr__(self, "nodes", sum(count for _, count in self.per_type))
+        if self.relations is not None:
+            object.__setattr__(self, "relations", _relations(self.relations))
         for name in ("nodes", "edges", "max_degree"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name), least=int(name != "nodes" or self.controlled is None))
@@ -87,6 +105,7 @@ class Threat:
         `link_targets=False` needs the targets. Without them here, it takes effect in `Budget.sparing`.
         """
         nodes = min(max(graph.num_nodes // 100, 1), MOST_DEFAULT_NODES) if self.nodes is None else self.nodes
+        assert isinstance(nodes, int)
         if nodes * graph.num_features > MOST_FAKE_VALUES:
             raise InputError(
                 f"{nodes:,} fake nodes of {graph.num_features:,} features are past the limit of "
@@ -101,12 +120,16 @@ class Threat:
         linkable = listed if self.link_targets or targets is None else _without_targets(listed, targets)
 
         controlled = self._controlled(graph, targets)
+        rows, shapes = self._rules(graph, nodes)
 
-        room = self._room(nodes, len(linkable)) + len(controlled) * min(self.max_degree or len(linkable), len(linkable))
+        room = self._room(nodes, len(linkable)) if shapes is None else shapes.room(nodes, linkable, self.max_degree)
+        room += len(controlled) * min(self.max_degree or len(linkable), len(linkable))
         mean_degree = max(math.ceil(2 * graph.num_edges / graph.num_nodes), 1) if self.edges is None else 0
-        edges = self.edges or min(nodes * mean_degree or len(controlled), room)
+        usual = nodes * mean_degree if shapes is None else shapes.usual_edges(nodes, mean_degree)
+        edges = self.edges or max(min(usual or len(controlled), room), 1)
         if edges > room:
             limit = f" and a max_degree of {self.max_degree:,}" if self.max_degree else ""
+            limit += ", and no more links in a relation than real nodes have or `relations` allows" * bool(shapes)
             owned = f", {len(controlled):,} controlled" * bool(len(controlled))
             raise InputError(
                 f"{edges:,} edges cannot exist: with {nodes:,} fake{owned} and {len(linkable):,} linkable "
@@ -122,19 +145,46 @@ class Threat:
             controlled=self.controlled
             if self.controlled is None or self.controls_targets
             else tuple(controlled.tolist()),
-            directed=False if self.directed is None and graph.is_symmetric else self.directed,
+            directed=False if self.directed is None and (shapes or graph.is_symmetric) else self.directed,
         )
         degree = min(self.max_degree or edges, edges)
-        limits = limits_on(graph, _pairs("fixed", self.fixed), _pairs("bounds", self.bounds))
         for name in self.static:
             if name not in EDGE_FIELDS:
-                column_named(graph, name)
-        domain = limited(DOMAINS[self.features](graph), limits)
+                features_named(graph, name)
+        domain = rows.domain(self.features)
         if self.stealth and (domain.is_fixed or graph.num_nodes < 2):
             why = "this threat leaves a fake row no choice" if domain.is_fixed else "there is only one real node"
             raise InputError(f"stealth needs fake rows that can be made to resemble real ones, but {why}.")
         stealth = Resemblance(graph) if self.stealth else None
-        return Budget(threat, nodes, edges, degree, linkable, domain, bool(self.directed), limits, stealth, controlled)
+        directed = bool(self.directed)
+        return Budget(threat, nodes, edges, degree, linkable, domain, directed, rows, room, stealth, controlled, shapes)
+
+    def _rules(self, graph: Graph, nodes: int) -> tuple[RowRules, Shapes | None]:
+        """For the rows, or those of the first type of fake node, and for the links if the graph has a schema."""
+        limits, types = (_pairs("fixed", self.fixed), _pairs("bounds", self.bounds)), graph.types
+        if types is None:
+            if self.per_type or self.relations is not None:
+                raise InputError("The threat names types of node or relations, but the graph has none.")
+            return RowRules.of(graph, [0], *limits)[0], None
+        named = {types.node_number(name): count for name, count in self.per_type}
+        counts = {n: count for n, count in (named or dict.fromkeys(range(len(types.nodes)), nodes)).items() if count}
+        rows, relations = (
+            RowRules.of(graph, list(counts) or [0], *limits),
+            self.relations and _relations(self.relations),
+        )
+        first = next(iter(rows.values()))
+        if types.is_plain:
+            for name, ends in relations or ():
+                if types.relation_numbers(name) and ends != (None, None):
+                    raise InputError("With one type of node and one relation, max_degree is the only limit on links.")
+            return first, None
+        if self.directed:
+            raise InputError(
+                "On a graph with types, a link goes both ways if its relation has a reverse. Drop directed."
+            )
+        if self.stealth:
+            raise InputError("stealth compares a row with its neighbours', so it needs a graph without types.")
+        return first, Shapes.of(graph, counts, bool(named), rows, self.features, relations or None)
 
     @property
     def controls_targets(self) -> bool:
@@ -173,6 +223,8 @@ class Budget:
     """A threat as it applies to one graph, with nothing left open. `stealth` has the ranges to keep to, if any.
 
     An attack links as `directed` says. Where the threat allows either direction, each gets a budget of its own.
+    On a graph with a schema, the whole budget has `shapes`, and an attack gets a plain one that has a `role`. `room` is
+    the most edges that could exist.
     """
 
     threat: Threat
@@ -182,9 +234,25 @@ class Budget:
     linkable: Ints
     domain: Domain
     directed: bool
-    limits: tuple[Limit, ...] = ()
+    rows: RowRules
+    room: int
     stealth: Resemblance | None = None
     controlled: Ints = field(default_factory=NO_NODES.copy)
+    shapes: Shapes | None = None
+    role: Role | None = None
+
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        return self.rows.limits
+
+    def without_fakes_of(self, closed: Mapping[int, str]) -> "Budget":
+        """`closed` says why a model takes no new node of some types. A threat that names one is refused."""
+        if self.shapes is None or not (reasons := [closed[number] for number in self.shapes.fakes if number in closed]):
+            return self
+        fakes = {number: fake for number, fake in self.shapes.fakes.items() if number not in closed}
+        if self.shapes.are_named or not (fakes or len(self.controlled)):
+            raise InputError(reasons[0])
+        return replace(self, shapes=replace(self.shapes, fakes=fakes))
 
     def sparing(self, targets: Ints) -> "Budget":
         """The budget against these targets, which are not linkable if the threat says so."""
@@ -193,7 +261,7 @@ class Budget:
     def narrowed(self, domain: Domain | None = None, **changes: Any) -> "Budget":
         """With other values for the threat's `nodes`, `edges`, `max_degree`, `directed` or `features`."""
         threat = replace(self.threat, **changes)
-        nodes, edges = threat.nodes or self.nodes, threat.edges or self.edges
+        nodes, edges = changes.get("nodes") or self.nodes, threat.edges or self.edges
         degree = min(threat.max_degree or edges, edges)
         directed = changes.get("directed", self.directed)
         return replace(
@@ -227,9 +295,41 @@ def _without_targets(linkable: Ints, targets: Ints) -> Ints:
 def _pairs(what: str, columns: Any) -> tuple[tuple[ColumnName, Any], ...]:
     try:
         pairs = columns.items() if isinstance(columns, Mapping) else columns or ()
-        return tuple((_plain(name), _plain(value)) for name, value in pairs)
+        found: list[tuple[ColumnName, Any]] = []
+        for name, value in pairs:
+            inner = (
+                [(f"{name}.{column}", each) for column, each in value.items()] if isinstance(value, Mapping) else None
+            )
+            found += [(name, value)] if inner is None else inner
+        return tuple((_plain(name), _plain(value)) for name, value in found)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must map columns to values, not be {columns!r}.") from error
+
+
+def _relations(given: Any) -> tuple[tuple[str, Ends], ...]:
+    """From names, PyG's triples, a mapping, or the pairs that this gives."""
+    found = []
+    for each in given.items() if isinstance(given, Mapping) else [given] if _is_name(given) else given:
+        name, ends = (
+            (each, (None, None)) if _is_name(each) else each if isinstance(each, tuple | list) else (None, None)
+        )
+        if not (_is_name(name) and isinstance(ends, tuple | list) and len(ends) == 2):
+            raise InputError(f"relations must hold names, or map them to (least, most), unlike {each!r}.")
+        least, most = map(_plain, ends)
+        for count in (least, most):
+            if count is not None:
+                require_count(f"A number of links in {name!r}", count, least=0)
+        if least is not None and most is not None and least > most:
+            raise InputError(f"The links in {name!r} are the wrong way round: at least {least}, and at most {most}.")
+        found.append((name if isinstance(name, str) else ":".join(name), (least, most)))
+    if not found:
+        raise InputError("relations holds none, so no edge could be added. Leave it out to allow all.")
+    return tuple(found)
+
+
+def _is_name(value: object) -> TypeGuard[RelationName]:
+    is_triple = isinstance(value, tuple) and len(value) == 3 and all(isinstance(part, str) for part in value)
+    return is_triple or isinstance(value, str)
 
 
 def _plain(value: Any) -> Any:

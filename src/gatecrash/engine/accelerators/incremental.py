@@ -96,7 +96,7 @@ class IncrementalEngine(Engine):
         levels = self._receptive_levels(patched, scope)
         slope = self._edge_slope(self._pass(patched, levels, batch), batch.features, loss)
         near = RowSet.of(patched.touched.rows, patched.upstream(levels[1]).rows, *(rows.rows for rows in levels))
-        return slope_tables(batch, patched, slope, near)
+        return slope_tables(batch, patched, both_ways(slope, batch), near)
 
     def _edge_slope(self, forward: LocalPass, features: Tensor, loss: Loss) -> EdgeSlope:
         traces: list[Trace] = []

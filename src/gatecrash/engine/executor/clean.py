@@ -12,7 +12,7 @@ from gatecrash.core.graph.in_edges import pieces
 from gatecrash.core.runtime.scratch import filled, release_pages
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.executor.aggregation import edges_per_piece, settled_part
-from gatecrash.engine.executor.edges import EdgeLists, Edges
+from gatecrash.engine.executor.edges import EdgeLists, Edges, num_relations
 from gatecrash.engine.executor.node_values import NodeValues, Tables
 from gatecrash.engine.executor.plan import Work
 from gatecrash.engine.executor.terms import EdgeValues
@@ -70,18 +70,18 @@ class CleanGraph:
         numbers = np.flatnonzero(self._is_loop != are_links)
         if relation.kind == "last loops":
             numbers = numbers[::-1][np.unique(self._graph.edge_index.numpy()[0, numbers[::-1]], return_index=True)[1]]
-        return EdgeLists.numbered(self._graph, numbers, are_links)
+        return EdgeLists.numbered(self._graph, numbers, np.full(num_relations(self._graph), are_links))
 
     def _masked(self, relation: Relation) -> EdgeLists:
         every, kept = self._unmasked(relation), []
         for block in self._blocks(every, RECEIVER, *map(Term, relation.masks)):
             if len(edges := self._edges(every, RECEIVER, block)):
                 kept.append(np.asarray(edges.numbers)[self._passes(edges, relation.masks)])
-        # Masks that read only edge values say the same about every fake edge.
-        first = np.zeros(1, dtype=np.int64)
-        fake = Edges(RowSet(first), RECEIVER, first, first, first + len(self._is_loop))
-        takes_new = every.takes_new and self._passes(fake, tuple(m for m in relation.masks if not m.sources)).all()
-        return EdgeLists.numbered(self._graph, np.concatenate([first[:0], *kept]), bool(takes_new))
+        # Masks that read only edge values say the same about every fake edge of a type.
+        first = np.zeros(len(every.takes_new), dtype=np.int64)
+        fake = Edges(RowSet(first[:1]), RECEIVER, first, first, self._graph.num_listed + np.arange(len(first)))
+        takes_new = every.takes_new & self._passes(fake, tuple(m for m in relation.masks if not m.sources))
+        return EdgeLists.numbered(self._graph, np.concatenate([first[:0], *kept]), takes_new)
 
     def _passes(self, edges: Edges, masks: tuple[Value, ...]) -> np.ndarray:
         values, passes = EdgeValues(self._values(), edges), np.ones(len(edges), dtype=bool)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gatecrash.core.arrays import Bools, Ints, group_pointers, stable_order
+from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.engine.patched import PatchedGraph
@@ -17,7 +17,7 @@ from gatecrash.engine.trace.values import RECEIVER, SENDER
 class Edges:
     """Edge i has the row `rows[owner[i]]` at `end`, and `far[i]` at the other. `owner` is sorted.
 
-    `numbers` are the edges' own in the graph, if the model reads edge values. Every fake edge has the next number.
+    `numbers` are the edges' own in the graph, if the model reads edge values. Fake ones count on by relation.
     """
 
     rows: RowSet
@@ -65,18 +65,18 @@ class Edges:
 
 @dataclass(frozen=True, eq=False)
 class EdgeLists:
-    """A relation's real edges, listed by the node at each end. `takes_new` says whether fake edges may belong to it."""
+    """A relation's real edges, listed by the node at each end. `takes_new` says which types of fake edge it takes."""
 
     by_end: dict[int, Adjacency]
     numbers: dict[int, Ints] | None
-    takes_new: bool
+    takes_new: Bools
 
     @classmethod
     def of_links(cls, graph: Graph) -> "EdgeLists":
-        return cls({SENDER: graph.outgoing, RECEIVER: graph.incoming}, None, True)
+        return cls({SENDER: graph.outgoing, RECEIVER: graph.incoming}, None, np.ones(num_relations(graph), dtype=bool))
 
     @classmethod
-    def numbered(cls, graph: Graph, numbers: Ints, takes_new: bool) -> "EdgeLists":
+    def numbered(cls, graph: Graph, numbers: Ints, takes_new: Bools) -> "EdgeLists":
         ends = graph.edge_index.numpy()[:, numbers]
         orders = {end: stable_order(ends[end]) for end in (SENDER, RECEIVER)}
         lists = {
@@ -95,6 +95,12 @@ class EdgeLists:
         return Edges(rows, end, chosen[owner], far, None if self.numbers is None else self.numbers[end][places])
 
     def new_edges(self, view: PatchedGraph, end: int, rows: RowSet) -> Edges:
-        owner, far = view.incoming.added_edges(rows.rows)
-        numbers = None if self.numbers is None else np.full(len(far), view.graph.edge_index.shape[1])
-        return Edges(rows, end, owner, far, numbers)
+        added, numbers = view.incoming, None
+        owner, places = spans(*added.added_span(rows.rows))
+        if self.numbers is not None:
+            numbers = view.graph.num_listed + (places * 0 if added.relations is None else added.relations[places])
+        return Edges(rows, end, owner, added.others[places], numbers)
+
+
+def num_relations(graph: Graph) -> int:
+    return len(graph.types.relations) if graph.types else 1

@@ -33,10 +33,12 @@ LARGEST_SLOPE = 1e30
 
 
 class Slopes:
-    """From senders and receivers, as rows that broadcast, to the slope in each one-way edge's weight."""
+    """From senders and receivers, as rows that broadcast, to the slope in each one-way edge's weight, for one type of edge."""
 
-    def __init__(self, program: Program, nodes: NodeValues, gradients: dict[Aggregate, Changes]) -> None:
-        self._program, self._nodes = program, nodes
+    def __init__(
+        self, program: Program, nodes: NodeValues, gradients: dict[Aggregate, Changes], edge_type: int
+    ) -> None:
+        self._program, self._nodes, self._edge_type = program, nodes, edge_type
         self._gradients = {aggregate: _without_zeros(gradient) for aggregate, gradient in gradients.items()}
 
     @torch.no_grad()
@@ -65,7 +67,10 @@ class Slopes:
         for start in range(0, len(places), size):
             piece = places[start : start + size]
             pairs = _Pairs(
-                self._program, self._nodes, [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends]
+                self._program,
+                self._nodes,
+                [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends],
+                self._edge_type,
             )
             slopes = sum(pairs.slope(each, self._gradients[each]) for each in aggregates)
             assert isinstance(slopes, Tensor)
@@ -79,8 +84,9 @@ class Slopes:
 class _Pairs:
     """Edge values for pairs of rows. A value at one end keeps that end's shape, so a table of pairs is a product."""
 
-    def __init__(self, program: Program, nodes: NodeValues, ends: list[Ints]) -> None:
+    def __init__(self, program: Program, nodes: NodeValues, ends: list[Ints], edge_type: int) -> None:
         self._maxima, self._nodes, self._ends = program.maxima, nodes, ends
+        self._number = nodes.patched.graph.num_listed + edge_type
         self.shape = np.broadcast_shapes(*(rows.shape for rows in ends))
         self._axes = len(self.shape)
         self._found: dict[Value, Tensor] = {}
@@ -126,7 +132,7 @@ class _Pairs:
             case Constant():
                 return value.row.view(*[1] * self._axes, *value.shape)
             case EdgeField():
-                return value.table[-1].view(*[1] * self._axes, *value.shape)
+                return value.table[self._number].view(*[1] * self._axes, *value.shape)
             case Gather():
                 return self._at(value.inputs[0], self._ends[value.end])
             case Dot():

@@ -70,7 +70,7 @@ def scattered(ledger: Ledger, op: Operation) -> list[Traced | None]:
         raise UnsupportedError("sends only some columns")
     messages = ledger.rows_along(source, axis, picking)
     target = ledger.rows_along(
-        base, axis, picking if ledger[base] is None and base.shape[axis] != ledger.num_nodes else None
+        base, axis, picking if ledger[base] is None and base.shape[axis] % ledger.num_nodes else None
     )
 
     arriving: list[list[Sent]] = [[] for _ in target.spaces]

@@ -125,10 +125,14 @@ class Ledger:
                 yield value
 
     def rows_along(self, tensor: Tensor, axis: int, like: Rows | None = None) -> Rows:
-        """The tensor's rows, which must be those of `like`. By default a plain tensor's are the nodes."""
+        """The tensor's rows, which must be those of `like`. By default a plain tensor's are the nodes.
+
+        They may be there several times over, as where a layer lays all types end to end.
+        """
         traced = self[tensor]
         if traced is None:
-            return self._plain_rows(tensor, axis, like or Rows.single("nodes", NODE_NUMBERS, self.num_nodes))
+            nodes, times = Rows.single("nodes", NODE_NUMBERS, self.num_nodes), tensor.shape[axis] // self.num_nodes
+            return self._plain_rows(tensor, axis, like or Rows.joined([nodes] * max(times, 1)))
         if not (isinstance(traced, Rows) and traced.lie_along(axis) and (like is None or traced.matches(like))):
             raise UnsupportedError("pairs rows that stand for different things")
         return traced

@@ -157,10 +157,10 @@ def trace(model: Classifier, graph: Graph) -> Program:
             given[name] = table[rng.integers(len(table), size=len(edges))]
             field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
             recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
-        runner = replace(model.runner, call=replace(call, edge_values=given))
+        runner = replace(model.runner, call=replace(call, edge_values=given, overlaid=True))
         # A fused LSTM would tie the program to the CPU, and to float32.
         with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), Escapes(recorder), recorder:
-            scores = model.logits(runner(model.model, x, edge_index))
+            scores = model.run_by(runner, x, edge_index)
     return Program(
         features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
     )

@@ -90,7 +90,7 @@ class Features(Value):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EdgeField(Value):
-    """`table` has a row for each real edge, and a last one for every fake edge."""
+    """`table` has a row for each real edge, and then one for the fake edges of each type."""
 
     table: Tensor
     basis = Basis.EDGE_VALUES

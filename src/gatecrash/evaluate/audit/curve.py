@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from scipy.sparse import coo_array
 
 from gatecrash.attacks.constraints.stealth import Anchors, hidden
@@ -34,8 +33,13 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
     own = _own_links_by_worth(run.injection, is_own, flipped)
     sizes = {(round(share * total), round(share * len(own))) for share in SHARES_OF_BUDGET}
     for size, links in sorted(sizes - {(0, 0), (total, len(own))}):
-        edges = torch.from_numpy(np.delete(run.injection.edges.numpy(), own[links:], axis=1))
-        part = replace(run.injection, edges=edges).keeping(order[:size], judge.graph)
+        part = run.injection.with_edges(np.delete(np.arange(len(is_own)), own[links:]))
+        if (shapes := judge.budget.shapes) is None:
+            part = part.keeping(order[:size], judge.graph)
+        else:
+            part = shapes.well_shaped(part.keeping(_with_linked_fakes(part, order[:size], judge.graph), judge.graph))
+            if not (parts[-1].injection.num_edges if parts else 0) < part.num_edges < len(is_own):
+                continue
         if judge.budget.stealth is not None and size:
             # Without the other fake nodes, neighbours have other degrees, so homophily shifts.
             part = hidden(part, anchors)
@@ -48,6 +52,12 @@ def stages(run: Run, judge: Judge, wanted: Ints, seen: Judged) -> list[Run]:
         features = run.features if judge.budget.stealth is None else None
         parts.append(replace(run, attack=name, seconds=0.0, verdict=verdict, injection=part, features=features))
     return [*parts, run]
+
+
+def _with_linked_fakes(injection: Injection, fakes: Ints, graph: Graph) -> Ints:
+    """A fake review needs its fake author."""
+    ends = injection.edges.numpy() - graph.num_nodes
+    return np.union1d(fakes, ends[1, np.isin(ends[0], fakes) & (ends[1] >= 0)])
 
 
 def _own_links_by_worth(injection: Injection, is_own: Bools, flipped: Ints) -> Ints:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
-from torch_geometric.data import Data
 
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, as_graph
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
@@ -27,7 +26,7 @@ NO_ATTACK_RAN = "Only the given injection was judged. An audit may well find str
 
 def judge(
     model: nn.Module,
-    graph: Graph | Data,
+    graph: AnyGraph,
     threat: Threat | None = None,
     *,
     edges: Any,
@@ -63,6 +62,7 @@ class Submission:
 
     @classmethod
     def of(cls, plan: AuditPlan, features: Any, edges: Any) -> "Submission":
+        plan.graph.require_no_schema("Judging another tool's arrays")
         injection, notes = from_arrays(plan.graph, *read_arrays(features, edges), plan.budget.directed)
         validate(injection, plan.graph, plan.budget)
         return cls(plan, injection, notes)

@@ -6,17 +6,17 @@ from itertools import compress, product
 
 import torch
 from torch import nn
-from torch_geometric.data import Data
 
 from gatecrash.attacks import ATTACKS, CONTROLLED_ATTACKS, QUERY_ATTACKS, OwnLinks, Query, QueryAttack, Search
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
 from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.goal import Aim, Goal
+from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.evaluate.audit import schedule, suite
 from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
@@ -41,7 +41,7 @@ Attacks = str | Sequence[str | AnyAttack] | Mapping[str, AnyAttack]
 
 def audit(
     model: nn.Module,
-    graph: Graph | Data,
+    graph: AnyGraph,
     threat: Threat | None = None,
     *,
     goal: Goal | None = None,
@@ -58,7 +58,7 @@ def audit(
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
 
     Args:
-        model: Any module called as `model(x, edge_index)`. It is copied, and left as it was.
+        model: Any module called as `model(x, edge_index)` or, with types, as PyG's typed models are. It is copied, and left as it was.
         graph: The graph, exactly as the model is to be given it.
         threat: What the attacker may add. By default `Threat()`.
         goal: The targets, and the class that they should be taken for. By default the test nodes, and any.
@@ -76,7 +76,7 @@ def audit(
     """
     with using_device(device):
         plan = AuditPlan.of(
-            with_model_classes(as_graph(graph), model),
+            with_model_classes(as_graph(graph, getattr(goal, "node_type", None)), model),
             threat,
             goal,
             access,
@@ -141,6 +141,7 @@ class AuditPlan:
         aim = (goal or Goal()).on(graph)
         budget = (threat or Threat()).on(graph, aim.targets)
         check_can_hide(graph, budget)
+        roles_of(budget, aim.targets)
         _check_attacks_fit(named or {}, budget)
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
@@ -183,7 +184,8 @@ class AuditPlan:
                 searches.append(convergence)
                 notes += said
         else:
-            scopes = [scope, *filter(None, [scope.one_way()])]
+            roles = [Scope(judge.graph, budget) for budget in roles_of(judge.budget, self.aim.targets)]
+            scopes = [*roles, *filter(None, [roles[0].one_way()])]
             for access, subject, each in product(sorted(accesses, key=ACCESSES.index), subjects, scopes):
                 self._attack_as_told(runner, access, subject, each)
         suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
@@ -220,12 +222,13 @@ class AuditPlan:
         else:
             attacks = {name: attack for name, attack in given.items() if name not in by_queries}
         transferred = [
-            entry.run.injection
+            entry.made
             for entry in runner.pool.entries
             if (entry.run.access, entry.subject, entry.scope) == (Transfer.access, subject, scope)
         ]
         for name, attack in attacks.items():
-            runner.run(name, attack, access, subject, scope, transferred if name in by_queries else None)
+            if scope.budget.role is None or not isinstance(attack, OwnLinks if scope.budget.nodes else OF_FAKES):
+                runner.run(name, attack, access, subject, scope, transferred if name in by_queries else None)
 
 
 def _check_attacks_fit(attacks: Mapping[str, AnyAttack], budget: Budget) -> None:

@@ -13,12 +13,13 @@ from gatecrash.results.verdict import Verdict
 
 
 class Entry(NamedTuple):
-    """`stage` is the run's name without its scope."""
+    """`stage` is the run's name without its scope. `made` is what the attack returned, before a role completed it."""
 
     run: Run
     stage: str
     subject: Subject
     scope: Scope
+    made: Injection
 
 
 @dataclass(eq=False)
@@ -37,6 +38,10 @@ class Pool:
         if (key := injection.pack()) not in self.judged:
             self.judged[key] = injection, self.judge(injection)
         return self.judged[key]
+
+    def as_made(self, run: Run) -> Injection:
+        """What a later attack under the same role can start from."""
+        return next(entry.made for entry in self.entries if entry.run is run)
 
     def within(self, scope: Scope) -> list[Entry]:
         """Those that were made under this scope or a narrower one, whatever they aimed at."""

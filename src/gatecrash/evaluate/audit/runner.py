@@ -91,6 +91,9 @@ class AttackRunner:
         name, told = scope.name(stage), access.removesuffix(" queries")
         title = f"{name} ({', '.join(filter(None, (told, subject.name)))})"
 
+        role = scope.budget.role
+        setting = () if role is None else (scope.budget.edges, role.background and role.background.pack())
+
         def make() -> Made:
             announce(f"Attacking with {title}")
             problem = self.problem(access, subject, scope)
@@ -106,20 +109,20 @@ class AttackRunner:
 
         def identity() -> str:
             starts = [start] if isinstance(start, Injection) else start or ()
-            return digest(self._digest, title, access, settings_of(attack), *(each.pack() for each in starts))
+            return digest(self._digest, title, *setting, access, settings_of(attack), *(each.pack() for each in starts))
 
         kept = self._work.injections if access == Transfer.access else {}
         with blaming_model(title):
-            if (key := (name, subject.name)) not in kept:
+            if (key := (name, subject.name, *setting)) not in kept:
                 kept[key] = recalled(identity, make, Made.pack, Made.read)
-            injection, way, seconds, queries, notes = kept[key]
+            made, way, seconds, queries, notes = kept[key]
             self.notes += notes
             if scope.changes:
-                validate(injection, self.judge.graph, scope.budget)
-            injection, verdict = self.pool.verdict(injection)
+                validate(made, self.judge.graph, scope.budget)
+            injection, verdict = self.pool.verdict(made if role is None else role.realised(made))
         labels = subject.is_rare_class, subject.name, scope.budget.threat.features if scope.changes else None
         run = Run(name, told, settings_of(attack), way, seconds, verdict, injection, queries, *labels)
-        self.pool.entries.append(Entry(run, stage, subject, scope))
+        self.pool.entries.append(Entry(run, stage, subject, scope, injection if role is None else made))
         return run
 
     @cached_property

@@ -1,26 +1,23 @@
-"""Runs the suite for one subject: the openings, restarts until they agree, narrower threats, and a last climb."""
+"""Runs the suite for one subject, and says how far its search settled."""
 
-from dataclasses import replace
-
-from gatecrash.evaluate.audit import suite
-from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit import role_search, scope_search, suite
+from gatecrash.evaluate.audit.scope_search import SIGNS
 from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.results.audit import Convergence
-
-SIGNS = {"zero": "they are zero", "misleading": "they point the wrong way"}
 
 
 def attack(s: Situation) -> tuple[Convergence, list[str]]:
     """How far the search settled, and notes on what it showed. The runs are in the pool."""
     # The figure rests on the restarts of the scope that did most.
-    searched = [*(_search(s) if s.scope.budget.nodes else []), *_search_own_links(s)]
+    searched = (scope_search if s.scope.budget.shapes is None else role_search).search(s)
+    s = searched[0]
     leader = max(searched, key=lambda searched: s.harm(*searched.named("search")))
     if _has_close_gate(s, leader):
         for _ in range(leader.effort.most_restarts):
-            _run(suite.RESTART, leader)
+            scope_search.run(suite.RESTART, leader)
             if not _has_close_gate(s, leader):
                 break
-        _climb(leader)
+        scope_search.climb(leader)
     convergence = Convergence(
         aimed_at=s.subject.name,
         gradients=s.checks.gradients,
@@ -32,77 +29,9 @@ def attack(s: Situation) -> tuple[Convergence, list[str]]:
     return convergence, _notes(s)
 
 
-def _search(s: Situation) -> list[Situation]:
-    """Gives every scope that got the whole suite: this one, and the narrower ones that contended."""
-    for stage in suite.OPENINGS:
-        _run(stage, s)
-    _restart(s)
-
-    searched = [s]
-    narrower = [s.scope.with_features(features) for features in ("realistic", "copies") if s.asked.adapts]
-    for scope in filter(None, (s.scope.one_way(), *narrower)):
-        is_copies = scope.changes[-1] == "copies"
-        if s.runner.pool.within(scope) or (s.is_won and not is_copies):
-            continue
-        if scope.changes[-1] == "realistic" and (s.resists or s.checks.gradients in SIGNS):
-            # The freedom of a box may only lead a search astray here, so the narrower audit runs in full.
-            searched += _search(replace(s, scope=scope))
-        elif _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
-            searched += _search(replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False))
-    # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
-    rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
-    while rung is not None and _contends(s, rung, suite.CONTENDING, allowance=1):
-        rung = rung.halved()
-    _climb(s)
-    return searched
-
-
-def _search_own_links(s: Situation) -> list[Situation]:
-    """In each direction that the threat allows."""
-    scopes = [scope.with_own_links() for scope in (s.scope, s.scope.one_way()) if scope is not None]
-    searched = [s if scope is s.scope else replace(s, scope=scope, wider=s) for scope in scopes if scope is not None]
-    for each in searched:
-        _run(suite.OWN_LINKS, each)
-        _restart(each)
-    return searched
-
-
-def _restart(s: Situation) -> None:
-    while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
-        if done >= s.effort.restarts and s.tolerates(s.disagreement):
-            break
-        _run(suite.RESTART, s)
-
-
-def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> bool:
-    """Scouts the scope, and says whether it deserves more. It may fall short by `allowance` targets."""
-    best, scout = s.harm(*s.pooled), replace(s, scope=scope, wider=s)
-    _run(suite.SCOUT, scout)
-    (run,) = scout.named("scout")
-    return run.verdict.reached > 0 and s.harm(run) + allowance >= share * best and not s.is_won
-
-
-def _climb(s: Situation) -> None:
-    """Until one gains nothing or, where the restarts differed, two in a row."""
-    fruitless = 0
-    for _ in range(0 if s.scope.adds_own_links else s.effort.most_climbs):
-        _run(suite.CLIMB, s)
-        fruitless = 0 if s.is_noticeable(s.last_gain) else fruitless + 1
-        if fruitless > s.is_noticeable(s.disagreement):
-            break
-
-
 def _has_close_gate(s: Situation, leader: Situation) -> bool:
     outcomes = (gate.check(s.runner.pool.runs) for gate in s.subject.gates)
     return any(outcome.passed and outcome.worst - outcome.least < leader.disagreement for outcome in outcomes)
-
-
-def _run(stage: suite.Stage, s: Situation) -> None:
-    access = s.leading if stage.access == suite.LEADING else stage.access
-    if access.removesuffix(" queries") in s.accesses and stage.when(s):
-        start = stage.start(s)
-        for name, made in stage.attacks(s).items():
-            s.runner.run(name, made, access, s.subject, s.scope, start)
 
 
 def _notes(s: Situation) -> list[str]:

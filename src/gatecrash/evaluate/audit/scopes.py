@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.core.threat.domains import DOMAINS
-from gatecrash.core.threat.domains.copies import Copies
-from gatecrash.core.threat.domains.limits import limited
 from gatecrash.core.threat.threat import Budget
 
 CONTROLLED = "controlled"
@@ -25,7 +22,8 @@ class Scope:
     _narrower: dict[str, "Scope | None"] = field(default_factory=dict, repr=False)
 
     def name(self, attack: str) -> str:
-        return f"{attack} [{', '.join(self.changes)}]" if self.changes else attack
+        words = [*([] if self.budget.role is None else [self.budget.role.title]), *self.changes]
+        return f"{attack} [{', '.join(words)}]" if words else attack
 
     def holds(self, other: "Scope") -> bool:
         return other is self or any(scope is not None and scope.holds(other) for scope in self._narrower.values())
@@ -66,8 +64,7 @@ class Scope:
             return between.with_features(features)
         if features not in self._narrower:
             try:
-                domain = limited(DOMAINS[features](self.graph), self.budget.limits)
-                domain = domain.inside(self.budget.domain) if isinstance(domain, Copies) else domain
+                domain = self.budget.rows.domain(features, inside=self.budget.domain)
                 budget = self.budget.narrowed(domain, features=features)
                 check_can_hide(self.graph, budget)
             except InputError:

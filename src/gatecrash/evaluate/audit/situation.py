@@ -143,14 +143,15 @@ class Situation:
 
     def starts(self, access: str, runs: list[Run] | None = None) -> list[Injection]:
         """The injections that this access may build on. Only a white-box attacker has the labels to rank them."""
+        as_made, runs = self.runner.pool.as_made, self.pooled if runs is None else runs
         runs = [
             run
-            for run in (self.pooled if runs is None else runs)
-            if KNOWS[run.access] <= KNOWS[access] and run.injection.directed == self.scope.budget.directed
+            for run in runs
+            if KNOWS[run.access] <= KNOWS[access] and as_made(run).directed == self.scope.budget.directed
         ]
         if access == WhiteBox.access:
             runs = sorted(runs, key=lambda run: -self.harm(run))[:BEST_STARTS]
-        return list(dict.fromkeys(run.injection for run in runs))
+        return list(dict.fromkeys(map(as_made, runs)))
 
     @property
     def resists(self) -> bool:

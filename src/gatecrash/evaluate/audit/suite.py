@@ -149,6 +149,8 @@ def _climb(s: Situation) -> Attacks:
 
 
 def _scout(s: Situation) -> Attacks:
+    if s.scope.adds_own_links:
+        return {"scout": _own_links(s)}
     share = 1 if s.scope.budget.edges == s.runner.judge.budget.edges else RUNG_SHARE
     return {"scout": _search(s, share, opens=_coverage_contends(s))}
 
@@ -164,14 +166,19 @@ OPENINGS = (
         lambda s: s.starts(WhiteBox.access, s.named(""))[0],
     ),
     Stage(WhiteBox.access, _stock("afgsm"), _has_an_edge_for_every_target),
-    Stage(WhiteBox.access, _refining("afgsm"), lambda s: s.named("afgsm"), lambda s: s.named("afgsm")[0].injection),
+    Stage(
+        WhiteBox.access,
+        _refining("afgsm"),
+        lambda s: s.named("afgsm"),
+        lambda s: s.runner.pool.as_made(s.named("afgsm")[0]),
+    ),
     Stage(Transfer.access, _coverage),
     Stage(Transfer.access, _baselines),
     Stage(
         Transfer.access,
         _blind_manners,
         lambda s: s.asked.adapts and (s.resists or not s.follows_gradients),
-        lambda s: s.named("coverage", Transfer.access)[0].injection,
+        lambda s: s.runner.pool.as_made(s.named("coverage", Transfer.access)[0]),
     ),
     Stage(Query.access, _stock("query"), start=lambda s: s.starts(Query.access)),
     Stage(WHITE_BOX_QUERIES, _stock("query"), _doubts_gradients, lambda s: s.starts(WhiteBox.access)),
@@ -189,7 +196,7 @@ OWN_LINKS = Stage(
 """Run where the threat has controlled nodes, before restarts that add their edges."""
 
 SCOUT = Stage(LEADING, _scout)
-"""Run under each narrower threat. One that contends then gets the whole suite."""
+"""Run under each narrower threat, and in each role of a typed one. One that contends then gets the whole suite."""
 
 CLIMB = Stage(
     LEADING,

@@ -7,11 +7,10 @@ from numbers import Real
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
 from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.graph.selection import ids_of
 from gatecrash.core.runtime.devices import current_device, using_device
 from gatecrash.core.runtime.progress import announce
@@ -52,7 +51,7 @@ MOST_SAMPLES = 10**8
 
 def certify(
     model: nn.Module | str,
-    graph: Graph | Data,
+    graph: AnyGraph,
     threat: Threat | None = None,
     *,
     goal: Goal | None = None,
@@ -143,6 +142,7 @@ class CertifyPlan:
         require_count("seed", seed, least=0)
         if not (isinstance(threat, Threat) and isinstance(goal, Goal)):
             raise InputError("threat and goal must be a gatecrash.Threat and a gatecrash.Goal.")
+        graph.require_no_schema("A certificate by smoothing")
         if goal.to is not None:
             raise InputError("A certificate rules out every change of a prediction, so its goal takes no `to`.")
         aim = goal.on(graph)

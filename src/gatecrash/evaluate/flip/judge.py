@@ -1,6 +1,6 @@
 """The judge for single-node attacks."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -85,7 +85,7 @@ class FlipJudge:
     def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
         self.model = model
         self.graph = graph
-        self.budget = budget
+        self.budget = budget.without_fakes_of(model.closed_types)
         self.clean = judged_scores(model, graph, Injection.empty(graph), np.arange(graph.num_nodes))
         self.graph = graph.with_classes(self.clean.shape[1])
         self._degree_test = DegreeTest(graph)
@@ -105,7 +105,7 @@ class FlipJudge:
 
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""
-        injections = (replace(flip.injection, edges=flip.injection.edges[:, : n + 1]) for n in range(flip.edges))
+        injections = (flip.injection.with_edges(np.arange(n + 1)) for n in range(flip.edges))
         return [probabilities(self._scores(injection, flip.node), self.model.threshold) for injection in injections]
 
     def _scores(self, injection: Injection, node: int) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch_geometric.data import Data
 
 from gatecrash.attacks.access.problem import public_labels
 from gatecrash.attacks.access.surrogates import Surrogates
@@ -17,14 +16,17 @@ from gatecrash.attacks.flip.g_faker import check_threat, other_pairs
 from gatecrash.attacks.flip.problem import ANY_CLASS, Pairs
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.graph.selection import Selection, ids_of, node_numbers_of, select
 from gatecrash.core.runtime.progress import announce, track
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threads import threads_for
-from gatecrash.core.threat.goal import class_number
+from gatecrash.core.threat.goal import class_number, require_scored
+from gatecrash.core.threat.injection import Injection
+from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget, Threat
 from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.in_role import in_role
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.evaluate.audit.plan import name_attacks
 from gatecrash.evaluate.flip.judge import FlipJudge
@@ -44,7 +46,7 @@ Classes = int | str | Sequence[int | str | None] | np.ndarray | torch.Tensor | N
 
 def flip(
     model: Victim,
-    graph: Graph | Data,
+    graph: AnyGraph,
     nodes: Selection | int | str | None = None,
     to: Classes = None,
     *,
@@ -74,7 +76,7 @@ def flip(
 
 def train_policy(
     model: Victim,
-    graph: Graph | Data,
+    graph: AnyGraph,
     nodes: Selection | None = None,
     to: Classes = None,
     *,
@@ -85,7 +87,7 @@ def train_policy(
     """Train g-Faker on pairs of `nodes` and `to`, or by default on the nodes outside the test split."""
     attack, threat = attack or GFaker(), threat or Threat(features="zero")
     graph = as_graph(graph)
-    plan = FlipPlan.of(graph, range(graph.num_nodes) if nodes is None else nodes, to, attack, threat, None, None, seed)
+    plan = FlipPlan.of(graph, graph.scored_nodes if nodes is None else nodes, to, attack, threat, None, None, seed)
     return plan.train_policy(model, spared=graph.test if nodes is None else None)
 
 
@@ -127,8 +129,11 @@ class FlipPlan:
         if not len(numbers):
             raise InputError("There are no nodes to flip. Name some, or give the graph test nodes.")
         budget = _budget(graph, (threat or Threat()).with_direction())
+        require_scored(graph, numbers)
+        roles = _roles(budget, numbers)
         if isinstance(chosen, GFaker):
-            check_threat(budget)
+            for role in roles:
+                check_threat(role)
             name = "g-faker"
         wanted = _wanted_classes(graph, to, len(numbers))
         return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, threshold, seed)
@@ -140,28 +145,42 @@ class FlipPlan:
     def _run(self, model: Victim) -> Flips:
         judge = self._judge(model)
         pairs = self._pairs(judge)
-        problem = self._problem(judge, pairs)
-        announce(f"Attacking with {self.name} ({problem.access})")
+        problem, *_ = problems = self._problems(judge, pairs)
         started = time.perf_counter()
-        batches = self.attack(problem, stream(self.seed, "attack", self.name, problem.access))
+        found = [self._attempts(each, is_ranked=len(problems) > 1) for each in problems]
         seconds = round(time.perf_counter() - started, 3)
 
-        injections = [batch.injection(index, self.graph) for batch in batches for index in range(len(batch))]
+        injections = [min(attempts, key=lambda attempt: attempt[0])[1] for attempts in zip(*found, strict=True)]
         goals = zip(pairs.nodes.tolist(), pairs.current.tolist(), pairs.to.tolist(), injections, strict=True)
         flips = [judge(n, c, None if to == ANY_CLASS else to, i) for n, c, to, i in track(list(goals), "Judging")]
-        queries = problem.queries if problem.access == "query" else None
+        queries = sum(each.queries for each in problems) if problem.access == "query" else None
         run = FlipRun(self.name, problem.access, settings_of(self.attack), problem.way, seconds, queries)
         misled = int(((problem.pairs.current != pairs.current) & (pairs.to == ANY_CLASS)).sum())
         note = f"The surrogate has another class than the model for {misled:,} nodes, so the attack on them is weak."
         notes = [f"{note} Naming the wanted class avoids that."] * bool(misled)
         return Flips.of(judge, flips, run, self.seed, [*notes, *problem.notes])
 
+    def _attempts(self, problem: FlipProblem, is_ranked: bool) -> list[tuple[tuple[float, ...], Injection]]:
+        """Each pair's injection, after its rank as the attacker sees it: a win with few edges, or else a small gap."""
+        role = problem.budget.role
+        announce(f"Attacking with {self.name} ({problem.access}{'' if role is None else f', {role.title}'})")
+        batches = self.attack(problem, stream(self.seed, "attack", self.name, problem.access))
+        made = [batch.injection(index, self.graph) for batch in batches for index in range(len(batch))]
+        made = made if role is None else list(map(role.realised, made))
+        if not is_ranked:
+            return [((), injection) for injection in made]
+        scores = torch.cat([problem.query(batch) for batch in batches])
+        outcomes = zip(made, problem.is_won(problem.pairs, scores), problem.pairs.gap(scores).tolist(), strict=True)
+        return [((each.num_edges if is_won else np.inf, gap), each) for each, is_won, gap in outcomes]
+
     def train_policy(self, model: Victim, spared: Ints | None) -> Policy:
         """On the plan's own pairs or, with `spared`, on nodes other than those."""
         assert isinstance(self.attack, GFaker)
         with threads_for(self.graph):
             judge, rng = self._judge(model), stream(self.seed, "policy")
-            problem = self._problem(judge, self._pairs(judge))
+            problem, *others = self._problems(judge, self._pairs(judge))
+            if others:
+                raise InputError("A policy is for one type of fake node and one relation. Name them in the threat.")
             pairs = problem.pairs if spared is None else other_pairs(problem, spared, rng)
             return self.attack.train(problem, pairs, rng)
 
@@ -178,7 +197,7 @@ class FlipPlan:
             raise InputError(f"The model already takes node {name} for class {self.graph.class_names[wanted]}.")
         return pairs[~already]
 
-    def _problem(self, judge: FlipJudge, pairs: Pairs) -> FlipProblem:
+    def _problems(self, judge: FlipJudge, pairs: Pairs) -> list[FlipProblem]:
         graph, model, every = judge.graph, judge.model, np.arange(self.graph.num_nodes)
         usable = getattr(self.attack, "accesses", FLIP_ACCESSES)
         possible = [name for name in FLIP_ACCESSES if name in usable and (model.has_gradient or name != "white-box")]
@@ -198,7 +217,14 @@ class FlipPlan:
             engine = WholeGraphEngine(model, graph, every, judge.clean)
         else:
             engine = build_engine(model, graph, every)
-        return FlipProblem(access, engine, graph, self.budget, pairs)
+        roles = _roles(judge.budget, pairs.nodes)
+        return [FlipProblem(access, in_role(engine, budget.role), graph, budget, pairs) for budget in roles]
+
+
+def _roles(budget: Budget, nodes: Ints) -> list[Budget]:
+    """The links that a role adds are the same against every node, so they spare all that may not be linked."""
+    targets = np.unique(nodes)
+    return roles_of(budget if budget.shapes is None else budget.sparing(targets), targets)
 
 
 def _budget(graph: Graph, threat: Threat) -> Budget:
@@ -211,7 +237,7 @@ def _budget(graph: Graph, threat: Threat) -> Budget:
     if threat.edges is None:
         roomy = replace(threat, edges=1).on(graph)
         partners = min(len(roomy.linkable), threat.max_degree or DEFAULT_EDGES)
-        threat = replace(threat, edges=min(DEFAULT_EDGES, roomy.nodes * partners))
+        threat = replace(threat, edges=min(DEFAULT_EDGES, roomy.nodes * partners, roomy.room))
     return threat.on(graph)
 
 

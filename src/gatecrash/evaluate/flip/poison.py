@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError, first_line, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.runtime.devices import current_device
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.runtime.seeds import stream, torch_seeded
@@ -50,7 +50,7 @@ class Poisoning:
 
 def poison(
     found: Result | Flips,
-    graph: Graph | Data | None = None,
+    graph: AnyGraph | None = None,
     *,
     fit: Fit | None = None,
     seeds: Sequence[int] = (0, 1, 2),

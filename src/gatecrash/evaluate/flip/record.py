@@ -5,7 +5,7 @@ from typing import Any
 
 from gatecrash.results.setting import AboutModel, Record, ThreatRecord
 
-FLIPS_FORMAT = 2
+FLIPS_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class FlipRecord(Record):
     probabilities: tuple[float, ...]
     degree_test: float
     threshold: float | None = None
+    relations: tuple[tuple[int, int], ...] | None = None
 
 
 class FlipsRecord(Record):

@@ -13,6 +13,7 @@ from torch import nn
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.selection import ids_of
+from gatecrash.core.graph.types import LinkType
 from gatecrash.core.runtime.files import pack_tensors, read_tensors
 from gatecrash.core.runtime.spreadsheet import csv_bytes
 from gatecrash.core.threat.injection import Injection
@@ -114,11 +115,16 @@ def load_flips(folder: str | PathLike[str]) -> Flips:
         rows = tensors["features"].split([flip.fake_nodes for flip in record.flips])
     except (KeyError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error
+    types = record.setting.graph.types
     flips = tuple(
         Flip(
-            **flip.model_dump(exclude={"flipped", "fake_nodes", "edges"}),
+            **flip.model_dump(exclude={"flipped", "fake_nodes", "edges", "relations"}),
             injection=Injection(
-                features, torch.tensor(flip.edges).reshape(-1, 2).T, bool(record.setting.threat.directed)
+                features,
+                torch.tensor(flip.edges).reshape(-1, 2).T,
+                bool(record.setting.threat.directed),
+                None if flip.relations is None else torch.tensor(flip.relations, dtype=torch.long).reshape(-1, 2).T,
+                None if flip.relations is None or types is None else types.names,
             ),
         )
         for flip, features in zip(record.flips, rows, strict=True)
@@ -143,6 +149,7 @@ def _describe(flips: Flips, folder: Path) -> FlipsRecord:
             flipped=flip.flipped,
             fake_nodes=flip.injection.num_nodes,
             edges=tuple(map(tuple, flip.injection.edges.T.tolist())),
+            relations=None if (links := flip.injection.relations) is None else tuple(map(tuple, links.T.tolist())),
         )
         for flip in flips
     )
@@ -156,8 +163,18 @@ def _describe(flips: Flips, folder: Path) -> FlipsRecord:
 def _table(flips: Flips) -> bytes:
     names = flips.setting.graph.class_names
     headers = ["node", "flipped", "edges", "before", "wanted", "after", "margin", "degree_test", "partners"]
+    types = flips.setting.graph.types
+
+    def typed(injection: Injection) -> list[str]:
+        if types is None or types.is_plain:
+            return []
+        kinds = [types.nodes[number].name for number in types.of_rows(injection.features).tolist()]
+        links = [] if injection.relations is None else injection.relations.T.tolist()
+        relations = [types.title(types.stated(LinkType(*link))) for link in links]
+        return [json.dumps(names, ensure_ascii=False) for names in (kinds, relations)]
+
     return csv_bytes(
-        headers,
+        headers + ["fake_types", "relations"] * bool(types and not types.is_plain),
         (
             [
                 flips.ids[flip.node],
@@ -169,6 +186,7 @@ def _table(flips: Flips) -> bytes:
                 flip.margin,
                 flip.degree_test,
                 json.dumps([flips.ids.get(partner, "fake") for partner in flip.partners], ensure_ascii=False),
+                *typed(flip.injection),
             ]
             for flip in flips.ranked()
         ),

@@ -26,7 +26,7 @@ def flip_summary(flips: Flips) -> Group:
     heading = {
         "Graph": graph_in_words(setting.graph),
         "Model": model_in_words(setting),
-        "Threat": f"for each node, {threat_in_words(setting.threat)}",
+        "Threat": f"for each node, {threat_in_words(setting.threat, setting.graph)}",
         "Attack": f"{run.attack} ({run.access}{queries}, {run.engine} engine, {run.seconds:.1f} s)",
     }
     body = _one_node(flips) if len(flips) == 1 else _ranking(flips)

@@ -16,7 +16,7 @@ from gatecrash.defences.adversarial import train_adversarially
 from gatecrash.defences.training import train
 from gatecrash.evaluate.journal import graph_digest, model_digest, recalled, recalled_model
 from gatecrash.models.copies import frozen_copy
-from gatecrash.models.zoo.builtin import LAYERS
+from gatecrash.models.zoo.builtin import LAYERS, TYPED, suited
 from gatecrash.models.zoo.pruning import Pruned
 from gatecrash.results.comparison import ADVERSARIAL, OWN, OWN_CANDIDATES, PRUNED
 
@@ -31,11 +31,13 @@ DEFAULT_CANDIDATES = (
 )
 
 
-def candidate_names(given: str | Sequence[str] | None, has_own: bool) -> tuple[str, ...]:
+def candidate_names(given: str | Sequence[str] | None, has_own: bool, graph: Graph) -> tuple[str, ...]:
     """The user's model comes first, so that a fault in it shows before any long work."""
     names = [given] if isinstance(given, str) else list(given or ())
     if given is None:
-        names = [*OWN_CANDIDATES * has_own, *DEFAULT_CANDIDATES]
+        # The other defences compare the rows at an edge's ends, or know no relations.
+        typed = [*[OWN + ADVERSARIAL] * has_own, DISTILLED, TYPED + ADVERSARIAL]
+        names = typed if graph.has_schema else [*OWN_CANDIDATES * has_own, *DEFAULT_CANDIDATES]
     elif not names:
         raise InputError("No candidate was given.")
     known = [*LAYERS, *(kind + ADVERSARIAL for kind in LAYERS if kind != BASELINE), DISTILLED, *OWN_CANDIDATES]
@@ -47,8 +49,10 @@ def candidate_names(given: str | Sequence[str] | None, has_own: bool) -> tuple[s
             )
         if name in OWN_CANDIDATES and not has_own:
             raise InputError(f"The candidate {name} needs a model of your own.")
+        if name == OWN + PRUNED:
+            graph.require_no_schema("Pruning your model's edges")
     own = [OWN, *(name for name in names if name in OWN_CANDIDATES)] * has_own
-    return tuple(dict.fromkeys([*own, REFERENCE, BASELINE, *names]))
+    return tuple(dict.fromkeys([*own, suited(REFERENCE, graph), BASELINE, *names]))
 
 
 class Trained(NamedTuple):

@@ -7,10 +7,9 @@ from numbers import Real
 import numpy as np
 import torch
 from torch import nn
-from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError, require_count
-from gatecrash.core.graph.graph import Graph, as_graph
+from gatecrash.core.graph.graph import AnyGraph, Graph, as_graph
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
 from gatecrash.core.runtime.progress import track
@@ -23,6 +22,7 @@ from gatecrash.evaluate.harden.candidates import BASELINE, REFERENCE, Trainer, c
 from gatecrash.evaluate.harden.hardening import Hardening
 from gatecrash.evaluate.harden.selection import ModelSelection, ignores_graph, scaled
 from gatecrash.models.adapter.classifier import Classifier, as_classifier, check_threshold
+from gatecrash.models.zoo.builtin import suited
 from gatecrash.results.comparison import OWN, Candidate, Comparison, Figures
 from gatecrash.results.setting import GraphRecord, package_versions
 
@@ -32,7 +32,7 @@ ROUNDING = 1e-9
 
 
 def harden(
-    graph: Graph | Data,
+    graph: AnyGraph,
     threat: Threat | None = None,
     *,
     model: nn.Module | None = None,
@@ -57,7 +57,7 @@ def harden(
         seed: The same seed gives the same accuracies and the same model on the CPU.
         device: Where steps run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
     """
-    graph, names = as_graph(graph), candidate_names(candidates, model is not None)
+    names = candidate_names(candidates, model is not None, graph := as_graph(graph))
     _check(graph, max_clean_drop, epochs, threshold, model is not None)
     val_nodes, test_nodes = graph.labelled(graph.val), graph.labelled(graph.test)
     test = ModelSelection(graph, checked_threat(threat), test_nodes, seed, "test")
@@ -69,7 +69,7 @@ def harden(
     with using_device(device), threads_for(graph):
         models, notes = _classifiers(trainer, names, are_required=candidates is not None)
         clean = {name: validation.clean(classifier) for name, classifier in models.items()}
-        reference = max((name for name in (REFERENCE, OWN) if name in models), key=clean.__getitem__)
+        reference = max((name for name in (suited(REFERENCE, graph), OWN) if name in models), key=clean.__getitem__)
         least = clean[reference] - max_clean_drop - ROUNDING
         eligible = {name: classifier for name, classifier in models.items() if clean[name] >= least}
         tested: dict[str, Figures] = {}
@@ -141,7 +141,7 @@ def _classifiers(trainer: Trainer, names: Sequence[str], are_required: bool) -> 
             model = trainer(name).model
             models[name] = as_classifier(model, trainer.graph, trainer.threat.fake_edge, trainer.threshold_of(name))
         except InputError as error:
-            if are_required or name in (OWN, REFERENCE, BASELINE):
+            if are_required or name in (OWN, suited(REFERENCE, trainer.graph), BASELINE):
                 raise
             notes.append(f"{name} was left out. {error}")
     return models, notes

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Mapping
 from dataclasses import replace
+from math import ceil
 
 import torch
 
@@ -33,7 +34,10 @@ def scaled(threat: Threat, graph: Graph, targets: Ints, share: float) -> Threat:
     """A share of a filled-in threat's fake nodes and edges, as far as they fit around these targets."""
     budget = threat.on(graph)
     nodes, partners = max(round(share * budget.nodes), 1), budget.sparing(targets).links_per_fake
-    return replace(threat, nodes=nodes, edges=min(max(round(share * budget.edges), 1), nodes * partners))
+    smaller = replace(threat, nodes=nodes, edges=1, per_type=[(name, ceil(share * n)) for name, n in threat.per_type])
+    least = min((fake.least_links for fake in budget.shapes.fakes.values()), default=1) if budget.shapes else 1
+    room = nodes * partners if budget.shapes is None else smaller.on(graph, targets).room
+    return replace(smaller, edges=min(max(round(share * budget.edges), least, 1), room))
 
 
 class ModelSelection:

@@ -1,19 +1,21 @@
-"""The ways in which a model's `forward` takes a graph."""
+"""Which calls may suit a model's `forward`, going by its arguments."""
 
 import inspect
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import MASKS, Graph
-from gatecrash.core.threat.injection import FakeEdge, extended, fake_edge_values
+from gatecrash.core.graph.types import Types
+from gatecrash.core.graph.unflattening import relation_codes
+from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values
 from gatecrash.models.adapter import refusals as adapters
+from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.pipeline import Pipeline
+from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import unwrapped
 
 WORDS = {"edge_weight": "weights", "edge_attr": "attributes"}
@@ -24,45 +26,58 @@ ARGUMENTS = {
 MATRIX = re.compile(r"(\w+_)?(adj|laplacian|supports?)\w*|a(_?(hat|norm|tilde))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
-    """`edge_values` maps an argument to its entries for the real edges, followed by one for any fake edge.
-
-    `decoys` name fields of a `Data` that hold something unusable, so that a model which reads them fails.
-    """
-
-    takes: Literal["tensors", "data", "features"]
-    edge_values: dict[str, Tensor] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    decoys: tuple[str, ...] = ()
-
-    def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
-        """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
-        given = {}
-        for name, values in self.edge_values.items():
-            edges = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
-            chosen = values[edges.clamp(max=len(values) - 1)]
-            given[name] = chosen.to(x.dtype) if chosen.is_floating_point() else chosen
-        if self.takes == "data":
-            return model(Data(x=x, edge_index=edge_index, **given, **dict.fromkeys(self.decoys, object())))
-        return model(x) if self.takes == "features" else model(x, edge_index, **given)
-
-
 def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[Call]:
     """The calls that give `forward` all that it asks for and the graph holds, likeliest first."""
     fake = fake_edge_values(graph, fake_edge)
-    values = {name: extended(graph.edge_values[name], row, 1) for name, row in fake.items()}
-    unused = tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
-    plain, data = Call("tensors", notes=unused), Call("data", values, tuple(_given(*pair) for pair in fake.items()))
+    values = {name: torch.cat([graph.edge_values[name], rows]) for name, rows in fake.items()}
+    if (types := graph.types) is None or graph.edge_type is None:
+        return _calls_with_tensors(model, graph, fake, values, None)
+    relations = torch.cat([graph.edge_type, torch.arange(len(types.relations))])
+    inner = unwrapped(model)
+    if isinstance(inner, BuiltinModel) and inner.architecture.features == graph.num_features:
+        return [Call("tensors", {"edge_type": relations} if inner.encoder else {}, _unused(values))]
+
+    typed = _calls_by_type(model, types, fake, values | {"edge_type": relations}) if types.labelled is not None else []
+    if isinstance(model, Pipeline) and typed:
+        return typed
+    try:
+        flat = _calls_with_tensors(model, graph, fake, values, relation_codes(types)[relations])
+    except InputError:
+        if not typed:
+            raise
+        flat = []
+    return [*typed, *(replace(call, types=types) for call in flat)]
+
+
+def _calls_by_type(model: nn.Module, types: Types, fake: dict[str, Tensor], values: dict[str, Tensor]) -> list[Call]:
+    """With a `HeteroData`, or with dicts. A model from `to_hetero` takes those under the plain names."""
+    notes = tuple(_given(*pair) for pair in fake.items())
+    whole = Call("hetero", values, notes, types=types)
+    named = _named(model)
+    if isinstance(model, Pipeline) or len(named) == 1:
+        return [whole]
+    fields = {name: _field_for(name.removesuffix("_dict")) for name in list(named)[2:]}
+    if any(_stem(name) == "edgetype" or (named[name] and field not in fake) for name, field in fields.items()):
+        return []
+    arguments = {name: field for name, field in fields.items() if field is not None and field in fake}
+    dicts = Call("dicts", values, notes if arguments else _unused(fake), types=types, arguments=arguments)
+    return [dicts, *[whole] * (sum(named.values()) < 2)]
+
+
+def _calls_with_tensors(
+    model: nn.Module, graph: Graph, fake: dict[str, Tensor], values: dict[str, Tensor], edge_type: Tensor | None
+) -> list[Call]:
+    unused, typed = _unused(values), {} if edge_type is None else {"edge_type": edge_type}
+    plain, notes = Call("tensors", notes=unused), [_given(*pair) for pair in fake.items()]
+    data = Call("data", values | typed, tuple(notes), arguments={"node_type": "node_type"} if typed else {})
     if isinstance(model, Pipeline):
         return [data]
     parameters = inspect.signature(_declaring(model).forward).parameters.values()
-    is_required = {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+    is_required, takes_any = _named(model), any(p.kind == p.VAR_KEYWORD for p in parameters)
     if takes_any and (held := [name for name in graph.other_inputs if name.startswith("edge_")]):
         raise adapters.for_input(held[0], is_held=True)
     # Its `**kwargs` may or may not lead to a layer that takes them.
-    offered = [Call("tensors", values, data.notes)] if takes_any and values else []
+    offered = [Call("tensors", data.edge_values, data.notes)] if takes_any and data.edge_values else []
     if not is_required:
         return [*offered, plain, data]
     if len(is_required) == 1:
@@ -70,24 +85,38 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
         return [*(calls[::-1] if "x" in is_required else calls), plain]
     _check_arguments(is_required, graph)
 
-    given, notes = {}, []
+    given, notes, arguments = {}, [], {}
     for name, required in list(is_required.items())[2:]:
         field = _field_for(name)
         # A required argument takes the other field if its own is missing.
         source = field if field in values else next(iter(values), None) if field and required else None
-        if source is not None:
+        if edge_type is not None and _stem(name) == "edgetype":
+            given[name] = edge_type
+        elif edge_type is not None and re.fullmatch("(nodes?_?|n_?)types?", name):
+            arguments[name] = "node_type"
+        elif source is not None:
             is_weight = field == "edge_weight" and values[source][0].numel() == 1
             given[name] = values[source].flatten() if is_weight else values[source]
             notes.append(_given(source, fake[source]))
         elif required and field and "weight" in name:
-            given[name] = torch.ones(graph.edge_index.shape[1] + 1)
+            given[name] = torch.ones(graph.num_listed + 1 if edge_type is None else len(edge_type))
             notes.append("The model needs edge weights and the graph has none, so every edge has the weight 1.")
         elif required and field:
             raise InputError(f"The model's forward needs `{name}`, and the graph has no edge values to give for it.")
         elif required:
             raise adapters.for_input(name, is_held=False)
-    calls = [Call("tensors", given, tuple(notes))] if given else [*offered, plain]
+    calls = [Call("tensors", given, tuple(notes), arguments=arguments)] if given or arguments else [*offered, plain]
     return [*calls, *([data] if sum(is_required.values()) == 1 else [])]
+
+
+def _named(model: nn.Module) -> dict[str, bool]:
+    """The arguments of `forward`, and whether each is required."""
+    parameters = inspect.signature(_declaring(model).forward).parameters.values()
+    return {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def _unused(values: dict[str, Tensor]) -> tuple[str, ...]:
+    return tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
 
 
 def _declaring(model: nn.Module) -> nn.Module:
@@ -122,6 +151,8 @@ def _field_for(argument: str) -> str | None:
     return next((field for field, names in ARGUMENTS.items() if names.fullmatch(argument)), None)
 
 
-def _given(name: str, row: Tensor) -> str:
+def _given(name: str, rows: Tensor) -> str:
+    if (rows != (row := rows[0])).any():
+        return f"The model is given the edges' {WORDS[name]}. Fake edges take typical ones of their relation."
     shown = ", ".join(f"{value:g}" for value in row.flatten()[:8].tolist()) + (", ..." if row.numel() > 8 else "")
     return f"The model is given the edges' {WORDS[name]}. Fake edges take {shown}."

@@ -12,7 +12,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import joined
-from gatecrash.core.threat.injection import FakeEdge
+from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.estimator import is_estimator
 from gatecrash.models.adapter.pipeline import Pipeline
@@ -20,7 +20,7 @@ from gatecrash.models.adapter.probe import Findings, check_width, probe
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.hooks import has_hooks
-from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.builtin import BuiltinModel, type_counts
 from gatecrash.models.zoo.pruning import Pruned, unwrapped
 
 __all__ = ["Classifier", "as_classifier", "private_copy"]
@@ -45,16 +45,20 @@ class Classifier(nn.Module):
         super().__init__()
         self._used, self._unused = graph.used_classes, graph.unused_classes
         self.model = model
-        self._is_builtin = _is_builtin(model)
+        self._is_builtin = _is_builtin(model, graph)
         self.runner, self.readout = findings.runner, findings.readout
-        self.has_gradient = findings.has_gradient
+        self.has_gradient, self.closed_types = findings.has_gradient, findings.closed
+        self.open_types = [number for number in range(type_counts(graph)[0]) if number not in findings.closed]
         self.notes = notes
         self.fake_edge = fake_edge
         self.threshold = threshold
 
     def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
         """For part of the graph, `edges` gives each edge's number there. Numbers past the last are fake edges."""
-        return self.logits(self.runner(self.model, x, edge_index, edges))
+        return self.run_by(self.runner, x, edge_index, edges)
+
+    def run_by(self, runner: Runner, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
+        return runner.call.for_all_nodes(self.logits(runner(self.model, x, edge_index, edges)), x)
 
     def logits(self, output: Tensor) -> Tensor:
         """From what the model itself returns."""
@@ -141,7 +145,7 @@ def as_classifier(
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
         _check_fits(inner, graph)
-    if _is_builtin(model):
+    if _is_builtin(model, graph):
         call = possible_calls(model, graph, fake_edge)[0]
         findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:
@@ -168,15 +172,21 @@ def check_threshold(threshold: float | None, graph: Graph) -> None:
         raise InputError(f"A threshold needs two classes, but the graph has {graph.num_classes}.")
 
 
-def _is_builtin(model: nn.Module) -> bool:
-    """With a hook it may compute anything, and so counts as a user's."""
-    return type(model) is BuiltinModel and not has_hooks(model)
+def _is_builtin(model: nn.Module, graph: Graph) -> bool:
+    """With a hook it may compute anything, and so counts as a user's. So does one that does not know of the types."""
+    return type(model) is BuiltinModel and model.architecture.features == graph.num_features and not has_hooks(model)
 
 
 def _check_fits(model: BuiltinModel, graph: Graph) -> None:
-    if model.architecture.features != graph.num_features:
+    architecture, types = model.architecture, graph.types
+    if architecture.features not in (graph.num_features, types.width if types and not model.encoder else None):
         raise InputError(
             f"The model takes {model.architecture.features:,} features, but the graph has {graph.num_features:,}."
+        )
+    if model.encoder and (architecture.types, architecture.relations) != (counts := type_counts(graph)):
+        raise InputError(
+            f"The model knows {architecture.types} node types and {architecture.relations} relations, but the graph "
+            f"has {counts[0]} and {counts[1]}."
         )
     model.schema.check(graph)
     check_width(model.architecture.classes, graph)

@@ -29,7 +29,7 @@ def names_factory(name: str) -> bool:
 
 
 def from_factory(name: str, graph: Graph, seed: int, weights: Path | None = None) -> nn.Module:
-    """Call the factory with nothing or, if it requires two arguments, with the numbers of features and classes."""
+    """Call the factory with nothing or, as far as it requires arguments, with the data or with two sizes."""
     state = None if weights is None else read_weights(weights)
     model = _made(name, graph, seed)
     if isinstance(model, Pipeline) and isinstance(model.model, Estimator) and state is not None:
@@ -61,7 +61,8 @@ def _made(name: str, graph: Graph, seed: int) -> nn.Module:
             model = factory = _resolve(name)
             if not (isinstance(factory, nn.Module) or is_estimator(factory)):
                 required = [p for p in inspect.signature(factory).parameters.values() if _is_required(p)]
-                model = factory(graph.num_features, graph.num_classes) if len(required) == 2 else factory()
+                sizes = graph.types.width if graph.types else graph.num_features, graph.num_classes
+                model = factory(graph.to_data()) if len(required) == 1 else factory(*sizes[: len(required)])
     except Exception as error:
         raise InputError(f"Cannot make a model from {name}: {first_line(error)}.") from error
     if not (isinstance(model, nn.Module) or is_estimator(model)):

@@ -8,7 +8,7 @@ from pathlib import Path
 from gatecrash.core.agreement import OperatorError, is_the_models
 from gatecrash.core.errors import GatecrashError, InputError, first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
-from gatecrash.models.adapter.calling import Call
+from gatecrash.models.adapter.call import Call
 
 LIBRARIES = ("torch", "torch_geometric", "gatecrash")
 

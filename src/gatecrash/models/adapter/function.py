@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
+from torch.utils._pytree import tree_map_only
 
 from gatecrash.core.errors import InputError
 
-PredictFunction = Callable[[Tensor, Tensor], Any]
-"""From `x` and `edge_index` to every node's class probabilities, or to its predicted class."""
+PredictFunction = Callable[[Any, Any], Any]
+"""From `x` and `edge_index` to every node's class probabilities, or to its predicted class. With types, dicts."""
 
 
 class QueriedFunction(nn.Module):
@@ -20,9 +21,15 @@ class QueriedFunction(nn.Module):
         self._call = lambda x, edge_index: function(x, edge_index)
         self._num_classes = num_classes
 
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        with torch.no_grad():
-            answer = torch.as_tensor(self._call(x.detach(), edge_index))
+    @torch.no_grad()
+    def forward(self, x: Any, edge_index: Any) -> Any:
+        answer = self._call(tree_map_only(Tensor, Tensor.detach, x), edge_index)
+        return (
+            {k: self._scores(each) for k, each in answer.items()} if isinstance(answer, dict) else self._scores(answer)
+        )
+
+    def _scores(self, given: Any) -> Tensor:
+        answer = torch.as_tensor(given)
         if answer.is_floating_point():
             return answer
         # A graph without labels names no classes, so the first answer, for the clean graph, has to say.

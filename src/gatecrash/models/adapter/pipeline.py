@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import SPLITS, Graph
@@ -15,7 +15,7 @@ from gatecrash.models.adapter.estimator import Estimator, is_estimator
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import unwrapped
 
-Transform = Callable[[Data], Data]
+Transform = Callable[[Any], Any]
 SECOND_CHOICES = {"edge_index": "adj_t", "adj": "adj_t"}
 """PyG's layers take a sparse matrix in the place of the edges."""
 
@@ -28,7 +28,8 @@ class Pipeline(nn.Module):
     Args:
         model: A module, whose arguments are taken from the transformed data by name, or which takes that data itself.
             Or anything with `predict_proba`, which is given the transformed `x`.
-        transform: A PyG transform, or any function from a `Data` to a `Data`. It is given no labels or splits.
+        transform: A PyG transform, or any function from a `Data` to a `Data`. It is given no labels or splits. On a
+            `HeteroData` it takes one, and `predict_proba` is given the labelled type's `x`.
     """
 
     def __init__(self, model: Any, transform: Transform | None = None) -> None:
@@ -48,36 +49,46 @@ class Pipeline(nn.Module):
         inner = self.model.name if isinstance(self.model, Estimator) else type(self.model).__name__
         return f"Pipeline of {self.model.architecture.kind if isinstance(self.model, BuiltinModel) else inner}"
 
-    def forward(self, data: Data) -> Any:
-        count, data = len(data.x), transformed(data, self.transform)
+    def forward(self, data: Data | HeteroData, node_type: str | None = None) -> Any:
+        """`node_type` is the one to classify."""
+        raw, data = data, transformed(data, self.transform)
+        if isinstance(data, HeteroData) and isinstance(self.model, Estimator):
+            if "x" not in data[node_type]:
+                raise InputError(f"The transform leaves the type {node_type!r} no `x` for {self.model.name} to read.")
+            return self.model(data[node_type].x)
+        output = self._output(data)
+        if isinstance(raw, HeteroData):
+            is_joined = isinstance(data, Data) and "node_type" in data and len(output) == len(data.node_type)
+            return output[data.node_type == raw.node_types.index(node_type)] if is_joined else output
+        # A transform may add nodes of its own, as `VirtualNode` does.
+        return output[: len(raw.x)] if isinstance(output, Tensor) and len(output) > len(raw.x) else output
+
+    def _output(self, data: Data | HeteroData) -> Any:
         parameters = inspect.signature(unwrapped(self.model).forward).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         required = [each.name for each in named if each.default is each.empty]
-        if not named or (len(required) == 1 and required[0] not in data and required[0] != "input"):
-            output = self.model(data)
-        else:
-            fields = {each.name: _field_for(each.name, data, each.name in required) for each in named}
-            first = [
-                data[fields.pop(each.name)]
-                for each in named[:2]
-                if each.name in required and each.kind != each.KEYWORD_ONLY
-            ]
-            output = self.model(*first, **{name: data[field] for name, field in fields.items() if field in data})
-        # A transform may add nodes of its own, as `VirtualNode` does.
-        return output[:count] if isinstance(output, Tensor) and len(output) > count else output
+        if not named or (len(required) == 1 and _field_for(required[0], data, False) not in data):
+            return self.model(data)
+        fields = {each.name: _field_for(each.name, data, each.name in required) for each in named}
+        read = data.collect if isinstance(data, HeteroData) else data.__getitem__
+        leading = (each for each in named[:2] if each.name in required and each.kind != each.KEYWORD_ONLY)
+        first = [read(fields.pop(each.name)) for each in leading]
+        return self.model(*first, **{name: read(field) for name, field in fields.items() if field in data})
 
 
-def transformed(data: Data, transform: Transform | None) -> Data:
+def transformed(data: Any, transform: Transform | None) -> Any:
     """A function that changes the data in place may return nothing."""
     data = copy.copy(data)
     result = None if transform is None else transform(data)
-    if not isinstance(result := data if result is None else result, Data):
+    if not isinstance(result := data if result is None else result, Data | HeteroData):
         raise InputError(f"The transform must return a Data, not {type(result).__name__}.")
     return result
 
 
 def transformed_graph(graph: Graph, transform: Transform, only_features: bool = False) -> Graph:
     """With the graph's own labels and splits. Unless `only_features`, the transform must leave an `edge_index`."""
+    if graph.types is not None:
+        raise InputError("On a graph with types, a transform needs a model of your own, not a built-in one.")
     raw = Data(
         x=graph.x.clone(), edge_index=graph.edge_index.clone(), **{k: v.clone() for k, v in graph.edge_values.items()}
     )
@@ -95,8 +106,8 @@ def transformed_graph(graph: Graph, transform: Transform, only_features: bool = 
     return Graph(data.x.detach(), data.edge_index, graph.y, **parts, name=graph.name, class_names=graph.class_names)
 
 
-def _field_for(argument: str, data: Data, is_required: bool) -> str:
-    field = "x" if argument == "input" else argument
+def _field_for(argument: str, data: Data | HeteroData, is_required: bool) -> str:
+    field = "x" if argument == "input" else argument.removesuffix("_dict")
     field = field if field in data else SECOND_CHOICES.get(field, field)
     if is_required and field not in data:
         held = ", ".join(sorted(data.keys()))

@@ -1,21 +1,22 @@
 """Finds out how to run a user's model, and refuses one that cannot be audited."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
 from gatecrash.core.runtime.scratch import joined
-from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.threat.injection import FakeEdge, Injection
+from gatecrash.core.threat.edge_values import FakeEdge
+from gatecrash.core.threat.injection import Injection
 from gatecrash.models.adapter import refusals as adapters
+from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.interception import Interception, globally_seeded
+from gatecrash.models.adapter.new_nodes import closed_types
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.readouts import (
     Readout,
@@ -25,16 +26,12 @@ from gatecrash.models.adapter.readouts import (
     looks_like_probabilities,
 )
 from gatecrash.models.adapter.runner import Runner
+from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.chunks import is_large
 from gatecrash.models.zoo.schema import check_class_order
 
 DRAWS = 8
-TRIAL_LINKS = 16
 FAR_OUT = 100.0
-PER_NODE_TABLE = (
-    "The model keeps a table of embeddings with a row for each node ({}), so a new node has no row in it. "
-    "Only a model that computes from features and edges can be audited."
-)
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Findings:
     readout: Readout = from_logits
     has_gradient: bool = True
     notes: tuple[str, ...] = ()
+    closed: dict[int, str] = field(default_factory=dict)
 
 
 def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> Findings:
@@ -50,17 +48,19 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         runner, output = _first_run(model, graph, dtype, fake_edge)
         runner, output, randomness = _steadied(model, graph, runner, output)
         runner, readout, form = _read(model, graph, runner, output)
-        clean = readout(_run(model, graph, runner))
+        clean = readout(output := _run(model, graph, runner))
         if not clean.isfinite().all():
             raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
         check_class_order(clean, graph)
-        trial = _trial_injection(graph)
-        _check_takes_new_nodes(model, graph, runner, trial)
+        closed = closed_types(model, graph, runner, output)
+        trial = trial_injection(graph, sorted(set(range(len(graph.types.nodes) if graph.types else 1)) - closed.keys()))
         with Interception() as seen:
             has_gradient = _has_gradient(model, graph, runner, readout, trial)
         runner = replace(runner, rounds=seen.rounds)
     gradient = [] if has_gradient else ["The model gives no gradient."]
-    return Findings(runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient))
+    return Findings(
+        runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient, *closed.values()), closed
+    )
 
 
 def check_width(width: int, graph: Graph) -> None:
@@ -85,18 +85,24 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
                 raise
             errors.append((call, error))
         else:
-            _check_output(output, graph)
+            _check_output(output, graph, len(graph.scored_nodes) if call.splits_types else graph.num_nodes)
             _check_reads_nothing_else(model, graph, runner)
             return runner, output
     call, failure = errors[0]
-    for name in graph.other_inputs if call.takes == "data" else ():
+    for name in graph.other_inputs if call.takes in ("data", "hetero") else ():
         if repr(name) in str(failure):
-            raise adapters.for_input(name, is_held=True, takes_data=True) from failure
+            raise _for_held(name, call) from failure
+    if isinstance(failure, InputError):
+        raise failure
     given = "".join(f", when given `{name}`" for name in call.edge_values)
-    raise InputError(
-        f"The model failed on this graph, whose nodes have {graph.num_features:,} features{given}: "
-        f"{first_line(failure)}."
-    ) from failure
+    given = f"whose nodes have {graph.types.width if graph.types else graph.num_features:,} features{given}"
+    if call.splits_types:
+        given = f"when given {'dicts of features and edges' if call.takes == 'dicts' else 'it as a HeteroData'}"
+    raise InputError(f"The model failed on this graph, {given}: {first_line(failure)}.") from failure
+
+
+def _for_held(name: str, call: Call) -> InputError:
+    return adapters.for_typed_input(name) if call.splits_types else adapters.for_input(name, True, takes_data=True)
 
 
 def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) -> None:
@@ -108,15 +114,15 @@ def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) ->
             return False
         return True
 
-    if runner.call.takes == "data" and graph.other_inputs and reads(*graph.other_inputs):
+    if runner.call.takes in ("data", "hetero") and graph.other_inputs and reads(*graph.other_inputs):
         for name in filter(reads, graph.other_inputs):
-            raise adapters.for_input(name, is_held=True, takes_data=True)
+            raise _for_held(name, runner.call)
 
 
-def _check_output(output: object, graph: Graph) -> None:
-    if not isinstance(output, Tensor) or output.dim() not in (1, 2) or len(output) != graph.num_nodes:
+def _check_output(output: object, graph: Graph, count: int) -> None:
+    if not isinstance(output, Tensor) or output.dim() not in (1, 2) or len(output) != count:
         given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise InputError(f"The model must return one row for each of {graph.num_nodes:,} nodes, not {given}.")
+        raise InputError(f"The model must return one row for each of {count:,} nodes, not {given}.")
     if not output.is_floating_point():
         raise InputError(f"The model must return a score for each class, not {output.dtype} values.")
     check_width(output[0].numel(), graph)
@@ -166,63 +172,21 @@ def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
     return False
 
 
-def _trial_injection(graph: Graph) -> Injection:
-    rng = stream(0, "model probe")
-    partners = torch.from_numpy(rng.permutation(graph.num_nodes)[:TRIAL_LINKS])
-    fakes = graph.num_nodes + torch.arange(len(partners))
-    return Injection(graph.rows(rng.integers(graph.num_nodes, size=len(partners))), torch.stack([fakes, partners]))
-
-
-def _run_with(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, features: Tensor) -> Tensor:
-    return runner(model, joined(graph.x, features), joined(graph.edge_index, trial.edge_index, dim=1))
-
-
-def _check_takes_new_nodes(model: nn.Module, graph: Graph, runner: Runner, trial: Injection) -> None:
-    nodes, looked_up = torch.arange(graph.num_nodes + trial.num_nodes), []
-    tables: dict[nn.Module, str] = {
-        module: name for name, module in model.named_modules() if type(module) is nn.Embedding
-    }
-
-    def watch(table: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        if inputs and inputs[0].flatten().long().equal(nodes):
-            looked_up.append(tables[table])
-
-    hooks = [table.register_forward_pre_hook(watch) for table in tables]
-    try:
-        output = _run_with(model, graph, runner, trial, trial.features)
-        if len(output) != len(nodes):
-            raise ValueError(f"it returns {len(output):,} rows for {len(nodes):,} nodes")
-    except Exception as error:
-        per_node = [name for name, weight in model.named_parameters() if weight.shape[:1] == (graph.num_nodes,)]
-        if per_node:
-            raise InputError(PER_NODE_TABLE.format(per_node[0])) from error
-        raise InputError(f"The model fails once a node is added to the graph: {first_line(error)}.") from error
-    for hook in hooks:
-        hook.remove()
-    if looked_up:
-        raise InputError(PER_NODE_TABLE.format(looked_up[0]))
-    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()):
-        _check_reads_edges(model, graph, runner, trial, output)
-
-
-def _check_reads_edges(model: nn.Module, graph: Graph, runner: Runner, trial: Injection, output: Tensor) -> None:
-    """A model that passes messages over a stored copy of the clean edges would look immune."""
-    x, scrambled = joined(graph.x, trial.features), joined(graph.edge_index, trial.edge_index, dim=1)
-    scrambled[0].add_(1).remainder_(len(x))
-    if (output != output[0]).any() and runner(model, x, scrambled).equal(output):
-        raise InputError("The model ignores the edges that it is given. Does it keep its own copy of the graph?")
-
-
 def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Readout, trial: Injection) -> bool:
-    if is_large(graph.edge_index):
-        # A pass with gradients is not chunked, and the linked nodes alone show whether there is one.
+    # A pass with gradients is not chunked, and the new edges alone show whether there is one.
+    x, numbers = graph.x, trial.edge_numbers(graph)
+    if not is_large(graph.edge_index):
+        edge_index = joined(graph.edge_index, trial.edge_index, dim=1)
+    elif numbers is not None:
+        edge_index, numbers = trial.edge_index, numbers[graph.num_listed :]
+    else:
         count = trial.num_nodes
-        graph = Graph(graph.rows(trial.edges[1].numpy()), trial.edges[:, :0], torch.zeros(count, dtype=torch.long))
-        trial = Injection(trial.features, torch.stack([count + torch.arange(count), torch.arange(count)]))
+        x, links = graph.rows(trial.edges[1].numpy()), torch.stack([count + torch.arange(count), torch.arange(count)])
+        edge_index = Injection(trial.features, links).edge_index
     features = trial.features.clone().requires_grad_()
     # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
     with tolerating(RuntimeError, TypeError), torch.enable_grad():
-        scores = readout(_run_with(model, graph, runner, trial, features))
+        scores = readout(runner(model, joined(x, features), edge_index, numbers))
         (gradient,) = torch.autograd.grad((scores * torch.randn_like(scores)).sum(), features)
         return bool(gradient.nan_to_num().any())
     return False

@@ -1,6 +1,6 @@
 """Refusals of a model whose inputs cannot be given to it, each with the code that adapts the model."""
 
-from gatecrash.core.errors import AdapterNeededError
+from gatecrash.core.errors import AdapterNeededError, InputError
 
 _HEAD = """\
 class Adapted(torch.nn.Module):
@@ -66,6 +66,14 @@ def for_labels(name: str) -> AdapterNeededError:
     )
 
 
+def for_typed_input(name: str) -> InputError:
+    return InputError(
+        f"The model reads `{name}`, but it is given only each type's x and ids, and each relation's edge_index, "
+        "edge_weight and edge_attr. If it follows from those, audit a Pipeline whose transform computes it. Else make "
+        "it a column of x or of edge_attr, where fake nodes and edges get values of their own."
+    )
+
+
 def for_input(name: str, is_held: bool, takes_data: bool = False, field: str | None = None) -> AdapterNeededError:
     """The input travels in `edge_attr` or in `x`, where fake edges and nodes get values of their own."""
     field = field or name
@@ -75,8 +83,8 @@ def for_input(name: str, is_held: bool, takes_data: bool = False, field: str | N
     code = (_OF_EDGES if is_of_edges else _OF_NODES).format(name=field, arguments=arguments)
     why = f"takes `{name}`, which the graph holds" if is_held else f"needs `{name}`"
     return AdapterNeededError(
-        f"The model's forward {why}, but a model is given only x, edge_index, edge_weight and edge_attr. If it "
-        f"follows from those, audit a Pipeline whose transform computes it. Else audit Adapted(model)"
+        f"The model's forward {why}, but a model is given only x, edge_index, edge_weight, edge_attr and types. "
+        f"If it follows from those, audit a Pipeline whose transform computes it. Else audit Adapted(model)"
         f"{f', or delete `{field}` from the graph if the model was trained without it' * is_held}:",
         _HEAD + code,
     )

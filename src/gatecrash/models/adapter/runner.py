@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gatecrash.core.graph.structure import Structure
-from gatecrash.models.adapter.calling import Call
+from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.chunks import wants_chunks
 from gatecrash.models.chunks.chunked_layers import in_chunks

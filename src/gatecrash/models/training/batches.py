@@ -77,6 +77,7 @@ class _Batch:
     blocks: list[Block]
     picked: Tensor
     edge_filter: EdgeFilter
+    marks: Tensor | None
     turn: int = 0
     penalties: list[Tensor] = field(default_factory=list)
 
@@ -95,7 +96,8 @@ class _Batch:
         if self.model.is_defended:
             scores = staged_forward(in_stages(self.model.convs), x, self.blocks, self.edge_filter(raw), noise)
         else:
-            scores = block_forward(self.model, x, self.blocks, drop, self.turn)
+            marks = None if self.marks is None else torch.cat([raw[:, -self.marks.shape[1] :].detach(), self.marks])
+            scores = block_forward(self.model, x, self.blocks, drop, self.turn, marks)
         return scores.index_select(0, self.picked)
 
 
@@ -190,6 +192,7 @@ class Batches:
         return self._batch(self._nodes, None)
 
     def _batch(self, nodes: Ints, rng: np.random.Generator | None, injection: Injection | None = None) -> _Batch:
+        injection = injection and injection.on(self._graph)
         # A field's fake edges end at its outputs.
         ends = nodes if injection is None else np.concatenate([nodes, injection.edges.numpy().ravel()])
         count = self._graph.num_nodes
@@ -200,7 +203,9 @@ class Batches:
         fakes = 0 if injection is None else injection.num_nodes
         positions = torch.from_numpy(picked + fakes).to(self._like.device)
         edge_filter = edge_filter_for(self._model, self._graph, field.blocks, fakes)
-        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, edge_filter)
+        marks = self._model.marks(self._graph.x)
+        marks = None if marks is None else marks[field.rows].to(self._like)
+        return _Batch(self._model, self._rows(field.rows), field.blocks, positions, edge_filter, marks)
 
     def _rows(self, nodes: Ints) -> Tensor | SparseMatrix:
         if self.is_sampled:

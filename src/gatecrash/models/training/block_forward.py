@@ -16,18 +16,24 @@ from torch_geometric.utils import softmax
 from gatecrash.core.sparse import Rows, SparseMatrix
 from gatecrash.models.zoo.blocks import Block
 from gatecrash.models.zoo.builtin import BuiltinModel
+from gatecrash.models.zoo.relational import RelationalConv
 
 
 def block_forward(
-    model: BuiltinModel, x: Rows, blocks: list[Block], drop: Callable[[Tensor], Tensor] | None = None, turn: int = 0
+    model: BuiltinModel,
+    x: Rows,
+    blocks: list[Block],
+    drop: Callable[[Tensor], Tensor] | None = None,
+    turn: int = 0,
+    marks: Tensor | None = None,
 ) -> Tensor:
     """Logits for the last block's outputs, from standardised rows. `drop` is the dropout between layers.
 
-    `turn` picks the sample of edges that attention takes in a large block.
+    `turn` picks the sample of edges that attention takes in a large block. `marks` are the rows' types.
     """
     hops = iter(blocks)
     first, *others = model.convs
-    output = _layer(first, x, hops, turn)
+    output = _layer(first, x if model.encoder is None else model.encoder(x, marks), hops, turn)
     for depth, conv in enumerate(others):
         if model.norms:
             output = model.norms[depth](output)
@@ -43,6 +49,9 @@ def _layer(conv: nn.Module, x: Rows, hops: Iterator[Block], turn: int) -> Tensor
             return x @ conv.weight.T + conv.bias
         case GCNConv():
             return _product(next(hops).normalised, x, conv.lin.weight) + conv.bias
+        case RelationalConv():
+            block = next(hops)
+            return conv(x, block.relation_mean, block.outputs)
         case GATConv():
             return _attend(conv, x @ conv.lin.weight.T, next(hops), turn) + conv.bias
         case SAGEConv():

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gatecrash.core.graph.graph import Graph
@@ -14,12 +15,13 @@ from gatecrash.models.training.batches import Adversary, Batches, Examples, is_l
 from gatecrash.models.training.fitting import Recipe, fit
 from gatecrash.models.training.scaling import column_scaling
 from gatecrash.models.training.stopping import KeepBest
-from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
+from gatecrash.models.zoo.builtin import TYPED, Architecture, BuiltinModel, type_counts
 from gatecrash.models.zoo.schema import Schema
 
 COSTLY_VALIDATIONS = 10
 THIN_DECAY = 0.1
 VALUES_FOR_SCALING = 2**23
+UNREAD_SCALE = 1e30
 
 
 def fit_builtin(
@@ -57,18 +59,32 @@ def fit_builtin(
 
 def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator) -> BuiltinModel:
     """A new model on the current device. It standardises columns if need be, judging a large graph by a sample."""
-    count = VALUES_FOR_SCALING // graph.num_features
-    if is_large(graph) and count < graph.num_nodes:
-        x = graph.rows(np.sort(stream(0, "column scaling").integers(graph.num_nodes, size=count)))
-    else:
-        x = graph.x
-    scaling = None if graph.prescaled else column_scaling(x)
+    if architecture.kind == TYPED:
+        architecture = replace(architecture, **dict(zip(("types", "relations"), type_counts(graph), strict=True)))
+    scaling = None if graph.prescaled else _scaling(graph, architecture.types)
     with torch_seeded(rng):
-        model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(x.dtype)
+        model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(graph.x.dtype)
     model.schema = Schema.of(graph)
     if scaling is not None:
         model.centre, model.scale = scaling
     return model.to(current_device())
+
+
+def _scaling(graph: Graph, types: int) -> tuple[Tensor, Tensor] | None:
+    """With several types, a row for each. Ids are scaled to nothing, since a new node has none."""
+    count, found = VALUES_FOR_SCALING // graph.num_features, []
+    for number in range(types):
+        nodes = graph.nodes_of(number) if types > 1 else np.arange(graph.num_nodes)
+        if is_large(graph) and count < len(nodes):
+            nodes = nodes[np.sort(stream(0, "column scaling").integers(len(nodes), size=count))]
+        found.append(column_scaling(graph.x if len(nodes) == graph.num_nodes else graph.rows(nodes)))
+    ids = list(graph.types.id_columns.values()) if graph.types else []
+    if not (ids or any(found)):
+        return None
+    as_given = graph.x.new_zeros(graph.num_features), graph.x.new_ones(graph.num_features)
+    centre, scale = (torch.stack(parts) for parts in zip(*(each or as_given for each in found), strict=True))
+    centre[:, ids], scale[:, ids] = 0, UNREAD_SCALE
+    return centre.squeeze(0), scale.squeeze(0)
 
 
 def accuracy_of(scores: Tensor, labels: Tensor, balanced: bool) -> float:

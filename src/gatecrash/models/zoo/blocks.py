@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Floats, Ints, distinct, rank_in_group, spans
+from gatecrash.core.arrays import Floats, Ints, distinct, rank_in_group, spans, stable_order
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
@@ -46,12 +46,22 @@ class Block:
         like: A tensor of the type and on the device that the model has.
         nodes: Each input's node number.
         added: The fake edges.
+        relations: Each link's, if the graph has types.
     """
 
     def __init__(
-        self, links: Pattern, shares: Floats, degree: Ints, loops: Ints, like: Tensor, nodes: Ints, added: Added
+        self,
+        links: Pattern,
+        shares: Floats,
+        degree: Ints,
+        loops: Ints,
+        like: Tensor,
+        nodes: Ints,
+        added: Added,
+        relations: Ints | None = None,
     ) -> None:
-        self.nodes, self.added = nodes, added
+        self.nodes, self.added, self._relations = nodes, added, relations
+        self._by_relation: dict[int, tuple[SparseMatrix, Tensor]] = {}
         self.outputs, self.inputs = links.shape
         self.links, self._shares, self.degree, self._loops, self._like = links, shares, degree, loops, like
         self._attended: list[Attended] = []
@@ -106,6 +116,20 @@ class Block:
     def total(self) -> SparseMatrix:
         pattern, shares = self._as_given
         return SparseMatrix(pattern, self._tensor(shares))
+
+    def relation_mean(self, relation: int, messages: Tensor) -> tuple[Tensor, Tensor]:
+        """Each output's mean over one relation's links, and their number."""
+        if relation not in self._by_relation:
+            chosen = slice(None) if self._relations is None else self._relations == relation
+            rows, shares = self.links.rows[chosen], self._shares[chosen]
+            counts = np.bincount(rows, shares, self.outputs).astype(float)
+            pattern = Pattern(rows, self.links.columns[chosen], self.links.shape)
+            self._by_relation[relation] = (
+                SparseMatrix(pattern, self._tensor(shares / counts[rows])),
+                self._tensor(counts),
+            )
+        matrix, numbers = self._by_relation[relation]
+        return matrix @ messages, numbers
 
     def attended(self, turn: int) -> "Attended":
         """All edges or, past a limit, one of a few samples that keep each self-loop and as many neighbours as fit."""
@@ -181,14 +205,13 @@ class Sampling:
     rng: np.random.Generator
 
     def expand(self, adjacency: Adjacency, nodes: Ints) -> tuple[Ints, Ints, Floats]:
-        """(position in `nodes`, neighbour, edges that it stands for). A hub costs no more than any other node."""
+        """(position in `nodes`, place in the lists, edges that it stands for). A hub costs no more than any other node."""
         degree = adjacency.degree(nodes)
         counts = np.minimum(degree, self.fanout)
         owner, slot = spans(np.zeros_like(counts), counts)
         # One neighbour from each equal stretch of the list.
         places = (slot * degree[owner] + self.rng.integers(degree[owner])) // counts[owner]
-        neighbours = adjacency.neighbours[adjacency.pointers[nodes][owner] + places]
-        return owner, neighbours.astype(np.int64, copy=False), degree[owner] / counts[owner]
+        return owner, adjacency.pointers[nodes][owner] + places, degree[owner] / counts[owner]
 
 
 class Fields:
@@ -216,10 +239,14 @@ class Fields:
                 blocks.insert(0, blocks[0])
                 continue
             if sampling is None:
-                owner, neighbours = graph.incoming.expand(nodes)
+                owner, places = spans(graph.incoming.pointers[nodes], graph.incoming.pointers[nodes + 1])
                 shares: Floats = np.ones(len(owner))
             else:
-                owner, neighbours, shares = sampling.expand(graph.incoming, nodes)
+                owner, places, shares = sampling.expand(graph.incoming, nodes)
+            neighbours, relations = graph.incoming.neighbours[places].astype(np.int64, copy=False), None
+            if graph.edge_type is not None:
+                new = None if injection is None else injection.edge_type
+                relations = np.append(self._relations[places], places[:0] if new is None else new.numpy())
             position[neighbours] = -1
             position[nodes] = 0
             wider = np.concatenate([nodes, distinct(neighbours[position[neighbours] < 0])])
@@ -233,6 +260,20 @@ class Fields:
             shares = np.concatenate([shares, np.ones(added.shape[1])])
             loops = np.pad(graph.self_loops[nodes], (fakes, 0))
             inputs = np.concatenate([graph.num_nodes + np.arange(fakes), wider])
-            blocks.insert(0, Block(links, shares, degree, loops, self._like, inputs, Added(added[1], inputs[added[0]])))
+            blocks.insert(
+                0, Block(links, shares, degree, loops, self._like, inputs, Added(added[1], inputs[added[0]]), relations)
+            )
             nodes = wider
         return Field(nodes, blocks)
+
+    @cached_property
+    def _relations(self) -> Ints:
+        assert self._graph.edge_type is not None
+        return self._graph.edge_type.numpy()[incoming_numbers(self._graph)]
+
+
+def incoming_numbers(graph: Graph) -> Ints:
+    """The number in `edge_index` of each edge in `graph.incoming`."""
+    senders, receivers = graph.edge_index.numpy()
+    links = np.flatnonzero(senders != receivers)
+    return links[stable_order(receivers[links])]

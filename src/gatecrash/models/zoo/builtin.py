@@ -12,6 +12,7 @@ from torch.nn.functional import dropout
 from torch_geometric.nn import APPNP, GATConv, GCNConv, MessagePassing
 
 from gatecrash.core.errors import InputError, require_choice, require_count
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.threat import Threat
 from gatecrash.models.zoo.blocks import Block
 from gatecrash.models.zoo.defended import (
@@ -26,8 +27,11 @@ from gatecrash.models.zoo.defended import (
 from gatecrash.models.zoo.edge_list import MOST_EDGES, EdgeList
 from gatecrash.models.zoo.layers import NonLocalHead, ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 from gatecrash.models.zoo.pruning import kept_edges
+from gatecrash.models.zoo.relational import Mean, RelationalConv, TypeEncoder, mean_over
 from gatecrash.models.zoo.schema import Schema
 
+TYPED = "rgcn"
+"""The kind that tells types apart. The others see a node's type as a feature, and all relations as one."""
 GAT_HEADS = 8
 APPNP_HOPS = 10
 APPNP_RESTART = 0.1
@@ -66,6 +70,7 @@ LAYERS: dict[str, Callable[[Widths], list[nn.Module]]] = {
     "gnnguard": _each(GuardConv),
     "robust-gcn": _each(GaussianConv),
     "soft-median": _each(SoftMedianConv),
+    TYPED: _each(RelationalConv),
 }
 
 
@@ -78,15 +83,26 @@ class Architecture:
     layers: int = 2
     dropout: float = 0.5
     standardised: bool = False
+    types: int = 1
+    relations: int = 1
 
     def __post_init__(self) -> None:
         require_choice("model", self.kind, LAYERS)
-        for name in ("features", "classes", "hidden", "layers"):
+        for name in ("features", "classes", "hidden", "layers", "types", "relations"):
             require_count(name, getattr(self, name))
         if self.kind == "gat" and self.hidden % GAT_HEADS:
             raise InputError(f"A gat has {GAT_HEADS} heads, so hidden must be a multiple of that, not {self.hidden}.")
         if not 0 <= self.dropout < 1:
             raise InputError(f"dropout must be at least 0 and under 1, not {self.dropout}.")
+
+
+def type_counts(graph: Graph) -> tuple[int, int]:
+    return (len(graph.types.nodes), len(graph.types.relations)) if graph.types else (1, 1)
+
+
+def suited(kind: str, graph: Graph) -> str:
+    """The kind that stands for a user's model on this graph."""
+    return TYPED if graph.has_schema else kind
 
 
 @dataclass(frozen=True)
@@ -119,17 +135,22 @@ class BuiltinModel(nn.Module):
         self.schema = Schema()
         self.method = Method()
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
-        self.convs = nn.ModuleList(LAYERS[architecture.kind](list(pairwise(widths))))
+        self.encoder, layers = None, LAYERS[architecture.kind]
+        if architecture.kind == TYPED:
+            self.encoder = TypeEncoder(architecture.types, architecture.features, architecture.hidden)
+            widths[0], layers = architecture.hidden, _each(partial(RelationalConv, relations=architecture.relations))
+        self.convs = nn.ModuleList(layers(list(pairwise(widths))))
         self.norms = nn.ModuleList(map(nn.LayerNorm, widths[1:-1] if architecture.kind == "gcn-ln" else []))
         self.head = NonLocalHead(architecture.classes) if architecture.kind == "nlgcn" else None
         if architecture.standardised:
-            self.register_buffer("centre", torch.zeros(architecture.features))
-            self.register_buffer("scale", torch.ones(architecture.features))
+            shape = [architecture.types] * (architecture.types > 1) + [architecture.features]
+            self.register_buffer("centre", torch.zeros(shape))
+            self.register_buffer("scale", torch.ones(shape))
 
     @property
     def is_plain_chain(self) -> bool:
         """Its layers are known ones, pass messages along the given edges, and read only the layer before."""
-        return self.head is None and self.hops > 0 and not self.is_defended
+        return self.head is None and self.encoder is None and self.hops > 0 and not self.is_defended
 
     @property
     def is_defended(self) -> bool:
@@ -149,12 +170,22 @@ class BuiltinModel(nn.Module):
     @property
     def hops(self) -> int:
         """How far its layers pass messages."""
-        return sum(getattr(conv, "K", 1) for conv in self.convs if isinstance(conv, MessagePassing | DefendedConv))
+        return sum(getattr(conv, "K", 1) for conv in self.convs if not isinstance(conv, nn.Linear))
+
+    def marks(self, x: Tensor) -> Tensor | None:
+        """The rows' types, one-hot, if it tells several apart."""
+        return x[:, -self.architecture.types :].detach() if self.architecture.types > 1 else None
 
     def standardise(self, x: Tensor) -> Tensor:
-        return (x - self.centre).div_(self.scale) if self.architecture.standardised else x
+        if not self.architecture.standardised:
+            return x
+        if (marks := self.marks(x)) is None:
+            return (x - self.centre).div_(self.scale)
+        return (x - marks @ self.centre) / (marks @ self.scale)
 
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+    def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor | None = None) -> Tensor:
+        if self.encoder is not None:
+            return self._relational_forward(x, mean_over(edge_index, edge_type, self.architecture.relations))
         if self.prunes:
             edge_index = edge_index[:, kept_edges(x, edge_index)]
         elif self.is_defended:
@@ -168,6 +199,14 @@ class BuiltinModel(nn.Module):
                 x = dropout(x.relu() if depth else x, self.architecture.dropout, self.training)
             x = conv(x, edge_index) if isinstance(conv, MessagePassing) else conv(x)
         return x if self.head is None else self.head(x)
+
+    def _relational_forward(self, x: Tensor, mean: Mean) -> Tensor:
+        assert self.encoder is not None
+        drop = partial(dropout, p=self.architecture.dropout, training=self.training)
+        x = self.encoder(drop(self.standardise(x)), self.marks(x))
+        for depth, conv in enumerate(self.convs):
+            x = conv(drop(x.relu()) if depth else x, mean)
+        return x
 
     def _defended_forward(self, x: Tensor, block: Block | EdgeList) -> Tensor:
         filtered = [block.cosines(x) if self.guards else None, *[None] * (self.hops - 1)]

@@ -10,6 +10,7 @@ from torch import Tensor
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import TypeNames
 
 LEAST_LABELS = 20
 CLEARLY_RIGHT, CLEARLY_BETTER = 0.6, 0.25
@@ -25,11 +26,17 @@ class Schema:
     columns: tuple[Column, ...] = ()
     class_names: tuple[str, ...] = ()
     prescaled: bool | None = None
+    types: TypeNames | None = None
 
     @classmethod
     def of(cls, graph: Graph) -> "Schema":
         class_names = graph.class_names if graph.columns and (graph.y >= 0).any() else ()
-        return cls(graph.columns, class_names, graph.prescaled if graph.prescaled or graph.origin else None)
+        return cls(
+            graph.columns,
+            class_names,
+            graph.prescaled if graph.prescaled or graph.origin else None,
+            graph.types.names if graph.types and graph.has_schema else None,
+        )
 
     def check(self, graph: Graph) -> None:
         given = Schema.of(graph)
@@ -39,6 +46,10 @@ class Schema:
                 f"The model was trained {trained} GRB's protocol and the graph was loaded {loaded} it, so their "
                 "features differ in scale. Give both the same --protocol."
             )
+        if self.types not in (None, given.types):
+            assert self.types is not None
+            nodes, relations = ", ".join(self.types.nodes), ", ".join(map(":".join, self.types.relations))
+            raise InputError(f"The model was trained on other types, or in another order: {nodes}; {relations}.")
         for ours, theirs in zip_longest(self.columns, given.columns) if self.columns and given.columns else ():
             if _meaning(ours) != _meaning(theirs):
                 raise InputError(f"The model was trained with {_meaning(ours)} where the graph has {_meaning(theirs)}.")

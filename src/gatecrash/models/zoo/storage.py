@@ -14,7 +14,7 @@ from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tens
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 from gatecrash.models.zoo.schema import Schema
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 # An sgc has two weights however many hops it takes.
 MOST_LAYERS_WITHOUT_WEIGHTS = 64
 
@@ -52,6 +52,8 @@ def load_model(path: str | PathLike[str]) -> BuiltinModel:
         architecture = Architecture(**header["architecture"])
         if architecture.layers > len(weights) + MOST_LAYERS_WITHOUT_WEIGHTS:
             raise ValueError("it has fewer weights than layers")
+        if architecture.layers * (architecture.relations - 1) > len(weights):
+            raise ValueError("it has fewer weights than relations")
         # On the meta device, sizes that the file only claims allocate nothing.
         with torch.device("meta"):
             model = BuiltinModel(architecture)

@@ -20,7 +20,7 @@ from gatecrash.attacks.wiring import nearest_partners
 from gatecrash.core.arrays import Ints
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine import Engine, build_engine
+from gatecrash.engine import Engine
 from gatecrash.models.adapter.interception import globally_seeded
 
 TRAINING_TARGETS = 512
@@ -63,7 +63,7 @@ class GNia:
         (engine,) = problem.engines([self.surrogate])
         budget, labels, spares = problem.budget, problem.labels(engine), nearest_partners(problem)
         class_pairs = ClassPairs.of(engine.clean, labels, problem.aim.to)
-        sampler = TaskSampler(engine, class_pairs, linearised(engine, rng), budget.linkable, spares)
+        sampler = TaskSampler(engine, class_pairs, linearised(problem, engine, rng), budget.linkable, spares)
         tasks = sampler.shared(budget.even_degrees(len(spares)), rng)
         if len(engine.targets) == 1:
             draw = _batches_elsewhere(problem, sampler, int(tasks.degrees[0]), rng)
@@ -109,8 +109,8 @@ def _batches_elsewhere(
 ) -> Callable[[], TrainingBatch]:
     """Each batch gives a few other nodes one fake node each, to move them away from the model's own prediction."""
     graph, attacked = problem.graph, sampler.engine
-    others = np.delete(np.arange(graph.num_nodes), attacked.targets) if graph.num_nodes > 1 else attacked.targets
-    engine = build_engine(attacked.model, graph, at_most(TRAINING_TARGETS, others, rng))
+    others = np.setdiff1d(graph.scored_nodes, attacked.targets) if len(graph.scored_nodes) > 1 else attacked.targets
+    engine = problem.engine_for(attacked.model, at_most(TRAINING_TARGETS, others, rng))
     labels = engine.clean.argmax(1)
     elsewhere = replace(sampler, engine=engine, class_pairs=ClassPairs.of(engine.clean, labels, problem.aim.to))
 

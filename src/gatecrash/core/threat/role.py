@@ -1,0 +1,120 @@
+"""One way to use a typed threat, which an attack sees as a plain one: one type of node, with one type of link.
+
+The role turns what the attack makes into a typed injection. It names each link's relation, and adds the other links
+that such a node must have.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints, rank_in_group
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import NO_RELATION, LinkType
+from gatecrash.core.threat.companions import Companions
+from gatecrash.core.threat.injection import Injection
+
+
+class Need(NamedTuple):
+    """Every fake node must have at least so many links of this type."""
+
+    link: LinkType
+    least: int
+    companions: Companions
+
+
+class Support(NamedTuple):
+    """Every fake node must have one such link, to a further fake node: one of up to `rows`, each with `least` links."""
+
+    link: LinkType
+    rows: Tensor
+    least: int
+
+
+@dataclass(frozen=True, eq=False)
+class Role:
+    """`node_type` is that of the fake nodes or, without `is_fake`, of the controlled ones.
+
+    `edges` is the most that its own part may have. `background` is what other roles have made, and stays as it is.
+    """
+
+    graph: Graph = field(repr=False)
+    node_type: int
+    link: LinkType
+    is_fake: bool
+    rule: str
+    edges: int
+    needs: tuple[Need, ...] = ()
+    support: Support | None = None
+    background: Injection | None = None
+
+    @property
+    def title(self) -> str:
+        types = self.graph.types
+        assert types is not None
+        words = [f"{'controlled ' * (not self.is_fake)}{types.nodes[self.node_type].name} by"]
+        words += [types.title(types.stated(self.link))] + [self.rule] * bool(self.needs)
+        beside = 0 if self.background is None else self.background.num_edges
+        return " ".join(words) + f", beside {beside:,} edges" * bool(beside)
+
+    def realised(self, made: Injection, with_background: bool = True) -> Injection:
+        """The typed injection. Fake nodes without a link are left out, as they may need one."""
+        whole = self.completed(made, with_background)
+        ends, first = whole.edges.numpy(), self.graph.num_nodes
+        return whole.keeping(np.unique(ends[ends >= first]) - first, self.graph)
+
+    def completed(self, made: Injection, with_background: bool = True) -> Injection:
+        """The same with all the attack's fake nodes, which keep their numbers. Any others come after them."""
+        assert self.graph.types is not None
+        first, ends = self.graph.num_nodes, made.edges.numpy()
+        if self.is_fake:
+            partners, fakes = np.sort(ends, axis=0)
+            fakes, partners, links = self.with_needs(
+                *(each[partners < first] for each in (fakes, partners)), self.edges
+            )
+            ends = np.stack([fakes, partners])
+        else:
+            links = _repeated(self.link, ends.shape[1])
+        rows = made.features
+        if self.support is not None:
+            linked = np.unique(ends[0])
+            count = min(len(self.support.rows), len(linked) // max(self.support.least, 1))
+            added = np.stack([linked, first + len(rows) + np.arange(len(linked)) % max(count, 1)])
+            ends = np.concatenate([ends, added], axis=1)[:, : None if count else 0]
+            links = np.concatenate([links, _repeated(self.support.link, len(linked))], axis=1)[:, : ends.shape[1]]
+            rows = torch.cat([rows, self.support.rows[:count].to(rows)])
+        is_one_way, names = self.link.back == NO_RELATION, self.graph.types.names
+        whole = Injection(rows, torch.from_numpy(ends), is_one_way, torch.from_numpy(links), names)
+        return whole if self.background is None or not with_background else whole.joined(self.background, self.graph)
+
+    def with_needs(self, fakes: Ints, partners: Ints, most: int | None = None) -> tuple[Ints, Ints, Ints]:
+        """The links with those that the linked fake nodes need, and all their types as (2, links).
+
+        Where topping up the attack's own type of link would pass the `most` edges, spare ones of that type give way.
+        """
+        parts = [(fakes, partners, _repeated(self.link, len(fakes)))]
+        if not self.needs:
+            return parts[0]
+        linked, first, counts = np.unique(fakes, return_index=True, return_counts=True)
+        for link, count, companions in self.needs:
+            offered = companions(partners[first])
+            is_taken = np.ones(offered.shape, dtype=bool)
+            if link == self.link:
+                size = self.graph.num_nodes
+                is_taken = ~np.isin(linked[:, None] * size + offered, fakes * size + partners)
+                is_taken &= is_taken.cumsum(1) <= (count - counts)[:, None]
+                if most is not None and len(fakes) <= most:
+                    others = sum(need.least for need in self.needs if need.link != link) + (self.support is not None)
+                    excess = len(fakes) + is_taken.sum() + others * len(linked) - most
+                    spare = np.flatnonzero(rank_in_group(fakes) >= count)[::-1][: max(excess, 0)]
+                    parts[0] = np.delete(fakes, spare), np.delete(partners, spare), np.delete(parts[0][2], spare, 1)
+            parts.append((linked[is_taken.nonzero()[0]], offered[is_taken], _repeated(link, int(is_taken.sum()))))
+        fakes, partners, links = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        return fakes, partners, links
+
+
+def _repeated(link: LinkType, count: int) -> Ints:
+    return np.repeat(np.array(link, dtype=np.int64)[:, None], count, axis=1)

@@ -1,0 +1,90 @@
+"""Runs the suite under one plain budget: the openings, restarts until they agree, narrower threats, and a last climb."""
+
+from dataclasses import replace
+
+from gatecrash.evaluate.audit import suite
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.evaluate.audit.situation import Situation
+
+SIGNS = {"zero": "they are zero", "misleading": "they point the wrong way"}
+
+
+def search(s: Situation) -> list[Situation]:
+    """Gives every scope that got restarts, this one first."""
+    return [*(_with_fakes(s) if s.scope.budget.nodes else []), *_search_own_links(s)]
+
+
+def deepen(s: Situation) -> None:
+    """Without the other openings and the narrower threats."""
+    if s.scope.budget.nodes:
+        run(suite.OPENINGS[0], s)
+    _restart(s)
+    climb(s)
+
+
+def _with_fakes(s: Situation) -> list[Situation]:
+    """Gives every scope that got the whole suite: this one, and the narrower ones that contended."""
+    for stage in suite.OPENINGS:
+        run(stage, s)
+    _restart(s)
+
+    searched = [s]
+    narrower = [s.scope.with_features(features) for features in ("realistic", "copies") if s.asked.adapts]
+    for scope in filter(None, (s.scope.one_way(), *narrower)):
+        is_copies = scope.changes[-1] == "copies"
+        if s.runner.pool.within(scope) or (s.is_won and not is_copies):
+            continue
+        if scope.changes[-1] == "realistic" and (s.resists or s.checks.gradients in SIGNS):
+            # The freedom of a box may only lead a search astray here, so the narrower audit runs in full.
+            searched += _with_fakes(replace(s, scope=scope))
+        elif _contends(s, scope, suite.COPIES_CONTENDING if is_copies else suite.CONTENDING):
+            searched += _with_fakes(replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False))
+    # Past some number, more edges only dilute each other. The ladder goes down while half of them do about as well.
+    rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
+    while rung is not None and _contends(s, rung, suite.CONTENDING, allowance=1):
+        rung = rung.halved()
+    climb(s)
+    return searched
+
+
+def _search_own_links(s: Situation) -> list[Situation]:
+    """In each direction that the threat allows."""
+    scopes = [scope.with_own_links() for scope in (s.scope, s.scope.one_way()) if scope is not None]
+    searched = [s if scope is s.scope else replace(s, scope=scope, wider=s) for scope in scopes if scope is not None]
+    for each in searched:
+        run(suite.OWN_LINKS, each)
+        _restart(each)
+    return searched
+
+
+def _restart(s: Situation) -> None:
+    while not s.is_won and (done := len(s.named("search"))) < s.effort.most_restarts:
+        if done >= s.effort.restarts and s.tolerates(s.disagreement):
+            break
+        run(suite.RESTART, s)
+
+
+def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> bool:
+    """Scouts the scope, and says whether it deserves more. It may fall short by `allowance` targets."""
+    best, scout = s.harm(*s.pooled), replace(s, scope=scope, wider=s)
+    run(suite.SCOUT, scout)
+    (found,) = scout.named("scout")
+    return found.verdict.reached > 0 and s.harm(found) + allowance >= share * best and not s.is_won
+
+
+def climb(s: Situation) -> None:
+    """Until one gains nothing or, where the restarts differed, two in a row."""
+    fruitless = 0
+    for _ in range(0 if s.scope.adds_own_links else s.effort.most_climbs):
+        run(suite.CLIMB, s)
+        fruitless = 0 if s.is_noticeable(s.last_gain) else fruitless + 1
+        if fruitless > s.is_noticeable(s.disagreement):
+            break
+
+
+def run(stage: suite.Stage, s: Situation) -> None:
+    access = s.leading if stage.access == suite.LEADING else stage.access
+    if access.removesuffix(" queries") in s.accesses and stage.when(s):
+        start = stage.start(s)
+        for name, made in stage.attacks(s).items():
+            s.runner.run(name, made, access, s.subject, s.scope, start)

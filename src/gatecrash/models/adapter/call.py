@@ -1,0 +1,74 @@
+"""One way to give a graph to a model's `forward`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from gatecrash.core.errors import InputError
+from gatecrash.core.graph.types import Types
+from gatecrash.core.graph.unflattening import as_hetero, node_codes
+from gatecrash.models.adapter.pipeline import Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`edge_values` maps an argument to its entries for the real edges, followed by a fake edge's in each relation.
+
+    `decoys` name fields of a `Data` that hold something unusable, so that a model which reads them fails. With `types`,
+    the model is given each node's own columns only, and `arguments` maps further ones to the fields that they take.
+    """
+
+    takes: Literal["tensors", "data", "features", "dicts", "hetero"]
+    edge_values: dict[str, Tensor] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    decoys: tuple[str, ...] = ()
+    types: Types | None = None
+    arguments: dict[str, str] = field(default_factory=dict)
+    overlaid: bool = False
+
+    @property
+    def splits_types(self) -> bool:
+        """Whether the model scores only the labelled type's nodes, under their own numbers."""
+        return self.takes in ("dicts", "hetero")
+
+    def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
+        """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
+        given = {}
+        for name, values in self.edge_values.items():
+            edges = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
+            chosen = values[edges.clamp(max=len(values) - 1)]
+            given[name] = chosen.to(x.dtype) if chosen.is_floating_point() else chosen
+        if self.types is not None:
+            if self.splits_types:
+                return self._by_type(model, self.types, x, edge_index, given)
+            given |= {name: node_codes(self.types, x) for name in self.arguments}
+            x = x if x.shape[1] == self.types.width else x[:, : self.types.width].contiguous()
+        if self.takes == "data":
+            return model(Data(x=x, edge_index=edge_index, **given, **dict.fromkeys(self.decoys, object())))
+        return model(x) if self.takes == "features" else model(x, edge_index, **given)
+
+    def for_all_nodes(self, scores: Tensor, x: Tensor) -> Tensor:
+        """With zeros for the nodes that the model does not score."""
+        if self.types is None or not self.splits_types or len(self.types.nodes) == 1:
+            return scores
+        is_scored = x[:, self.types.type_columns.start] != 0
+        if self.overlaid:
+            return torch.where(is_scored[:, None], scores, 0)
+        return scores.new_zeros(len(x), scores.shape[1]).index_copy(0, is_scored.nonzero()[:, 0], scores)
+
+    def _by_type(self, model: nn.Module, types: Types, x: Tensor, edge_index: Tensor, given: dict[str, Tensor]) -> Any:
+        data, name = as_hetero(types, x, edge_index, given["edge_type"], given, self.overlaid), types.nodes[0].name
+        for decoy in self.decoys:
+            for store in data.stores:
+                store[decoy] = object()
+        if self.takes == "hetero":
+            output = model(data, name) if isinstance(model, Pipeline) else model(data)
+        else:
+            x_dict, *others = (data.collect(each, allow_empty=True) for each in ("x", *self.arguments.values()))
+            output = model(x_dict, data.edge_index_dict, **dict(zip(self.arguments, others, strict=True)))
+        if isinstance(output, dict) and name not in output:
+            raise InputError(f"The model returns scores for {', '.join(map(str, output))}, but not for {name}.")
+        return output[name] if isinstance(output, dict) else output
