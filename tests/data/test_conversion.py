@@ -14,6 +14,7 @@ from gatecrash.core import arrays
 from gatecrash.data import array_files as text
 from gatecrash.data import limits, spill
 from gatecrash.data.tables import columns, database, screening
+from gatecrash.data.text import words as packing
 from gatecrash.metrics.summary import summarise
 
 NODES = """SELECT {id} AS id, i % 3 AS label, (hash(i) % 1000 / 7)::FLOAT AS score, nullif(hash(i, 1) % 5, 0) AS posts,
@@ -30,6 +31,7 @@ def in_small_pieces(monkeypatch):
     monkeypatch.setattr(spill, "MOST_BYTES_HELD", 300)
     monkeypatch.setattr(text, "CHARACTERS_PER_PART", 100)
     monkeypatch.setattr(columns, "ROWS_FOR_A_SHORT_CUT", 0)
+    monkeypatch.setattr(packing, "MOST_WORDS_HELD", 20)
     monkeypatch.setattr(database, "MEGABYTES", 1)
     monkeypatch.setattr(screening, "ROWS_GLANCED_AT", 10)
 
@@ -88,6 +90,19 @@ def test_an_ogb_folder_in_pieces(directed, tmp_path, monkeypatch):
     expected = gatecrash.load(ogb(tmp_path / "ogb"), directed=directed)
     in_small_pieces(monkeypatch)
     assert contents(gatecrash.convert(tmp_path / "ogb", tmp_path / "store", directed=directed)) == contents(expected)
+
+
+def test_packed_ids_are_cleaned_and_sorted_as_others_are(folder, tmp_path, monkeypatch):
+    ids = [*(f"n{number}" for number in range(30)), "Zoë", "é", "日本", "a b", "😀", "\uffee", "Z"]
+    spelt = [*ids[:30], "Zoe\u0308", "\xa0é\u2003", " 日本\x1f", "a b ", *ids[-3:]]
+    source = folder(
+        nodes_csv="id,size\n" + "".join(f"{name},{size}.5\n" for size, name in enumerate(ids)),
+        edges_csv="source,target\n" + "".join(f"{name},{spelt[place - 1]}\n" for place, name in enumerate(spelt)),
+    )
+    expected = gatecrash.load(source)
+    monkeypatch.setattr(packing, "MOST_WORDS_HELD", 20)
+    assert expected.num_edges == len(ids)
+    assert contents(gatecrash.convert(source, tmp_path / "store")) == contents(expected)
 
 
 def test_a_graph_of_self_loops_alone(folder, tmp_path):

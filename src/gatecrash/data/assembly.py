@@ -14,6 +14,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import UNLABELLED, Graph
+from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.data import limits
 from gatecrash.data.derived import derived_as_listed
 from gatecrash.data.edge_merge import tidy_on_disk
@@ -36,7 +37,7 @@ def assemble(
     options: Options,
     notes: Sequence[str],
     split: Split | None = None,
-    node_ids: tuple[str, ...] | None = None,
+    node_ids: tuple[str, ...] | PackedIds | None = None,
     class_names: tuple[str, ...] = (),
     columns: tuple[Column, ...] = (),
     other_inputs: tuple[str, ...] = (),

@@ -1,7 +1,7 @@
 """Pieces of notes and messages. The user's words are quoted, which also escapes control characters."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 LONGEST_QUOTE = 60
 _LOSS = re.compile(r"^(Dropped|Merged|Skipped|Not read)\b| (was|were) left out\b")
@@ -21,6 +21,6 @@ def quote(word: str) -> str:
 
 
 def listing(words: Iterable[str], most: int = 12) -> str:
-    words = list(words)
+    words = words if isinstance(words, Sequence) else list(words)
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(map(quote, words[:most])) + rest

@@ -34,6 +34,8 @@ class PackedIds(Sequence[str]):
 
     def __getitem__(self, index: Any) -> Any:
         node = range(len(self))[index]
+        if isinstance(node, range) and node and node.step == 1:
+            return tuple(PackedIds(self.letters, self.pointers[node.start : node.stop + 1]))
         if isinstance(node, range):
             return tuple(map(self.__getitem__, node))
         return self.letters[self.pointers[node] : self.pointers[node + 1]].tobytes().decode(errors="replace")

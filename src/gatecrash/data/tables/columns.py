@@ -5,6 +5,7 @@ A column of plain numbers skips the slow way through text, and gives just what t
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from gatecrash.data.spill import Spool, collect, look_up
 from gatecrash.data.tables.database import Database
 from gatecrash.data.text.cells import Cells
 from gatecrash.data.text.numbers import MISSING
+from gatecrash.data.text.words import packed, should_pack
 
 NUMBER_TYPE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 VECTOR_TYPE = re.compile(rf"({NUMBER_TYPE.pattern})\[\d*\]")
@@ -25,6 +27,8 @@ ROWS_FOR_A_SHORT_CUT = 5_000
 LARGEST_LOOKED_UP = 2**26
 # Without leading zeros, which may mark a code.
 _PLAIN_NUMBER = r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+# What `str.strip` removes.
+_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"
 
 
 class Columns:
@@ -39,6 +43,8 @@ class Columns:
         if cells := self._small_integers(column):
             return cells
         text = f"coalesce(CAST(c{column} AS VARCHAR), '')"
+        if should_pack(self._rows) and should_pack(self._one_row(f"approx_count_distinct({text})")[0]):
+            return self._packed(text)
         return Cells.of_parts(part.tolist() for part in self._parts(text, TEXT_WIDTH))
 
     def numbers(self, column: int) -> Floats | None:
@@ -56,6 +62,20 @@ class Columns:
         value = f"""CASE WHEN regexp_full_match({cell}, '{pattern}') THEN coalesce(TRY_CAST({cell} AS DOUBLE), 'inf')
             WHEN {cell} IS NULL OR lower({cell}) IN ({gaps}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END"""
         return _in_range(self._parts(value))
+
+    def _packed(self, text: str) -> Cells:
+        """DuckDB cleans, sorts and numbers the words, on the disk if need be."""
+        stripped = f"regexp_replace({text}, '^{_SPACE}*\\x00*|\\x00*{_SPACE}*$', '', 'g')"
+        word = f"CASE WHEN regexp_full_match({text}, '[!-~]*') THEN {text} ELSE nfc_normalize({stripped}) END"
+        self._database.execute(f"CREATE TABLE words AS SELECT DISTINCT {word} AS word FROM cells ORDER BY word")
+        self._database.execute(
+            f"""CREATE TABLE codes AS SELECT words.rowid AS code
+            FROM (SELECT rowid AS place, {word} AS word FROM cells) JOIN words USING (word) ORDER BY place"""
+        )
+        words = packed(part.tolist() for part in self._parts("word", TEXT_WIDTH, "words"))
+        codes = collect(self._parts("code", table="codes"))
+        self._database.execute("DROP TABLE words; DROP TABLE codes")
+        return Cells(words, codes)
 
     def _vectors(self, cell: str) -> Floats | None:
         counts = f"min(coalesce(list_count({cell}), 0)), max(len({cell}))"
@@ -88,11 +108,16 @@ class Columns:
         values = values[np.argsort(values.astype(f"S{len(str(limit))}"), kind="stable")]
         codes = np.zeros(len(occurs), dtype=np.int64)
         codes[values] = np.arange(len(values))
-        return Cells(list(map(str, values.tolist())), look_up(codes, spool.finish()))
+        parts = (map(str, values[rows].tolist()) for rows in row_blocks(len(values), TEXT_WIDTH))
+        words = packed(parts) if should_pack(len(values)) else list(chain.from_iterable(parts))
+        return Cells(words, look_up(codes, spool.finish()))
 
-    def _parts(self, expression: str, width: int = 1) -> Iterator[np.ndarray]:
-        for rows in row_blocks(self._rows, width):
-            query = f"SELECT {expression} AS part FROM cells WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
+    def _parts(self, expression: str, width: int = 1, table: str = "cells") -> Iterator[np.ndarray]:
+        size = (
+            self._rows if table == "cells" else self._database.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0]
+        )
+        for rows in row_blocks(size, width):
+            query = f"SELECT {expression} AS part FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
             yield np.asarray(self._database.execute(query).fetchnumpy()["part"])
 
     def _one_row(self, expressions: str) -> tuple[Any, ...]:

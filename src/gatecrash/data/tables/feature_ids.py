@@ -11,6 +11,7 @@ from gatecrash.data.limits import check_feature_shape, check_parsed_size
 from gatecrash.data.reading import reading
 from gatecrash.data.tables.features import Block, mark_ids
 from gatecrash.data.tables.files import read_table
+from gatecrash.data.tables.ids import Numbering
 from gatecrash.data.text.cells import Cells, Table, clean
 from gatecrash.data.text.numbers import read_numbers
 from gatecrash.data.wording import count, listing
@@ -23,21 +24,21 @@ def lists_feature_ids(path: Path) -> bool:
     return path.suffix.lower() == ".json" or bool(read_table(path, []).called(ID_COLUMNS))
 
 
-def read_feature_file(path: Path, position: dict[str, int], notes: list[str]) -> Block:
+def read_feature_file(path: Path, numbering: Numbering, notes: list[str]) -> Block:
     """JSON of the form `{"node": [feature ids]}`, or a table of `node, feature_id` and, optionally, `value`."""
     owners, ids, values = _from_json(path, notes) if path.suffix.lower() == ".json" else _from_table(path, notes)
-    rows = owners.positions_in(position)
+    rows = numbering.nodes_of(owners)
     known = rows >= 0
     if not known.all():
-        unknown = [word for word in owners.words if word not in position]
+        unknown = numbering.strangers(owners)
         if 2 * len(unknown) > len(owners.words):
             raise InputError(f"Most of the nodes in {path.name} are not in the node table: {listing(unknown, 3)}.")
         notes.append(f"Dropped the features of {count(len(unknown), 'unknown id')}.")
-    if bare := len(position) - len(np.unique(rows[known])):
+    if bare := len(numbering) - len(np.unique(rows[known])):
         notes.append(f"{path.name} lists no features for {count(bare, 'node')}, left at zero.")
     # Where a pair is repeated the largest value is written last, whatever the order of the rows.
     order = np.flatnonzero(known)[np.argsort(values[known])]
-    return Block(path.name.split(".")[0], mark_ids(rows[order], ids[order], len(position), path.name, values[order]))
+    return Block(path.name.split(".")[0], mark_ids(rows[order], ids[order], len(numbering), path.name, values[order]))
 
 
 def _from_json(path: Path, notes: list[str]) -> tuple[Cells, Floats | Ints, Floats]:

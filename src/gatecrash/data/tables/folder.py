@@ -138,7 +138,7 @@ def _edge_table(path: Path, nodes: Table, notes: list[str]) -> Table:
         if all(map(is_plain_number, row[:2])):
             return False
         columns = (column for column in range(len(nodes.headers)) if not nodes.holds_fractions(column))
-        return not any({*row[:2]} & {*nodes.fetch(column).filled} for column in columns)
+        return not any(word in nodes.fetch(column) for column in columns for word in filter(None, row[:2]))
 
     table = read_table(path, notes, is_header=is_header)
     if table_suffix(path) == ".cites" and len(table.headers) == 2:

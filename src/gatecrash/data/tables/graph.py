@@ -1,13 +1,11 @@
 """A graph from a node table and an edge table, whatever the order of their rows."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data.assembly import assemble
@@ -15,13 +13,11 @@ from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles
 from gatecrash.data.tables.feature_ids import read_feature_file
 from gatecrash.data.tables.features import encode, join
+from gatecrash.data.tables.ids import sorted_by_id
 from gatecrash.data.tables.links import other_inputs, read_edges
-from gatecrash.data.text.cells import Cells, Table, plain_name
+from gatecrash.data.text.cells import Table, plain_name
 from gatecrash.data.text.labels import read_classes, read_split
-from gatecrash.data.wording import count, listing, quote
-
-_WHOLE = re.compile(r"-?[0-9]{1,30}")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
+from gatecrash.data.wording import count, listing
 
 
 def from_tables(
@@ -43,12 +39,9 @@ def from_tables(
     ids = nodes.fetch(id_column)
     ends = roles.find_ends(edges, ids, nodes.name)
     roles.check_id_spaces(nodes, id_column, edges, ends)
-    _check_ids(ids, nodes.place(id_column), edges, ends)
-    order = _order(ids)
-    position = {ids.words[code]: node for node, code in enumerate(ids.codes[order])}
-    nodes = nodes.take(order)
+    nodes, numbering = sorted_by_id(nodes, id_column, lambda word: any(word in edges.fetch(end) for end in ends))
     notes.append(
-        f"Nodes: {count(len(order), 'row')} of {nodes.name}, sorted by their ids in {nodes.names([id_column])}."
+        f"Nodes: {count(len(numbering), 'row')} of {nodes.name}, sorted by their ids in {nodes.names([id_column])}."
     )
 
     ignored, ignored_in_edges = _ignored(nodes, edges, options.ignore, notes)
@@ -61,51 +54,30 @@ def from_tables(
     if options.label is None:
         label = roles.find_label(nodes, free, label_names)
 
-    labels, class_names = np.full(len(order), -1), tuple[str, ...]()
+    labels, class_names = np.full(len(numbering), -1), tuple[str, ...]()
     if label is not None:
         notes.append(f"Classes come from {nodes.names([label])}.")
         labels, class_names = read_classes(nodes.fetch(label), nodes.place(label), notes)
     blocks = encode(
         nodes, _wanted(nodes, [column for column in free if column != label], options, notes), labels, notes
     )
-    x, columns = join([*blocks, read_feature_file(feature_file, position, notes)] if feature_file else blocks)
+    x, columns = join([*blocks, read_feature_file(feature_file, numbering, notes)] if feature_file else blocks)
     if len(columns) > 1:
         order_of_columns = listing((column.name for column in columns), 5)
         notes.append(f"Features are in the file's order, which your own model must expect: {order_of_columns}.")
     return assemble(
-        len(order),
-        read_edges(edges, ends, position, ignored_in_edges, options.allow_unknown_ids, notes),
+        len(numbering),
+        read_edges(edges, ends, (numbering, numbering), ignored_in_edges, options.allow_unknown_ids, notes),
         x,
         labels,
         options=options,
         notes=notes,
         split=split,
-        node_ids=tuple(position),
+        node_ids=numbering.ids,
         class_names=class_names,
         columns=columns,
         other_inputs=other_inputs(edges, [*ends, *ignored_in_edges]),
     )
-
-
-def _check_ids(ids: Cells, place: str, edges: Table, ends: tuple[int, int]) -> None:
-    if empty := len(ids.codes) - ids.num_filled:
-        raise InputError(f"{place} has no id in {count(empty, 'row')}. Remove any rows of units, totals or remarks.")
-    if len(ids.words) < len(ids.codes):
-        repeated = [word for word, times in zip(ids.words, ids.counts, strict=True) if times > 1]
-        raise InputError(
-            f"{place} repeats {count(len(repeated), 'id')}: {listing(repeated, 3)}. Give each node one row."
-        )
-    for word in filter(_TOTAL.fullmatch, ids.words):
-        if not any(word in edges.fetch(end).words for end in ends):
-            raise InputError(f"{place} holds {quote(word)}, which no edge names. Remove the row of totals.")
-
-
-def _order(ids: Cells) -> Ints:
-    """The rows in order of their ids: as numbers if all are, so that ids 0 to N - 1 are the node numbers."""
-    rows = np.argsort(ids.codes)
-    if all(map(_WHOLE.fullmatch, ids.words)):
-        return rows[sorted(range(len(rows)), key=lambda code: int(ids.words[code]))]
-    return rows
 
 
 def _wanted(nodes: Table, free: list[int], options: Options, notes: list[str]) -> list[int]:

@@ -11,8 +11,10 @@ from gatecrash.data.array_files import adjacency_edges, open_npz, read_sparse
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
 from gatecrash.data.tables.files import read_table
+from gatecrash.data.tables.ids import Numbering
 from gatecrash.data.text.cells import Cells, Table, is_unnamed
 from gatecrash.data.text.numbers import is_plain_number
+from gatecrash.data.text.words import places_among, words_at
 from gatecrash.data.wording import count, listing
 
 ROW_NUMBER = "(row)"
@@ -22,14 +24,14 @@ MATRIX_KEYS = {"data", "indices", "indptr", "shape", "format", "row", "col", "co
 def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) -> Table:
     """A row for each row of the file, whose ids are in its first column, or in one named as the node table's is."""
     ids = nodes.fetch(id_column)
-    wide = read_table(path, notes, is_header=lambda row: row[0] not in ids.words and not all(map(is_plain_number, row)))
+    wide = read_table(path, notes, is_header=lambda row: row[0] not in ids and not all(map(is_plain_number, row)))
     (key, *_) = wide.matches(nodes.headers[id_column]) or [0]
     owners = wide.fetch(key)
     if len(ids.words) < len(ids.codes):
         raise InputError(f"{nodes.place(id_column)} repeats an id. Give each node one row.")
-    if bare := sorted(set(ids.filled) - set(owners.words)):
+    if bare := words_at(ids.filled, np.flatnonzero(places_among(ids.filled, owners.words) < 0)):
         raise InputError(f"{path.name} has no row for {count(len(bare), 'node')} of {nodes.name}: {listing(bare, 3)}.")
-    rows = owners.positions_in({ids.words[code]: row for row, code in enumerate(ids.codes)})
+    rows = Numbering(ids.words, ids.codes).nodes_of(owners)
     own, added = (
         [column for column in range(len(table.headers)) if column != taken]
         for table, taken in ((nodes, id_column), (wide, key))
@@ -50,8 +52,8 @@ def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) ->
 
 def _looked_up(cells: Cells, rows: Ints) -> Cells:
     """Row -1 is an empty cell."""
-    words = [*(cells.words[code] for code in cells.codes), ""]
-    return Cells.of(words[row] for row in rows)
+    shift = int("" not in cells)
+    return Cells([*[""] * shift, *cells.words], np.append(cells.codes + shift, 0)).take(rows)
 
 
 def is_bare_matrix(path: Path) -> bool:

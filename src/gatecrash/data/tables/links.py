@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.data.edges import Edges
 from gatecrash.data.spill import collect, select
 from gatecrash.data.tables.features import as_floats, encode, fill_gaps, join
+from gatecrash.data.tables.ids import Numbering
 from gatecrash.data.tables.roles import WEIGHT_NAMES, named_ends
 from gatecrash.data.text.cells import Table, plain_name
 from gatecrash.data.text.numbers import read_numbers, refuse_spoilt_numbers
@@ -36,26 +38,27 @@ def other_inputs(table: Table, taken: Collection[int]) -> tuple[str, ...]:
 def read_edges(
     table: Table,
     ends: tuple[int, int],
-    position: dict[str, int],
+    numberings: tuple[Numbering, Numbering],
     ignored: list[int],
     allows_unknown: bool,
     notes: list[str],
 ) -> Edges:
     cells = [table.fetch(end) for end in ends]
-    source, target = (end.positions_in(position) for end in cells)
+    source, target = map(Numbering.nodes_of, numberings, cells)
     notes.append(
         f"Edges: {count(len(source), 'row')} of {table.name}, from {table.names(ends[:1])} to {table.names(ends[1:])}."
     )
     known = collect((source[rows] >= 0) & (target[rows] >= 0) for rows in row_blocks(len(source)))
     if not known.all():
-        strangers = sorted({word for end in cells for word in end.words} - position.keys())
+        strangers = sorted({word for words in map(Numbering.strangers, numberings, cells) for word in words})
         if named_ends(strangers) and not named_ends(table.headers):
             raise InputError(f"{table.name} has a row above its header: {listing(table.headers)}. Remove that row.")
         unknown, lost = listing(strangers, 3), len(known) - int(np.count_nonzero(known))
         if lost == len(known) or (lost > MOST_UNKNOWN * len(known) and not allows_unknown):
+            ids = numberings[int(np.count_nonzero(target < 0) > np.count_nonzero(source < 0))].ids
             raise InputError(
                 f"{lost:,} of the {count(len(known), 'edge')} in {table.name} name ids that no node has: {unknown}. "
-                f"The nodes' ids are {listing(position, 3)}. {_likely_cause(strangers, position)}"
+                f"The nodes' ids are {listing(ids, 3)}. {_likely_cause(strangers, ids)}"
             )
         notes.append(f"Dropped {count(lost, 'edge')} to {count(len(strangers), 'unknown id')}.")
         table, source, target = table.take(known), select(source, known), select(target, known)
@@ -71,10 +74,10 @@ def read_edges(
 
 def _likely_cause(strangers: list[str], ids: Collection[str]) -> str:
     for cause, respelt in RESPELLINGS.items():
-        known = set(map(respelt, ids))
+        known = set(map(respelt, strangers)).intersection(map(respelt, ids))
         if 2 * sum(respelt(word) in known for word in strangers) > len(strangers):
             return f"{cause}. Export them as text."
-    if any(map(_ROUNDED.fullmatch, [*strangers, *ids])):
+    if any(map(_ROUNDED.fullmatch, chain(strangers, ids))):
         return "A spreadsheet has rounded long ids, as in 1.2E+15. Export them again, as text."
     return (
         "Check --id, and that the node table is whole. If it is a sample on purpose, pass --allow-unknown-ids to drop "

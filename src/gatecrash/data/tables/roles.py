@@ -8,6 +8,7 @@ from gatecrash.data.limits import MAX_CLASSES
 from gatecrash.data.tables import screening
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.text.numbers import is_missing, is_plain_number, read_lists
+from gatecrash.data.text.words import places_among
 from gatecrash.data.wording import listing, quote
 
 ID_NAMES = ("id", "nodeid", "node", "vertex", "vertexid")
@@ -74,7 +75,7 @@ def check_id_spaces(nodes: Table, id_column: int, edges: Table, ends: tuple[int,
             f"in {nodes.names([id_column])}. Ids from different spaces name different nodes. Put all the nodes in one "
             "table, with ids of one space."
         )
-    if len(set(kinds)) > 1 and set(edges.fetch(ends[0]).filled) & set(edges.fetch(ends[1]).filled):
+    if len(set(kinds)) > 1 and _shared(*map(edges.fetch, ends)):
         raise InputError(
             f"{edges.names(ends)} of {edges.name} seem to hold different kinds of node that share some ids. Give "
             "every node an id of its own or, if both hold one kind, name the columns source and target."
@@ -99,7 +100,7 @@ def find_id(nodes: Table, edges: Table) -> int:
             f"Cannot tell which column of {nodes.name} holds the ids that {edges.name} uses. "
             f"Pass --id with one of: {nodes.names(found or range(len(nodes.headers)))}."
         )
-    if any(nodes.headers[found[0]] in end.words for end in ends) and not named:
+    if any(nodes.headers[found[0]] in end for end in ends) and not named:
         raise InputError(f"{nodes.name} starts with the node {quote(nodes.headers[found[0]])}. Add a header row.")
     return found[0]
 
@@ -110,8 +111,12 @@ def _possible_ends(edges: Table) -> dict[int, Cells]:
     return {column: edges.fetch(column) for column in named_ends(edges.headers) or others}
 
 
+def _shared(one: Cells, other: Cells) -> int:
+    return int((places_among(other.filled, one.filled) >= 0).sum())
+
+
 def _covers(ids: Cells, end: Cells) -> bool:
-    return 2 * len(set(ids.filled).intersection(end.filled)) > len(end.filled)
+    return 2 * _shared(ids, end) > len(end.filled)
 
 
 def find_label(nodes: Table, free: Sequence[int], names: Sequence[str]) -> int | None:

@@ -2,17 +2,19 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, count
+from itertools import count
 
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
 from gatecrash.data.spill import collect, look_up, select
+from gatecrash.data.text.words import words_at
 from gatecrash.data.wording import listing, quote
 
 UNNAMED = "(column {})"
@@ -46,7 +48,7 @@ def key(header: str) -> str:
 class Cells:
     """Row i holds `words[codes[i]]`. The words are distinct and sorted, and an empty cell is the empty word."""
 
-    words: list[str]
+    words: Sequence[str]
     codes: Ints
 
     @classmethod
@@ -62,9 +64,13 @@ class Cells:
         position = {word: code for code, word in enumerate(words)}
         return cls(words, look_up(np.array([position[word] for word in cleaned], dtype=np.int64), codes))
 
+    def __contains__(self, word: str) -> bool:
+        place = bisect_left(self.words, word)
+        return place < len(self.words) and self.words[place] == word
+
     @cached_property
-    def filled(self) -> list[str]:
-        return [word for word in self.words if word]
+    def filled(self) -> Sequence[str]:
+        return words_at(self.words, np.arange(1, len(self.words))) if "" in self else self.words
 
     @cached_property
     def counts(self) -> Ints:
@@ -72,12 +78,12 @@ class Cells:
 
     @property
     def num_filled(self) -> int:
-        return len(self.codes) - (int(self.counts[0]) if "" in self.words[:1] else 0)
+        return len(self.codes) - (int(self.counts[0]) if "" in self else 0)
 
     def take(self, rows: np.ndarray) -> "Cells":
         codes = self.codes[rows]
         is_used = np.bincount(codes, minlength=len(self.words)) > 0
-        return Cells(list(compress(self.words, is_used.tolist())), look_up(np.cumsum(is_used) - 1, codes))
+        return Cells(words_at(self.words, np.flatnonzero(is_used)), look_up(np.cumsum(is_used) - 1, codes))
 
     def positions_in(self, position: dict[str, int]) -> Ints:
         """For each row, where its word lies, or -1."""

@@ -1,6 +1,7 @@
 """Classes and splits from columns of a node table."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -53,13 +54,13 @@ def _numbered(words: list[str], place: str) -> tuple[dict[str, int], tuple[str, 
     return {word: position[number] for word, number in value.items()}, tuple(typed.get(c, str(c)) for c in classes)
 
 
-def _named(words: list[str], place: str) -> tuple[dict[str, int], tuple[str, ...]]:
+def _named(words: Sequence[str], place: str) -> tuple[dict[str, int], tuple[str, ...]]:
     if twins := near_twins(words):
         raise InputError(f"{place} holds both {quote(twins[0])} and {quote(twins[1])}. Spell each class one way.")
     return {word: number for number, word in enumerate(words)}, tuple(words)
 
 
-def near_twins(words: list[str]) -> tuple[str, str] | None:
+def near_twins(words: Sequence[str]) -> tuple[str, str] | None:
     """Two words that differ only in case, width or a final full stop."""
     seen: dict[str, str] = {}
     for word in words:
