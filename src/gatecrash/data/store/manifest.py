@@ -10,12 +10,13 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.feature_profile import FeatureProfile
 from gatecrash.core.graph.graph import Derivation
+from gatecrash.core.graph.types import Types
 from gatecrash.core.runtime.files import check_format
 from gatecrash.data.limits import check_parsed_size
 from gatecrash.data.reading import reading
 
 MANIFEST = "store.json"
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 
 ArrayName = Literal[
     "x",
@@ -30,6 +31,7 @@ ArrayName = Literal[
     "test_full",
     "edge_weight",
     "edge_attr",
+    "edge_type",
     "degrees",
     "self_loops",
     "outgoing_pointers",
@@ -57,6 +59,7 @@ class Manifest(BaseModel):
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[NonNegativeInt, Derivation] = {}
+    types: Types | None = None
 
 
 def is_store(path: Path) -> bool:

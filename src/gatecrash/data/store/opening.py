@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Ints, row_blocks
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.cache import GraphCache
@@ -15,6 +15,7 @@ from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.graph import SPLITS, UNLABELLED, Graph, Origin
 from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.graph.structure import Structure
+from gatecrash.core.graph.types import NO_RELATION
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.store.arrays import checksum, map_array
 from gatecrash.data.store.manifest import Manifest, damaged, read_manifest
@@ -68,7 +69,11 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         "structure", [edge_index], _structure(Structure(edge_index, num_nodes), manifest, arrays)
     )
     cache = cache.knowing("feature profile", [x], manifest.features)
-    content = [tensor for tensor in (x, edge_index, y, weight, attr) if tensor is not None]
+    edge_type = None
+    if manifest.types is not None:
+        last = len(manifest.types.relations) - 1
+        edge_type = as_tensor(_integers(arrays, "edge_type", edge_index.shape[1], 0, last))
+    content = [tensor for tensor in (x, edge_index, y, weight, attr, edge_type) if tensor is not None]
     ids = None
     if "id_letters" in arrays:
         letters = arrays["id_letters"]
@@ -91,9 +96,12 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         prescaled=manifest.prescaled,
         other_inputs=manifest.other_inputs,
         derived_as_listed=manifest.derived_as_listed,
+        types=manifest.types,
+        edge_type=edge_type,
         cache=cache.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)
+    _check_types(graph)
     return graph
 
 
@@ -135,6 +143,24 @@ def _pointers(arrays: Arrays, key: str, count: int, total: int) -> Ints:
 def _check_columns(manifest: Manifest, width: int) -> None:
     runs = [*manifest.features.one_hot_groups, *((column.start, column.stop) for column in manifest.columns)]
     _require(all(0 <= start < stop <= width for start, stop in runs), "a column lies outside x")
+
+
+def _check_types(graph: Graph) -> None:
+    if (types := graph.types) is None or graph.edge_type is None:
+        return
+    ends = np.array([(each.source, each.target) for each in types.relations], dtype=np.int64).reshape(-1, 2)
+    fits = (
+        types.labelled in (None, 0)
+        and all(0 <= end < len(types.nodes) for end in ends.flat)
+        and all(NO_RELATION <= each.reverse < len(ends) for each in types.relations)
+        and all(0 <= column.start < column.stop <= each.width for each in types.nodes for column in each.columns)
+        and all(field in graph.edge_values for each in types.relations for field, _ in each.values)
+    )
+    _require(fits, "its types name something that it does not have")
+    edge_index, edge_type = graph.edge_index.numpy(), graph.edge_type.numpy()
+    for edges in row_blocks(graph.num_listed):
+        joined = graph.node_type[edge_index[:, edges]].T
+        _require((joined == ends[edge_type[edges]]).all(), "an edge joins other types than its relation does")
 
 
 def _check_profile(profile: FeatureProfile, graph: Graph) -> None:

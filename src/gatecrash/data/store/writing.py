@@ -28,12 +28,15 @@ def write_store(graph: Graph, folder: Path) -> None:
         prescaled=graph.prescaled,
         other_inputs=graph.other_inputs,
         derived_as_listed=graph.derived_as_listed,
+        types=graph.types,
     )
     write_atomically(folder / MANIFEST, manifest.model_dump_json().encode())
 
 
 def _arrays(graph: Graph) -> dict[str, np.ndarray]:
     tensors = {"x": graph.x, "edge_index": graph.edge_index.long(), "y": graph.y.long(), **graph.edge_values}
+    if graph.edge_type is not None:
+        tensors["edge_type"] = graph.edge_type.long()
     arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
     arrays |= {split: getattr(graph, split) for split in SPLITS}
     arrays |= {f"test_{name}": nodes for name, nodes in graph.test_sets.items()}
