@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gatecrash.metrics.summary import GraphSummary
 from gatecrash.report import words
-from gatecrash.report.terminal import facts
+from gatecrash.report.terminal import facts, table
 
 MOST_LISTED = 20
 
@@ -26,15 +26,46 @@ def graph_summary(graph: GraphSummary) -> Group:
         "Classes": f"{graph.classes:,} ({sizes})" if sizes else "none",
         "Split": ", ".join(f"{size:,} {name}" for name, size in graph.splits.items()),
     }
-    figures = facts({name: _printable(value) for name, value in rows.items() if value})
+    if graph.node_types:
+        rows["Features"] = (
+            f"from {lowest:g} to {highest:g}; {graph.non_zero_share:.2%} non-zero" if graph.features else "none"
+        )
+        rows["Columns"] = ""
+    figures = [facts({name: _printable(value) for name, value in rows.items() if value}), *_schema(graph)]
     if not graph.notes:
-        return Group(figures)
+        return Group(*figures)
     notes = Table.grid(padding=(0, 1))
     notes.add_column()
     notes.add_column(overflow="fold")
     for note in graph.notes:
         notes.add_row("-", Text(_printable(note)))
-    return Group(figures, Text("\nWhile reading", style="bold"), notes)
+    return Group(*figures, Text("While reading" if graph.node_types else "\nWhile reading", style="bold"), notes)
+
+
+def _schema(graph: GraphSummary) -> list[Table]:
+    if not graph.node_types:
+        return []
+    nodes = (list(map(_printable, _node_type(each))) for each in graph.node_types)
+    relations = (list(map(_printable, _relation(each))) for each in graph.relations)
+    return [
+        table(["Node type", "Columns", "Nodes", "Features", "Labelled"], nodes, left=2),
+        table(["Relation", "Reverse", "Links", "Per source", "Per target"], relations, left=2),
+    ]
+
+
+def _node_type(each: dict[str, Any]) -> list[str]:
+    columns, labelled = _some(list(map(_column, each["columns"]))), each["labelled"]
+    return [each["name"], columns, f"{each['nodes']:,}", f"{each['features']:,}", f"{labelled:,}" if labelled else "no"]
+
+
+def _relation(each: dict[str, Any]) -> list[str]:
+    ranges = (each["source_links"], each["target_links"])
+    return [
+        f"{each['source']} -{each['name']}-> {each['target']}",
+        "itself" if each["symmetric"] else each["reverse"] or "none",
+        f"{each['links']:,}",
+        *(f"{least:,}" if least == most else f"{least:,} to {most:,}" for least, most in ranges),
+    ]
 
 
 def _edges(graph: GraphSummary) -> str:
