@@ -5,6 +5,7 @@ import pytest
 from support import needs_real_data
 
 import gatecrash
+from gatecrash.metrics.summary import summarise
 
 FIGURES = {
     "polblogs.npz": (1490, 16715, 1490, 2),
@@ -37,3 +38,21 @@ def test_public_files_have_their_published_figures(name, figures):
     assert (graph.num_nodes, graph.num_edges, graph.num_features, graph.num_classes) == figures
     assert graph.is_symmetric
     assert min(map(len, (graph.train, graph.val, graph.test))) > 0
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "label", "nodes", "links"),
+    [
+        ("imdb", "genre", {"Movie": 4661, "Actor": 5841, "Director": 2270}, {"ACTED_IN": 13983, "DIRECTED_IN": 4661}),
+        ("imdb5k.mat", None, {"node": 4780}, {"adj_1": 46615, "adj_2": 8119, "adj_3": 404536}),
+    ],
+)
+def test_public_typed_files_have_their_published_figures(name, label, nodes, links):
+    path = Path(os.environ["GATECRASH_DATA"], name)
+    if not path.exists():
+        pytest.skip(f"{name} is not in GATECRASH_DATA")
+    summary = summarise(gatecrash.load(path, label=label))
+    assert {each["name"]: each["nodes"] for each in summary.node_types} == nodes
+    assert {each["name"]: each["links"] for each in summary.relations} == links
+    assert summary.classes == 3

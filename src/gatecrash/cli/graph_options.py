@@ -19,7 +19,7 @@ GraphName = Annotated[str, Argument(metavar="GRAPH", help=f"A file, a folder, or
 @dataclass(frozen=True)
 class Reading:
     id: Annotated[str | None, Option("--id", help="The node table's column of ids.")] = None
-    label: Annotated[str | None, Option(help="The node table's column of classes.")] = None
+    label: Annotated[str | None, Option(help="The node table's column of classes. With types: TYPE.COLUMN.")] = None
     ignore: Annotated[list[str] | None, Option(help="A column that is not a feature. May be repeated.")] = None
     columns: Annotated[
         list[str] | None,

@@ -47,8 +47,8 @@ def assemble(
     if not num_nodes:
         raise InputError("The graph has no nodes.")
     notes, listed = list(notes), edges
-    x = _identity(num_nodes, notes) if features is None else _dense(features, num_nodes)
-    y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else _classes(labels, num_nodes, notes)
+    x = _identity(num_nodes, notes) if features is None else dense_features(features, num_nodes)
+    y, names = (np.full(num_nodes, UNLABELLED), ()) if labels is None else class_numbers(labels, num_nodes, notes)
     if options.keep_repeats or spill_folder() is None:
         edges = (with_repeats if options.keep_repeats else tidy)(edges, num_nodes, options.directed, notes)
         edge_index, cache = torch.from_numpy(np.stack([edges.source, edges.target])), GraphCache()
@@ -87,7 +87,7 @@ def _identity(num_nodes: int, notes: list[str]) -> Floats:
     return np.eye(num_nodes, dtype=np.float32)
 
 
-def _dense(features: Any, num_nodes: int) -> Floats:
+def dense_features(features: Any, num_nodes: int) -> Floats:
     matrix: Any = features if scipy.sparse.issparse(features) else np.asarray(features)
     if matrix.ndim != 2 or matrix.shape[0] != num_nodes:
         raise InputError(f"The features must have a row for each of {num_nodes:,} nodes, not shape {matrix.shape}.")
@@ -106,7 +106,7 @@ def _floats(matrix: Any) -> Floats:
     return np.ascontiguousarray(dense, dtype=np.float32)
 
 
-def _classes(labels: Any, num_nodes: int, notes: list[str]) -> tuple[Ints, tuple[str, ...]]:
+def class_numbers(labels: Any, num_nodes: int, notes: list[str]) -> tuple[Ints, tuple[str, ...]]:
     values = np.asarray(labels)
     if values.ndim not in (1, 2) or len(values) != num_nodes:
         raise InputError(f"The labels must hold a class for each of {num_nodes:,} nodes, not shape {values.shape}.")

@@ -34,6 +34,10 @@ def names_of(wanted: Sequence[str | Column]) -> tuple[str, ...]:
 
 def in_order(graph: Graph, wanted: Sequence[str | Column]) -> Graph:
     """With those columns alone. A category that the model knows and the graph lacks becomes a feature of zeros."""
+    if graph.types is not None and len(graph.types.nodes) > 1:
+        raise InputError(
+            "A graph with several node types takes no --columns. Order each type's table as the model expects."
+        )
     have = {column.name: column for column in graph.columns}
     if not have:
         raise InputError(f"--columns orders a table's columns by name, and those of {graph.name} have no names.")
@@ -67,8 +71,17 @@ def in_order(graph: Graph, wanted: Sequence[str | Column]) -> Graph:
         for feature, (words, source) in graph.derived_as_listed.items()
         if feature in moved
     }
+    types = graph.types and replace(
+        graph.types, nodes=(replace(graph.types.nodes[0], shape=(len(sources),), columns=tuple(columns)),)
+    )
     return replace(
-        graph, x=features, columns=tuple(columns), notes=tuple(notes), origin=origin, derived_as_listed=derived
+        graph,
+        x=features,
+        types=types,
+        columns=tuple(columns),
+        notes=tuple(notes),
+        origin=origin,
+        derived_as_listed=derived,
     )
 
 

@@ -10,6 +10,9 @@ from gatecrash.core.arrays import Floats, Ints, distinct
 from gatecrash.core.errors import InputError
 from gatecrash.data.wording import count
 
+DIRECTED = "Each edge keeps its direction: messages flow from source to target."
+REPEATS_KEPT = "Repeated edges and self-loops were kept, as asked."
+
 
 @dataclass(frozen=True)
 class Edges:
@@ -45,7 +48,7 @@ def tidy(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edge
 def with_repeats(edges: Edges, num_nodes: int, directed: bool, notes: list[str]) -> Edges:
     """Every listed edge, sorted. Unless directed, those whose reverse is nowhere listed get one each."""
     check_edges(edges, num_nodes)
-    notes.append("Repeated edges and self-loops were kept, as asked.")
+    notes.append(REPEATS_KEPT)
     listed = len(edges.source)
     keys, mirrored = edges.source * num_nodes + edges.target, edges.target * num_nodes + edges.source
     lone = np.flatnonzero(~np.isin(mirrored, keys) & (not directed))
@@ -65,7 +68,7 @@ def tidying_notes(given: Edges, directed: bool, links: int, distinct_links: int,
         which = "" if given.weight is None and given.attributes is None else ", keeping the one with the largest values"
         notes.append(f"Merged {count(links - distinct_links, 'repeated edge')}{which}.")
     if directed:
-        notes.append("Each edge keeps its direction: messages flow from source to target.")
+        notes.append(DIRECTED)
     if final > distinct_links:
         notes.append(f"Added the reverse of {count(final - distinct_links, 'edge')} to make all go both ways.")
     return notes

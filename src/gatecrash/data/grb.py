@@ -59,6 +59,8 @@ def threat(graph: Graph | Data, nodes: int | None = None, max_degree: int | None
 def under_protocol(graph: Graph, protocol: str) -> Graph:
     """The graph as `load(..., protocol=protocol)` gives it."""
     require_choice("protocol", protocol, PROTOCOLS)
+    if graph.has_schema:
+        raise InputError("A typed graph takes no --protocol: GRB's scaling and split are defined for one type.")
     prepared = scale_features(split_by_degree(graph, tests=PROTOCOLS[protocol]))
     return replace(prepared, origin=graph.origin and replace(graph.origin, protocol=protocol))
 

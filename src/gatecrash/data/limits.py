@@ -14,6 +14,8 @@ MAX_FEATURES = 1_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_FEATURELESS_NODES = 20_000
+MAX_NODE_TYPES = 1_000
+MAX_RELATIONS = 1_000
 
 MEGABYTE = 2**20
 MAX_LINE_BYTES = 2_000_000
@@ -54,6 +56,13 @@ def check_streamed_features(rows: int, width: int) -> None:
 def check_feature_shape(rows: int, width: int) -> None:
     require_at_most(int(width), MAX_FEATURES, "features")
     require_at_most(int(rows) * int(width), MAX_FEATURE_VALUES, f"feature values ({rows:,} rows of {width:,})")
+
+
+def check_padded(rows: int, width: int, kind: str) -> None:
+    """For the one table that holds every type's values."""
+    require_at_most(width, MAX_FEATURES, "features")
+    what = f"{kind} values once every type is padded to the widest ({rows:,} rows of {width:,})"
+    require_at_most(rows * width, MAX_FEATURE_VALUES, what)
 
 
 def check_parsed_size(path: Path) -> None:

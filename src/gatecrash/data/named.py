@@ -8,7 +8,7 @@ from typing import Any
 
 import networkx as nx
 import scipy.sparse
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph, Origin, as_graph
@@ -21,6 +21,7 @@ from gatecrash.data.download import Source, located
 from gatecrash.data.generated import generate
 from gatecrash.data.grb import under_protocol
 from gatecrash.data.layouts.networks import from_networkx
+from gatecrash.data.layouts.pyg import as_stored
 from gatecrash.data.paths import read_path
 from gatecrash.data.reading import Options
 from gatecrash.data.splits import with_split
@@ -79,6 +80,9 @@ def load(
     `columns` is the order that your model expects: names, another graph's `columns`, or an earlier result's folder.
     `allow_unknown_ids` drops any number of edges to ids that no node has. `keep_repeats` keeps repeated edges and
     self-loops.
+
+    A typed graph comes from a table for each type, HGB's layout, a `.mat` of several relations or a `HeteroData`.
+    There, `label` and `ignore` also take `TYPE.COLUMN`.
     """
     ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
     wanted = wanted_columns(columns or ())
@@ -104,6 +108,8 @@ def _load(source: Any, options: Options, features: Any, labels: Any) -> Graph:
         raise InputError("features and labels go with a SciPy matrix. Elsewhere, name the column of classes by label.")
     if isinstance(source, nx.Graph):
         return with_split(from_networkx(source, options))
+    if isinstance(source, HeteroData):
+        return with_split(as_stored(source, options))
     if isinstance(source, Data | Graph):
         options.refuse_columns(f"a {type(source).__name__}")
         return with_split(as_graph(source))

@@ -3,21 +3,24 @@
 import tempfile
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.data.layouts import benchmarks, networks, planetoid
+from gatecrash.data.layouts import benchmarks, hgb, networks, planetoid
 from gatecrash.data.layouts.matlab import read_mat
 from gatecrash.data.layouts.npz import read_npz
 from gatecrash.data.layouts.pyg import read_saved_data
 from gatecrash.data.limits import check_zip
 from gatecrash.data.reading import Options, reading, unread_files, visible_entries
 from gatecrash.data.spill import spill_folder
-from gatecrash.data.tables.files import SUFFIXES, table_suffix
+from gatecrash.data.tables.files import SUFFIXES, TableCache, table_suffix
 from gatecrash.data.tables.folder import read_beside_matrix, read_tables, table_files
 from gatecrash.data.tables.joins import is_bare_matrix
+from gatecrash.data.tables.roles import SeveralTypesError
+from gatecrash.data.typed.folder import read_typed_tables
 from gatecrash.data.wording import listing
 
 Reader = Callable[[Path, Options], Graph]
@@ -35,9 +38,9 @@ def _without_columns(read: Reader) -> Reader:
 
 FILES: dict[str, Reader] = {
     ".npz": _without_columns(read_npz),
-    ".mat": _without_columns(read_mat),
-    ".pt": _without_columns(read_saved_data),
-    ".pth": _without_columns(read_saved_data),
+    ".mat": read_mat,
+    ".pt": read_saved_data,
+    ".pth": read_saved_data,
     ".graph": _without_columns(planetoid.read_planetoid),
     ".gml": networks.read_gml,
     ".graphml": networks.read_graphml,
@@ -85,6 +88,14 @@ def _read_archive(path: Path, options: Options) -> Graph:
         return _read_folder(folder, options)
 
 
+def _read_tables(folder: Path, options: Options) -> Graph:
+    """What can be read as one node table and one edge table is a plain graph."""
+    cache = TableCache()
+    with suppress(SeveralTypesError):
+        return read_tables(folder, options, cache)
+    return read_typed_tables(folder, options, cache)
+
+
 def _read_folder(folder: Path, options: Options) -> Graph:
     for telltale, read in FOLDERS_BY_TELLTALE.items():
         if any(folder.glob(telltale)):
@@ -94,9 +105,11 @@ def _read_folder(folder: Path, options: Options) -> Graph:
     if len(tables) == len(graphs) == 1 and is_bare_matrix(graphs[0]):
         return read_beside_matrix(tables[0], graphs[0], options)
     if len(tables) < 2 and not graphs:
+        if hgb.is_hgb(folder):
+            return hgb.read_hgb(folder, options)
         _refuse_workbooks(entries)
     if len(tables) > 1 or (tables and not graphs):
-        return read_tables(folder, options)
+        return _read_tables(folder, options)
     inner = graphs or [path for path in entries if path.is_dir() and not path.is_symlink()]
     if len(inner) > 1 and (folder / "raw") in inner:
         inner = [folder / "raw"]

@@ -24,7 +24,14 @@ class Options:
     @property
     def given(self) -> str:
         """Those that are set and that only a reader can honour, as a command line spells them."""
-        changed = (name for name, value in vars(self).items() if value != getattr(Options, name) and name != "columns")
+        return self._spelt(name for name in vars(self) if name != "columns")
+
+    def refuse(self, what: str, *names: str) -> None:
+        if given := self._spelt(names):
+            raise InputError(f"{what[0].upper()}{what[1:]} takes no {given}.")
+
+    def _spelt(self, names: Iterable[str]) -> str:
+        changed = (name for name in names if getattr(self, name) != getattr(Options, name))
         return " or ".join(f"--{name.replace('_', '-')}" for name in changed)
 
     def refuse_columns(self, what: str) -> None:

@@ -36,7 +36,7 @@ def with_split(graph: Graph, train: float = 0.4, val: float = 0.2) -> Graph:
     labels = graph.y.numpy()
     if (labels == UNLABELLED).all():
         note = "No node has a label, so all are test nodes."
-        return replace(graph, test=np.arange(graph.num_nodes), notes=(*graph.notes, note))
+        return replace(graph, test=graph.scored_nodes, notes=(*graph.notes, note))
     made = stratified_split(labels, train, val)
     note = (
         f"No split was given, so a seeded, stratified one was made of the labelled nodes: {train:.0%} train, "

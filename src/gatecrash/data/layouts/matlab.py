@@ -1,5 +1,6 @@
 """A graph in a MATLAB `.mat` file, under the names that fraud and anomaly data sets use."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data import limits
 from gatecrash.data.array_files import adjacency_edges
-from gatecrash.data.assembly import assemble
+from gatecrash.data.assembly import assemble, class_numbers, dense_features
 from gatecrash.data.reading import Options
+from gatecrash.data.typed.assembly import NODE_TYPE, Classes, NodeSet, assemble_typed
 from gatecrash.data.wording import listing, quote
 
 NAMES = {
@@ -28,24 +30,67 @@ def read_mat(path: Path, options: Options) -> Graph:
         entries = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(path)}
     except NotImplementedError as error:
         raise InputError(f"{path.name} is of version 7.3. In MATLAB, save it again with the option -v7.") from error
-    found = {role: name for role, names in NAMES.items() if (name := next(filter(entries.get, names), None))}
-    if "edges" not in found:
+    if options.id is not None or options.label is not None or not set(options.ignore) <= set(entries):
+        raise InputError(f"{path.name} takes no --id or --label, and --ignore names its entries: {listing(entries)}.")
+    kept = {name: entry for name, entry in entries.items() if name not in options.ignore}
+    found = {role: name for role, names in NAMES.items() if (name := next(filter(kept.get, names), None))}
+    squares = [
+        name for name, (shape, kind) in kept.items() if name not in found.values() and _is_relation(name, shape, kind)
+    ]
+    linking = [found.pop("edges")] if "edges" in found else squares
+    if not linking:
         raise InputError(f"{path.name} has no matrix under {listing(NAMES['edges'])}. It has {listing(entries)}.")
-    for name in found.values():
+    for name in (wanted := [*linking, *found.values()]):
         shape, kind = entries[name]
-        if kind in ("cell", "struct"):
-            raise InputError(f"{quote(name)} in {path.name} is a {kind}, such as several relations. Save one matrix.")
+        if kind == "struct" or (kind == "cell" and name not in linking):
+            raise InputError(f"{quote(name)} in {path.name} is a {kind}. Save a matrix there.")
         if kind != "sparse":
             limits.require_at_most(int(np.prod(shape, dtype=float)), limits.MAX_FEATURE_VALUES, f"values in {name}")
 
-    content = scipy.io.loadmat(path, variable_names=list(found.values()))
-    matrices = {role: _checked(content[name]) for role, name in found.items()}
-    num_nodes, edges = adjacency_edges(matrices["edges"])
-    notes = [f"The {role} come from {quote(name)}." for role, name in found.items()]
-    unread = [name for name in entries if name not in found.values()]
+    content = scipy.io.loadmat(path, variable_names=wanted)
+    notes = [
+        f"The edges come from {listing(linking)}.",
+        *(f"The {role} come from {quote(name)}." for role, name in found.items()),
+    ]
+    unread = [name for name in kept if name not in wanted]
     notes += [f"Not read: {listing(unread)}."] * bool(unread)
-    labels = _labels(matrices["classes"]) if "classes" in found else None
-    return assemble(num_nodes, edges, matrices.get("features"), labels, options=options, notes=notes)
+    if len(squares) > 1 and linking != squares:
+        notes.append(f"To read {listing(squares)} as relations instead, pass --ignore {linking[0]}.")
+    features = _checked(content[found["features"]]) if "features" in found else None
+    labels = _labels(_checked(content[found["classes"]])) if "classes" in found else None
+    matrices = dict(chain.from_iterable(_matrices(name, content[name]) for name in linking))
+    if len(matrices) != 1:
+        return _typed(matrices, features, labels, options, notes)
+    num_nodes, edges = adjacency_edges(*matrices.values())
+    return assemble(num_nodes, edges, features, labels, options=options, notes=notes)
+
+
+def _is_relation(name: str, shape: tuple[int, ...], kind: str) -> bool:
+    """As CARE-GNN's `net_rur`, or HAN's `PAP`."""
+    is_square = len(shape) == 2 and shape[0] == shape[1] > 1 and kind not in ("cell", "struct", "char")
+    return is_square and name not in chain.from_iterable(NAMES.values())
+
+
+def _matrices(name: str, entry: Any) -> list[tuple[str, Any]]:
+    """A cell's matrices are numbered from 1, as in MATLAB."""
+    if entry.dtype != object:
+        return [(name, _checked(entry))]
+    limits.require_at_most(entry.size, limits.MAX_RELATIONS, "relations")
+    if not entry.size or any(each.dtype.kind not in "biuf" for each in entry.flat):
+        raise InputError(f"The cell {quote(name)} must hold a matrix for each relation.")
+    return [(f"{name}_{place}", _checked(each)) for place, each in enumerate(entry.ravel(order="F"), 1)]
+
+
+def _typed(matrices: dict[str, Any], features: Any, labels: Any, options: Options, notes: list[str]) -> Graph:
+    options.refuse("a .mat file of several relations", "allow_unknown_ids")
+    (first, size), *others = ((name, matrix.shape[0]) for name, matrix in matrices.items())
+    for name, other in others:
+        if other != size:
+            raise InputError(f"{quote(first)} links {size:,} nodes, but {quote(name)} links {other:,}. Leave one out.")
+    relations = {(NODE_TYPE, name, NODE_TYPE): adjacency_edges(matrix)[1] for name, matrix in matrices.items()}
+    nodes = NodeSet(size, None if features is None else dense_features(features, size))
+    classes = None if labels is None else Classes(NODE_TYPE, *class_numbers(labels, size, notes))
+    return assemble_typed({NODE_TYPE: nodes}, relations, classes, options, notes)
 
 
 def _checked(matrix: Any) -> Any:

@@ -23,6 +23,7 @@ from gatecrash.data.reading import reading, visible_entries
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
 from gatecrash.data.tables.database import Database
+from gatecrash.data.tables.screening import by_name
 from gatecrash.data.text.cells import UNNAMED, Table, clean
 from gatecrash.data.wording import count
 
@@ -39,9 +40,13 @@ def table_suffix(path: Path) -> str:
     return _plain_name(path).suffix.lower()
 
 
+def table_stem(path: Path) -> str:
+    return _plain_name(path).stem
+
+
 def header_files(paths: Sequence[Path]) -> dict[Path, Path]:
     """For each table whose header lies apart, as `nodes_header.csv` does beside `nodes.csv`, that file."""
-    tables = {_plain_name(path).stem: path for path in paths if table_suffix(path) in SUFFIXES}
+    tables = {table_stem(path): path for path in paths if table_suffix(path) in SUFFIXES}
     named = ((_HEADER_FILE.fullmatch(stem), path) for stem, path in tables.items())
     return {tables[match[1]]: path for match, path in named if match and match[1] in tables}
 
@@ -76,6 +81,23 @@ def read_table(path: Path, notes: list[str], *, is_header: Callable[[list[str]],
     columns = Columns(database, separator)
     headers = [name or UNNAMED.format(place) for place, name in enumerate(headers, 1)]
     return Table(path.name, headers, lru_cache(maxsize=4)(columns.cells), separator, columns.numbers)
+
+
+class TableCache:
+    """Finding out what a folder holds takes a look into its tables, which need not be read again."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, tuple[Table, list[str]]] = {}
+
+    def read(self, path: Path, notes: list[str]) -> Table:
+        if path not in self._read:
+            self._read[path] = read_table(path, remarks := list[str]()), remarks
+        table, remarks = self._read[path]
+        notes += remarks
+        return table
+
+    def clear(self) -> None:
+        self._read.clear()
 
 
 def _unzipped(path: Path, scratch: Path) -> Path:
@@ -115,6 +137,13 @@ def _shape(path: Path, name: str) -> tuple[str, int]:
     if not lines:
         raise InputError(f"{name} is empty.")
     limits.require_at_most(max(map(len, lines)), limits.MAX_LINE_BYTES - 1, f"characters in a line of {name}")
+    if (
+        by_name(lines[0].strip())
+        and " " not in lines[0].strip()
+        and not set(SEPARATORS.strip(" ")) & set("".join(lines))
+    ):
+        # Nodes without features.
+        return ",", 1
     votes = Counter((separator, line.count(separator) + 1) for line in lines for separator in SEPARATORS)
     shapes = [shape for shape in votes if shape[1] > 1]
     if not shapes:
@@ -162,7 +191,7 @@ def _check_line_breaks(database: Database, name: str, separator: str, width: int
 def _is_full(cells: Sequence[str | None], left_over: str | None) -> bool:
     """A spreadsheet pads a title with empty cells, so the number of cells does not tell the two apart."""
     filled = sum(bool(clean(cell)) for cell in cells)
-    return cells[-1] is not None and not clean(left_over) and filled >= 2 and 2 * filled >= len(cells)
+    return cells[-1] is not None and not clean(left_over) and filled >= min(2, len(cells)) and 2 * filled >= len(cells)
 
 
 def _take_header(

@@ -15,10 +15,10 @@ from gatecrash.data.tables.ids import Numbering
 from gatecrash.data.tables.roles import WEIGHT_NAMES, named_ends
 from gatecrash.data.text.cells import Table, plain_name
 from gatecrash.data.text.numbers import read_numbers, refuse_spoilt_numbers
-from gatecrash.data.wording import count, listing
+from gatecrash.data.wording import count, listing, quote
 
 MOST_UNKNOWN = 0.01
-TYPE_NAMES = ("type", "edgetype", "etype", "relation", "relationtype", "rel", "reltype")
+TYPE_NAMES = ("type", "edgetype", "etype", "relation", "relationtype", "rel", "reltype", "relationshiptype")
 RESPELLINGS: dict[str, Callable[[str], str]] = {
     "One file has lost the ids' leading zeros": lambda word: word.lstrip("0"),
     "One file writes the ids as decimals, such as 7.0": lambda word: re.sub(r"[.,]0+$", "", word),
@@ -42,11 +42,14 @@ def read_edges(
     ignored: list[int],
     allows_unknown: bool,
     notes: list[str],
+    relation: str = "",
 ) -> Edges:
     cells = [table.fetch(end) for end in ends]
     source, target = map(Numbering.nodes_of, numberings, cells)
+    title = f"Edges of {quote(relation)}" if relation else "Edges"
     notes.append(
-        f"Edges: {count(len(source), 'row')} of {table.name}, from {table.names(ends[:1])} to {table.names(ends[1:])}."
+        f"{title}: {count(len(source), 'row')} of {table.name}, "
+        f"from {table.names(ends[:1])} to {table.names(ends[1:])}."
     )
     known = collect((source[rows] >= 0) & (target[rows] >= 0) for rows in row_blocks(len(source)))
     if not known.all():

@@ -35,6 +35,15 @@ PEOPLE = {"user", "account", "customer", "client", "member", "author", "buyer", 
 _ID_SPACE = re.compile(r".*:(?:id|start_id|end_id)\((.+?)\)(\{.*\})?", re.I)
 
 
+class SeveralTypesError(InputError):
+    """The tables are not those of a plain graph. They may be those of a typed one."""
+
+
+def id_space(header: str) -> str | None:
+    """`User` for Neo4j's `:ID(User)` or `:START_ID(User)`."""
+    return match[1] if (match := _ID_SPACE.fullmatch(header)) else None
+
+
 def named_ends(headers: Sequence[str]) -> tuple[int, int] | None:
     keys = [key(header) for header in headers]
     pairs = ((keys.index(source), keys.index(target)) for source, target in END_NAMES if {source, target} <= set(keys))
@@ -67,14 +76,10 @@ def _kind(header: str) -> str | None:
 def check_id_spaces(nodes: Table, id_column: int, edges: Table, ends: tuple[int, int]) -> None:
     """Account 7 and device 7 are different things, though their ids are alike."""
     headers = [nodes.headers[id_column], *(edges.headers[end] for end in ends)]
-    declared = [match[1] for header in headers if (match := _ID_SPACE.fullmatch(header))]
+    declared = list(filter(None, map(id_space, headers)))
     kinds = list(filter(None, map(_kind, headers[1:])))
     if len(set(declared)) > 1:
-        raise InputError(
-            f"{edges.name} links {edges.names(ends[:1])} to {edges.names(ends[1:])}, but {nodes.name} has only the ids "
-            f"in {nodes.names([id_column])}. Ids from different spaces name different nodes. Put all the nodes in one "
-            "table, with ids of one space."
-        )
+        raise SeveralTypesError(f"The ids of {nodes.name} and {edges.name} are from different spaces.")
     if len(set(kinds)) > 1 and _shared(*map(edges.fetch, ends)):
         raise InputError(
             f"{edges.names(ends)} of {edges.name} seem to hold different kinds of node that share some ids. Give "
@@ -122,14 +127,11 @@ def _covers(ids: Cells, end: Cells) -> bool:
 def find_label(nodes: Table, free: Sequence[int], names: Sequence[str]) -> int | None:
     """The one column that is named like a label, or else the only one that could be it, if it holds words."""
     named = [column for column in nodes.called(names) if column in free]
-    # Gephi's `Label` is a caption, and Neo4j's `:LABEL` is often the same for every node.
-    found = [column for column in named if _could_be_classes(nodes.fetch(column), MAX_CLASSES, share=0.9)]
+    found = named_labels(nodes, free, names)
     if len(found) == 1:
         return found[0]
     if not found:
-        unnamed = [column for column in free if not screening.by_name(nodes.headers[column])]
-        unnamed = [column for column in unnamed if not nodes.holds_fractions(column)]
-        found = [column for column in unnamed if _could_be_classes(nodes.fetch(column), FEW_CLASSES, share=0.5)]
+        found = possible_labels(nodes, free)
         worded = [column for column in found if not all(map(is_plain_number, nodes.fetch(column).filled))]
         if len(found) == 1 and worded and not named:
             return found[0]
@@ -140,6 +142,18 @@ def find_label(nodes: Table, free: Sequence[int], names: Sequence[str]) -> int |
         f"Cannot tell which column of {nodes.name} holds the classes. Pass --label with one of: "
         f"{listing(nodes.headers[column] for column in found)}; or --label '' if there are none."
     )
+
+
+def named_labels(nodes: Table, free: Sequence[int], names: Sequence[str]) -> list[int]:
+    # Gephi's `Label` is a caption, and Neo4j's `:LABEL` is often the same for every node.
+    named = [column for column in nodes.called(names) if column in free]
+    return [column for column in named if _could_be_classes(nodes.fetch(column), MAX_CLASSES, share=0.9)]
+
+
+def possible_labels(nodes: Table, free: Sequence[int]) -> list[int]:
+    unnamed = [column for column in free if not screening.by_name(nodes.headers[column])]
+    unnamed = [column for column in unnamed if not nodes.holds_fractions(column)]
+    return [column for column in unnamed if _could_be_classes(nodes.fetch(column), FEW_CLASSES, share=0.5)]
 
 
 def _could_be_classes(cells: Cells, most: int, share: float) -> bool:

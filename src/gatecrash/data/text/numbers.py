@@ -41,7 +41,8 @@ def read_numbers(cells: Cells, place: str, separator: str, notes: list[str]) -> 
     values = np.full(len(known), np.nan)
     values[known] = parsed
     if np.nanmax(np.abs(values)) > np.finfo(np.float32).max:
-        raise InputError(f"{place} holds {quote(cells.words[np.nanargmax(np.abs(values))])}, which is too large.")
+        largest = cells.words[int(np.nanargmax(np.abs(values)))]
+        raise InputError(f"{place} holds {quote(largest)}, which is too large.")
     return values
 
 

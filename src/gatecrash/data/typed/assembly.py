@@ -1,0 +1,103 @@
+"""The last step of every reader of types: from each type's arrays to a `Graph`, by way of a `HeteroData`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+from torch_geometric.data import HeteroData
+
+from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.flattening import EDGE_FIELDS, ID_FIELDS
+from gatecrash.core.graph.graph import MASKS, Graph, as_graph
+from gatecrash.data import limits
+from gatecrash.data.edges import Edges
+from gatecrash.data.mapping import as_tensor
+from gatecrash.data.reading import Options
+from gatecrash.data.splits import Split
+from gatecrash.data.typed.relations import Key, tidy_relations
+from gatecrash.data.wording import listing
+
+NODE_TYPE = "node"
+"""For nodes whose type has no name."""
+
+
+@dataclass(frozen=True)
+class NodeSet:
+    """The nodes of one type."""
+
+    size: int
+    x: Floats | None = None
+    ids: Sequence[str] | None = None
+    columns: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The labels and the split, under the labelled type's own numbers."""
+
+    node_type: str
+    y: Ints
+    names: tuple[str, ...] = ()
+    split: Split | None = None
+
+
+def assemble_typed(
+    nodes: Mapping[str, NodeSet],
+    relations: Mapping[Key, Edges],
+    classes: Classes | None,
+    options: Options,
+    notes: list[str],
+) -> Graph:
+    limits.require_at_most(len(relations), limits.MAX_RELATIONS, "relations")
+    data = HeteroData()
+    for name, each in nodes.items():
+        data[name].update({"num_nodes": each.size} if each.x is None else {"x": as_tensor(each.x)})
+    if bare := [name for name, each in nodes.items() if each.x is None]:
+        notes.append(f"Without features: {listing(bare)}.")
+    sizes = {name: each.size for name, each in nodes.items()}
+    for key, edges in tidy_relations(relations, sizes, options, notes).items():
+        data[key].edge_index = as_tensor(np.stack([edges.source, edges.target]))
+        for field, values in zip(EDGE_FIELDS, (edges.weight, edges.attributes), strict=True):
+            if values is not None:
+                data[key][field] = as_tensor(np.ascontiguousarray(values, dtype=np.float32))
+    if classes is not None:
+        # The labels come later, since a type may have fewer nodes than there are classes.
+        data[classes.node_type].update(dict(zip(MASKS, classes.split or (), strict=False)))
+
+    graph = from_hetero(data, classes.node_type if classes else None)
+    assert graph.types is not None
+    types = replace(
+        graph.types, nodes=tuple(replace(each, columns=nodes[each.name].columns) for each in graph.types.nodes)
+    )
+    ordered, y = [nodes[each.name] for each in types.nodes], graph.y.clone()
+    if classes is not None:
+        y[: len(classes.y)] = as_tensor(classes.y)
+    return replace(
+        graph,
+        y=y,
+        types=types,
+        class_names=classes.names if classes else (),
+        columns=ordered[0].columns if len(nodes) == 1 else (),
+        node_ids=tuple(chain.from_iterable(each.ids or () for each in ordered)) or None,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def from_hetero(data: HeteroData, labelled: str | None = None) -> Graph:
+    """Every row is as wide as the widest type's, so the table can be vast though each type's is small."""
+    limits.require_at_most(len(data.node_types), limits.MAX_NODE_TYPES, "node types")
+    limits.require_at_most(len(data.edge_types), 2 * limits.MAX_RELATIONS, "relations")
+    rows = sum(store.num_nodes or 0 for store in data.node_stores)
+    limits.require_at_most(rows, limits.MAX_NODES, "nodes")
+    marks = len(data.node_types) * (len(data.node_types) > 1)
+    ids = sum(field in store for store in data.node_stores for field in ID_FIELDS)
+    limits.check_padded(rows, _widest(data.node_stores, "x") + ids + marks, "feature")
+    listed = sum(np.prod(np.shape(store.get("edge_index", ()))[1:], dtype=int) for store in data.edge_stores)
+    limits.check_padded(int(listed), max(_widest(data.edge_stores, field) for field in EDGE_FIELDS), "edge")
+    return as_graph(data, labelled)
+
+
+def _widest(stores: Sequence[Mapping[str, np.ndarray]], field: str) -> int:
+    return max((int(np.prod(np.shape(store[field])[1:])) for store in stores if field in store), default=0)
