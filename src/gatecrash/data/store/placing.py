@@ -40,7 +40,7 @@ def drafting(out: Path, overwrite: bool) -> Iterator[Path]:
             ) from error
         if isinstance(causes[-1], MemoryError | duckdb.OutOfMemoryException):
             raise OutOfMemoryError(
-                f"Out of memory, so nothing was written ({first_line(causes[-1])}). A conversion holds about 150 bytes "
+                f"Out of memory, so nothing was written ({first_line(causes[-1])}). A conversion holds about 100 bytes "
                 "for each node. Allow more memory, or pass the edge table's columns of text or dates to --ignore."
             ) from error
         if isinstance(error, OSError):
