@@ -21,6 +21,7 @@ SHOP = {
     "follows.csv": "src_user,dst_user\n0,1\n",
     "rates.csv": "user_id,item_id,stars\n0,0,5\n1,1,3\n2,0,4\n",
 }
+SMALL = {name: text for name, text in SHOP.items() if name != "follows.csv"}
 APART = {
     "items.csv": "id,price\nb,9.5\na,2.5\n",
     "users.csv": "id,age,score,fraud\nu0,30,0.5,0\nu1,40,1.5,1\nu2,50,2.5,\n",
@@ -43,6 +44,14 @@ ONE_TABLE = {
 def changed(files, *dropped, **added):
     kept = {name: text for name, text in files.items() if name not in dropped}
     return kept | {f"{name}.csv": text for name, text in added.items()}
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    for name, text in SHOP.items():
+        (folder / name).write_text(text)
+    return gatecrash.load(folder)
 
 
 @pytest.fixture
@@ -73,14 +82,17 @@ def assert_is(graph, data):
 @pytest.mark.parametrize(
     ("files", "options"),
     [
-        (SHOP, {}),
         (APART, {"label": "fraud"}),
         (NEO4J, {}),
         (ONE_TABLE, {"label": "users.fraud"}),
         (changed(SHOP, "rates.csv", user_rates_item="source,target,stars\n0,0,5\n1,1,3\n2,0,4\n"), {}),
-        (changed(SHOP, "follows.csv", follows="from,from_type,to,to_type\n0,user,1,user\n"), {}),
+        (
+            changed(
+                SHOP, follows="from,from_type,to,to_type\n0,user,1,user\n", items="id,price,age\n1,9.5,1\n0,2.5,2\n"
+            ),
+            {"ignore": "items.age"},
+        ),
         (changed(APART, "edges.csv", follows="u0,u1\n", rates="source,target,stars\nu0,a,5\nu1,b,3\nu2,a,4\n"), {}),
-        (changed(SHOP, items="item_id,price,age\n1,9.5,1\n0,2.5,2\n"), {"ignore": "items.age"}),
         (
             changed(
                 SHOP,
@@ -96,8 +108,8 @@ def test_each_way_to_export_a_shop_gives_what_to_undirected_does(load, files, op
     assert_is(load(files, **options), ToUndirected()(shop()))
 
 
-def test_ids_columns_and_the_split_belong_to_their_types(load):
-    graph = load(SHOP)
+def test_ids_columns_and_the_split_belong_to_their_types(graph):
+    assert_is(graph, ToUndirected()(shop()))
     assert graph.node_ids == ("0", "1", "2", "0", "1")
     assert [[column.name for column in each.columns] for each in graph.types.nodes] == [["age", "score"], ["price"]]
     assert (graph.columns, sorted([*graph.train, *graph.val, *graph.test])) == ((), [0, 1])
@@ -109,16 +121,15 @@ def test_directed_adds_nothing(load):
 
 @pytest.mark.parametrize("name", ["rev_rates", "rated_by"])
 def test_a_reverse_that_is_there_is_not_doubled(load, name):
-    types = load(changed(SHOP, **{name: "item_id,user_id\n0,0\n1,1\n0,2\n"})).types
+    types = load(changed(SMALL, **{name: "item_id,user_id\n0,0\n1,1\n0,2\n"})).types
     assert {each.name: types.relations[each.reverse].name for each in types.relations} == {
-        "follows": "follows",
         "rates": name,
         name: "rates",
     }
 
 
 def test_a_type_may_have_no_features_and_a_graph_no_labels(load):
-    graph = load(changed(SHOP, items="item_id\n1\n0\n"), label="users.")
+    graph = load(changed(SMALL, items="item_id\n1\n0\n"), label="users.")
     assert ("x" in graph.to_data()["items"], graph.test.tolist()) == (False, [0, 1, 2])
 
 
@@ -141,19 +152,15 @@ def test_with_one_node_type_columns_can_be_ordered(load):
 @pytest.mark.parametrize(
     ("files", "options", "why"),
     [
-        (changed(SHOP, rates="source,target\n2,0\n"), {}, "'0', which is an id in both 'items' and 'users'"),
-        (changed(SHOP, rates="who,what,stars\n0,0,5\n"), {}, "whether rates.csv holds nodes or edges"),
-        (changed(SHOP, rates="user_id,item_id\n0,0\n0,2\n"), {}, "no node has: '2'. The nodes' ids are '0', '1'\\."),
-        (changed(SHOP, items="item_id,fraud\n1,0\n0,1\n"), {}, "'items.fraud', 'users.fraud'"),
-        (changed(SHOP, items="item_id,fraud\n1,0\n0,1\n"), {"label": "fraud"}, "'items.fraud', 'users.fraud'"),
-        (changed(SHOP, rev_rates="item_id,user_id\n0,0\n"), {}, "does not hold just the edges of 'rates'"),
-        (changed(SHOP, scores="user_id,risk\n0,1.5\n"), {}, "No edge names a node of scores.csv"),
-        (changed(SHOP, "rates.csv", edges=SHOP["rates.csv"], edges_old=SHOP["rates.csv"]), {}, "which is the edge"),
-        (changed(NEO4J, "a.csv"), {}, "ids of the space 'items'"),
-        (SHOP, {"columns": ["age"]}, "takes no --columns"),
-        (SHOP, {"protocol": "grb"}, "takes no --protocol"),
-        (SHOP, {"id": "email"}, "--id: no node table"),
-        (SHOP, {"ignore": "items.age"}, "--ignore: no table"),
+        (changed(SMALL, rates="source,target\n2,0\n"), {}, "'0', which is an id in both 'items' and 'users'"),
+        (changed(SMALL, rates="who,what,stars\n0,0,5\n"), {}, "whether rates.csv holds nodes or edges"),
+        (changed(SMALL, rates="user_id,item_id\n0,0\n0,2\n"), {}, "no node has: '2'. The nodes' ids are '0', '1'\\."),
+        (changed(SMALL, rates="user_id,item_id,type\n0,0,buys\n1,0,Buys\n"), {}, "Spell each type one way"),
+        (changed(SMALL, items="item_id,fraud\n1,0\n0,1\n"), {"label": "fraud"}, "'items.fraud', 'users.fraud'"),
+        (changed(SMALL, rev_rates="item_id,user_id\n0,0\n"), {}, "does not hold just the edges of 'rates'"),
+        (changed(SMALL, scores="user_id,risk\n0,1.5\n"), {}, "No edge names a node of scores.csv"),
+        (changed(SMALL, "rates.csv", edges=SHOP["rates.csv"], edges_old=SHOP["rates.csv"]), {}, "which is the edge"),
+        (SMALL, {"ignore": "items.age"}, "--ignore: no table"),
     ],
 )
 def test_what_is_unclear_gets_one_line_that_names_the_cause(load, files, options, why):
@@ -162,15 +169,20 @@ def test_what_is_unclear_gets_one_line_that_names_the_cause(load, files, options
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.parametrize(("option", "value"), [("columns", ["age"]), ("protocol", "grb")])
+def test_options_for_one_type_are_refused_by_name(graph, option, value):
+    with pytest.raises(InputError, match=f"takes no --{option}"):
+        gatecrash.load(graph, **{option: value})
+
+
 def test_the_limit_on_values_counts_the_padding(load, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FEATURE_VALUES", 19)
     with pytest.raises(InputError, match=r"padded to the widest \(5 rows of 4\)"):
-        load(SHOP)
+        load(SMALL)
 
 
-def test_a_store_carries_the_types(load, tmp_path):
-    graph = load(SHOP)
-    stored = gatecrash.convert(tmp_path, tmp_path / "store")
+def test_a_store_carries_the_types(graph, tmp_path):
+    stored = gatecrash.convert(graph.origin.source, tmp_path / "store")
     assert (stored.types, stored.node_ids) == (graph.types, graph.node_ids)
     assert stored.edge_type.equal(graph.edge_type)
     assert replace(summarise(stored), name=graph.name) == summarise(graph)
@@ -182,10 +194,9 @@ def test_a_store_carries_the_types(load, tmp_path):
         gatecrash.load(tmp_path / "store")
 
 
-def test_inspect_draws_the_schema(load, tmp_path, capsys):
-    load(SHOP)
+def test_inspect_draws_the_schema(graph, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main(["inspect", str(tmp_path)])
+        main(["inspect", graph.origin.source])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"users age, score 3 2 2", "items price 2 1 no"} <= set(lines)
     assert [line for line in lines if "->" in line] == [

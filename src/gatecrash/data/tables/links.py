@@ -78,7 +78,7 @@ def read_edges(
 def _likely_cause(strangers: list[str], ids: Collection[str]) -> str:
     for cause, respelt in RESPELLINGS.items():
         known = set(map(respelt, strangers)).intersection(map(respelt, ids))
-        if 2 * sum(respelt(word) in known for word in strangers) > len(strangers):
+        if 2 * sum(respelt(word) in known for word in strangers if word) > len(strangers):
             return f"{cause}. Export them as text."
     if any(map(_ROUNDED.fullmatch, chain(strangers, ids))):
         return "A spreadsheet has rounded long ids, as in 1.2E+15. Export them again, as text."

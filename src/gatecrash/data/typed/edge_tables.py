@@ -14,10 +14,11 @@ from gatecrash.data.tables import roles, screening
 from gatecrash.data.tables.links import TYPE_NAMES
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.text.words import places_among
-from gatecrash.data.typed.names import relation_in_name, type_called, type_in_header
+from gatecrash.data.typed.names import refuse_twins, relation_in_name, type_called, type_in_header
 from gatecrash.data.typed.node_tables import NodeTable
 from gatecrash.data.typed.parts import part_of, stacked, without
 from gatecrash.data.typed.relations import Key
+from gatecrash.data.typed.roles import ignored_everywhere
 from gatecrash.data.wording import listing, quote
 
 END_TYPE_NAMES = (
@@ -36,13 +37,17 @@ def by_relation(
     """`words` are those of the file's name. Rows of one name that join several pairs of types are several relations."""
     types, (source, own_name, target) = list(nodes), relation_in_name(words, nodes)
     ends = _ends(table, nodes)
+    in_headers = [_type_of_header(table.headers[end], nodes) for end in ends]
+    if source != target and in_headers == [target, source] and not roles.named_ends(table.headers):
+        ends = ends[1], ends[0]
     if not (size := len(table.fetch(ends[0]).codes)):
         raise InputError(f"There are no edges in {table.name}.")
-    ignored = {column for name in options.ignore for column in table.matches(name)}
+    ignored = ignored_everywhere(table, options.ignore)
     typed = [c for c, header in enumerate(table.headers) if key(header) in TYPE_NAMES or header == "~label"]
     typed = [column for column in typed if column not in (*ends, *ignored)][:1]
     names = table.fetch(typed[0]) if typed else Cells([""], np.zeros(size, dtype=np.int64))
     limits.require_at_most(len(names.words), limits.MAX_RELATIONS, f"relations in {table.name}")
+    refuse_twins(names.words, table.name)
 
     stated = [table.called(called)[:1] for called in END_TYPE_NAMES]
     near, far = (

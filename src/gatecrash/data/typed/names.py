@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gatecrash.core.errors import InputError
 from gatecrash.data.tables.files import table_stem
 from gatecrash.data.tables.folder import EDGE_WORDS, NODE_WORDS
+from gatecrash.data.text.labels import near_twins
 from gatecrash.data.typed.relations import UNNAMED
+from gatecrash.data.wording import quote
 
 ROLE_WORDS = {"source", "src", "from", "start", "target", "tgt", "dst", "dest", "destination", "to", "end", "id"}
 # A type or a relation may well be called so.
@@ -23,6 +26,11 @@ def file_names(paths: Sequence[Path]) -> dict[Path, list[str]]:
     while all(len(each) > 1 and each[0] == words[0][0] for each in words):
         words = [each[1:] for each in words]
     return dict(zip(paths, words, strict=True))
+
+
+def refuse_twins(names: Sequence[str], place: str) -> None:
+    if twins := near_twins(names):
+        raise InputError(f"{place} holds both {quote(twins[0])} and {quote(twins[1])}. Spell each type one way.")
 
 
 def whole_of(words: Sequence[str]) -> str | None:

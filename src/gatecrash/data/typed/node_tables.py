@@ -14,8 +14,9 @@ from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.typed.assembly import NODE_TYPE
-from gatecrash.data.typed.names import type_called, type_in_header
+from gatecrash.data.typed.names import refuse_twins, type_called, type_in_header
 from gatecrash.data.typed.parts import part_of, stacked, without
+from gatecrash.data.typed.roles import ignored_everywhere
 from gatecrash.data.wording import listing
 
 TYPE_HEADERS = re.compile(r".*:label|~label|_labels|node_?(type|labels)|ntype", re.I)
@@ -69,6 +70,7 @@ def by_type(table: Table, id_column: int, name: str, options: Options) -> Iterat
     cells = table.fetch(column)
     names, codes = np.unique([_first_label(word) for word in cells.words], return_inverse=True)
     limits.require_at_most(len(names), limits.MAX_NODE_TYPES, f"node types in {table.name}")
+    refuse_twins(names.tolist(), table.place(column))
     if not names[0]:
         raise InputError(f"{table.place(column)} gives no type in some rows. Give each node one.")
     for code, each in enumerate(names.tolist()):
@@ -108,7 +110,7 @@ def _merged(parts: Sequence[NodeTable], is_renamed: bool) -> NodeTable:
 def _type_column(table: Table, options: Options) -> int | None:
     """`labels` and `type` more often hold classes or a feature, so they must show that they hold types."""
     asked = (options.label or "").rpartition(".")[0]
-    taken = {column for name in (*options.ignore, options.label or "") for column in table.matches(name)}
+    taken = {*ignored_everywhere(table, options.ignore), *table.matches(options.label or "")}
     for column, header in enumerate(table.headers):
         if column in taken:
             continue
