@@ -9,16 +9,51 @@ import torch
 
 from gatecrash import Injection
 from gatecrash.attacks.losses import margin
-from gatecrash.engine import build_engine
+from gatecrash.core.threat.roles import roles_of
+from gatecrash.core.threat.threat import Budget
+from gatecrash.engine import Engine, build_engine
+from gatecrash.engine.in_role import in_role
 from gatecrash.evaluate.judge import Judge
 
-ROWS_RANKED, ROWS_PRICED, CLIMBING_STEPS = 300, 4, 1000
+ROWS_RANKED, ROWS_PRICED, CLIMBING_STEPS, MOST_LINKS = 300, 4, 1000, 8
 TEMPERATURE = 0.1
 
 
 def plain_attack(judge: Judge, rng: np.random.Generator) -> Injection:
-    graph, budget, targets = judge.graph, judge.budget, judge.aim.targets
-    engine = build_engine(judge.model, graph, targets)
+    """On a graph with types it tries each role whose links may lead to a target, and the judge picks the best."""
+    engine, found = build_engine(judge.model, judge.graph, judge.aim.targets), []
+    for budget in roles_of(judge.budget, judge.aim.targets):
+        if np.isin(judge.aim.targets, budget.linkable).all():
+            made = (_with_fakes if budget.nodes else _with_own_links)(judge, budget, in_role(engine, budget.role), rng)
+            found.append(made if budget.role is None else budget.role.realised(made))
+    return max(found, key=lambda injection: judge(injection).success)
+
+
+def _with_own_links(judge: Judge, budget: Budget, engine: Engine, rng: np.random.Generator) -> Injection:
+    """Every target tries each of some partners in turn, and keeps the best few. The cheapest targets are bought."""
+    graph, targets = judge.graph, judge.aim.targets
+    taken = set(map(tuple, graph.edge_index.T.tolist()))
+
+    def injection(links: list[tuple[int, int]]) -> Injection:
+        return Injection(graph.x[:0], torch.tensor(links, dtype=torch.long).reshape(-1, 2).T)
+
+    def margins(links: list[tuple[int, int]]) -> np.ndarray:
+        return margin(engine.scores(injection(links)), judge.labels, judge.aim.to).numpy()
+
+    partners = rng.permutation(np.setdiff1d(budget.linkable, targets))[:ROWS_RANKED].tolist()
+    table = np.stack([margins([(t, partner) for t in targets.tolist()]) for partner in partners], axis=1)
+    ranked = [
+        [(t, partners[i]) for i in order if (t, partners[i]) not in taken][:MOST_LINKS]
+        for t, order in zip(targets.tolist(), table.argsort(1), strict=True)
+    ]
+    prices = np.full(len(targets), MOST_LINKS + 1)
+    for count in range(MOST_LINKS, -1, -1):
+        prices[margins([link for links in ranked for link in links[:count]]) < 0] = count
+    return injection([link for i in prices.argsort(kind="stable") for link in ranked[i][: prices[i]]][: budget.edges])
+
+
+def _with_fakes(judge: Judge, budget: Budget, engine: Engine, rng: np.random.Generator) -> Injection:
+    graph, targets, most = judge.graph, judge.aim.targets, min(budget.nodes, MOST_LINKS)
     clean = margin(engine.clean, judge.labels, judge.aim.to).numpy()
     standing, unit = np.flatnonzero(clean > 0), np.median(np.abs(clean))
 
@@ -35,14 +70,14 @@ def plain_attack(judge: Judge, rng: np.random.Generator) -> Injection:
         return int((left > 0).sum()), float(np.tanh(left / (TEMPERATURE * unit)).sum())
 
     def bought(rows: torch.Tensor) -> np.ndarray:
-        prices = np.full(len(targets), budget.nodes + 1)
-        for links in range(budget.nodes, 0, -1):
+        prices = np.full(len(targets), most + 1)
+        for links in range(most, 0, -1):
             for part in np.array_split(standing, -(-len(standing) // (budget.edges // links))):
                 prices[part[margins(rows, np.repeat(part, links))[part] < 0]] = links
         order = standing[np.argsort(prices[standing], kind="stable")]
-        return np.repeat(order, prices[order].clip(max=budget.nodes))[: budget.edges]
+        return np.repeat(order, prices[order].clip(max=most))[: budget.edges]
 
-    real = graph.rows(rng.permutation(graph.num_nodes)[:ROWS_RANKED])
+    real = graph.rows(rng.permutation(graph.nodes_of(budget.rows.node_type))[:ROWS_RANKED])
     shared = [row.repeat(budget.nodes, 1) for row in real]
     trial = standing[np.argsort(clean[standing])][: budget.edges]
     order = np.argsort([margins(rows, trial)[trial].sum() for rows in shared])

@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor, nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import Data
-from torch_geometric.utils import scatter, to_undirected
+from torch_geometric.utils import degree, scatter, to_undirected
 
 import gatecrash
 
@@ -99,6 +99,26 @@ class Trees(nn.Module):
         return torch.from_numpy(self.trees.predict_proba(self.columns(x, edge_index)))
 
 
+def with_means(data: Data) -> Data:
+    """Each node's row, the mean of its neighbours' and the logarithm of its degree."""
+    senders, receivers = data.edge_index
+    means = scatter(data.x.index_select(0, senders), receivers, 0, len(data.x), "mean")
+    data.x = torch.cat([data.x, means, degree(receivers, len(data.x)).log1p()[:, None]], dim=1)
+    return data
+
+
+def pipeline(data: Data) -> gatecrash.Pipeline:
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.2,
+        max_iter=40 if data.y.max() == 1 else 10,
+        max_depth=4,
+        class_weight="balanced",
+        random_state=0,
+    )
+    trees.fit(with_means(data.clone()).x[data.train_mask], data.y[data.train_mask])
+    return gatecrash.Pipeline(trees, with_means)
+
+
 NETWORKS: dict[str, Callable[[Tensor, int], nn.Module]] = {
     "gcn": lambda x, classes: gnn.GCN(x.shape[1], HIDDEN, 2, classes, dropout=0.5),
     "sage-bn": lambda x, classes: gnn.GraphSAGE(x.shape[1], HIDDEN, 2, classes, dropout=0.5, norm="batch_norm"),
@@ -112,6 +132,8 @@ MODELS = (*NETWORKS, "trees")
 @cache
 def trained(graph: str, model: str) -> nn.Module:
     data = sample(graph)
+    if model == "pipeline":
+        return pipeline(data)
     if model == "trees":
         return Trees(data).eval()
     torch.manual_seed(0)

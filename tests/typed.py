@@ -16,7 +16,7 @@ SIZES = {"product": 24, "user": 120, "review": 200, "device": 40}
 def shop(seed=0):
     """A review has one user and one product. Users have friends, follow others one way, and share devices.
 
-    A user's class shows faintly in its own row, and more in those of its reviews and friends. Devices have no features.
+    A user's class shows faintly in its own row, and more in those of its reviews and friends. All devices are alike.
     """
     rng, data = torch.Generator().manual_seed(seed), HeteroData()
     y = torch.arange(SIZES["user"]) % 2
@@ -36,7 +36,6 @@ def shop(seed=0):
     data["product"].x = torch.rand(SIZES["product"], 3, generator=rng).round()
     data["user"].x, data["user"].y = rows(y, 5, 0.2), y
     data["review"].x = rows(y[author], 7, 0.5)
-    data["device"].num_nodes = SIZES["device"]
     data["device"].x = torch.ones(SIZES["device"], 1)
     data["user", "wrote", "review"].edge_index = torch.stack([author, reviews])
     data["review", "about", "product"].edge_index = torch.stack([reviews, some("product", len(reviews))])
@@ -112,7 +111,6 @@ def with_weights(data):
 
 
 def joined(data):
-    del data["device"].num_nodes
     return data.to_homogeneous()
 
 

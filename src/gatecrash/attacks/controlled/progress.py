@@ -70,9 +70,10 @@ class Progress:
         return shares.sum(1), np.asarray(shares.tocsr().argmax(1)).ravel()
 
     def near(self, links: Ints) -> sparse.csr_array:
-        """As (link, target). A one-way link acts only at its receiver."""
-        at_receivers = self.nearness[links[1]]
-        return at_receivers if self._guides.problem.budget.directed else at_receivers + self.nearness[links[0]]
+        """As (link, target). A one-way link acts only at its receiver, and so does a fake node's."""
+        at_receivers, problem = self.nearness[links[1]], self._guides.problem
+        is_one_end = problem.budget.directed or (links[0] >= problem.graph.num_nodes).any()
+        return at_receivers if is_one_end else at_receivers + self.nearness[links[0]]
 
     def slopes(self, injection: Injection, distances: Floats) -> LinkGradient:
         """Of the shares of the way that are left, for the targets that stand."""

@@ -1,4 +1,4 @@
-"""Links that the gradient speaks for, from controlled nodes that still have room."""
+"""Links that the gradient speaks for, from the attacker's nodes that still have room."""
 
 import numpy as np
 
@@ -16,22 +16,21 @@ class Proposals:
     """A table of slopes, from which each link is handed out once. `links` are those that are there already."""
 
     def __init__(
-        self, problem: Problem, slope: LinkGradient, links: Ints, promise: Floats, rng: np.random.Generator
+        self, problem: Problem, slope: LinkGradient, links: Ints, room: Ints, promise: Floats, rng: np.random.Generator
     ) -> None:
-        """`promise` says for each real node how near it is to targets that are about to fall."""
+        """For each node, `room` says how many links it may add, and `promise` how near it is to a likely flip."""
         graph, budget = problem.graph, problem.budget
-        room = budget.max_degree - np.bincount(links[0], minlength=graph.num_nodes)
-        free = rng.permutation(budget.controlled[room[budget.controlled] > 0])
+        free, promise = rng.permutation(np.flatnonzero(room > 0)), np.pad(promise, (0, len(room) - len(promise)))
         self._owners = np.sort(free[np.argsort(-promise[free], kind="stable")[:MOST_OWNERS]])
         self._room, self._is_directed = room[self._owners], budget.directed
         self._partners = _partners(budget.linkable, self._owners, slope, promise, rng)
         self._table = slope(self._owners[:, None], self._partners[None]).numpy()
 
         owners, partners = RowSet(self._owners), RowSet(self._partners)
-        closed = [links, np.tile(self._owners, (2, 1))]
+        closed, real = [links, np.tile(self._owners, (2, 1))], self._owners[self._owners < graph.num_nodes]
         for lists in (graph.outgoing, graph.incoming)[: 1 if budget.directed else 2]:
-            owner, neighbours = lists.expand(self._owners)
-            closed.append(np.stack([self._owners[owner], neighbours]))
+            owner, neighbours = lists.expand(real)
+            closed.append(np.stack([real[owner], neighbours]))
         pairs = np.concatenate([*closed, *([] if budget.directed else [links[::-1]])], axis=1)
         rows, columns = owners.locate(pairs[0]), partners.locate(pairs[1])
         self._table[rows[(rows >= 0) & (columns >= 0)], columns[(rows >= 0) & (columns >= 0)]] = np.inf

@@ -43,22 +43,22 @@ def focus(ensemble: Ensemble, rng: np.random.Generator) -> tuple[Ensemble, Reach
     graph, budget = ensemble.problem.graph, ensemble.problem.budget
     most_pairs = MOST_FORECAST_VALUES // ensemble.beliefs.shape[1]
     if (graph.incoming.degree(ensemble.targets) + 1).sum() <= most_pairs:
-        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable)
+        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable, budget.role)
 
     ensemble = _nearest_to_linkable(ensemble)
     pairs = graph.incoming.degree(ensemble.targets) + 1
     leads, stakes = _leads_and_stakes(ensemble)
     sample = ensemble.narrowed(_within(rng.permutation(len(pairs)), pairs, PAIRS_MEASURED))
-    sample_reach = Reach.of(graph, sample.targets, budget.linkable)
+    sample_reach = Reach.of(graph, sample.targets, budget.linkable, budget.role)
     if budget.domain.is_fixed or not len(sample_reach.nodes):
         ensemble = ensemble.narrowed(_easiest(ensemble, leads, stakes))
-        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable)
+        return ensemble, Reach.of(graph, ensemble.targets, budget.linkable, budget.role)
 
     mixes = measure_pushes(sample, sample_reach, rng).mixes / (ensemble.units.numpy() * ensemble.first_temperature)
     promise = _Promise(ensemble, leads, stakes, mixes)
     anchors = promise.best_anchors(max(ANCHORS_PER_EDGE * budget.edges, LEAST_ANCHORS))
     ensemble = ensemble.narrowed(promise.best_targets(anchors, most_pairs))
-    return ensemble, Reach.of(graph, ensemble.targets, anchors)
+    return ensemble, Reach.of(graph, ensemble.targets, anchors, budget.role)
 
 
 def affords_link_gradient(ensemble: Ensemble) -> bool:
@@ -72,7 +72,7 @@ class _Promise:
 
     def __init__(self, ensemble: Ensemble, leads: Floats, stakes: Floats, mixes: Floats) -> None:
         self._graph, self._linkable = ensemble.problem.graph, ensemble.problem.budget.linkable
-        self._targets = ensemble.targets
+        self._targets, self._role = ensemble.targets, ensemble.problem.budget.role
         self._leads, self._stakes, self._mixes = leads, stakes, mixes
 
     def best_anchors(self, count: int) -> Ints:
@@ -103,7 +103,7 @@ class _Promise:
 
     def _gains(self, anchors: Ints, positions: Ints) -> Floats:
         pushes, leads = (
-            push_shapes(self._graph, anchors, self._targets[positions]) @ self._mixes,
+            push_shapes(self._graph, anchors, self._targets[positions], self._role) @ self._mixes,
             self._leads[positions],
         )
         return self._stakes[positions] * (expit(leads) - expit(leads - pushes))

@@ -4,7 +4,8 @@ The role turns what the attack makes into a typed injection. It names each link'
 that such a node must have.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ class Role:
     """`node_type` is that of the fake nodes or, without `is_fake`, of the controlled ones.
 
     `edges` is the most that its own part may have. `background` is what other roles have made, and stays as it is.
+    With `room`, the role makes no nodes: the attack's fake nodes are the background's first ones, and each may have so
+    many more links.
     """
 
     graph: Graph = field(repr=False)
@@ -50,15 +53,22 @@ class Role:
     needs: tuple[Need, ...] = ()
     support: Support | None = None
     background: Injection | None = None
+    room: Ints | None = None
+
+    @cached_property
+    def rivals(self) -> Ints:
+        """How many edges of the relation that its links send along each real node receives already."""
+        assert self.graph.edge_type is not None
+        receivers = self.graph.edge_index[1, self.graph.edge_type == self.link.out].numpy()
+        return np.bincount(receivers, minlength=self.graph.num_nodes)
 
     @property
     def title(self) -> str:
         types = self.graph.types
         assert types is not None
-        words = [f"{'controlled ' * (not self.is_fake)}{types.nodes[self.node_type].name} by"]
-        words += [types.title(types.stated(self.link))] + [self.rule] * bool(self.needs)
-        beside = 0 if self.background is None else self.background.num_edges
-        return " ".join(words) + f", beside {beside:,} edges" * bool(beside)
+        who = f"{'controlled ' * (not self.is_fake)}{types.nodes[self.node_type].name}"
+        words = [f"{who} via {types.title(types.stated(self.link))}", *[self.rule] * bool(self.needs)]
+        return ", ".join(words + ([] if self.background is None else [f"beside {self.background.num_edges:,} edges"]))
 
     def realised(self, made: Injection, with_background: bool = True) -> Injection:
         """The typed injection. Fake nodes without a link are left out, as they may need one."""
@@ -88,7 +98,13 @@ class Role:
             rows = torch.cat([rows, self.support.rows[:count].to(rows)])
         is_one_way, names = self.link.back == NO_RELATION, self.graph.types.names
         whole = Injection(rows, torch.from_numpy(ends), is_one_way, torch.from_numpy(links), names)
-        return whole if self.background is None or not with_background else whole.joined(self.background, self.graph)
+        if self.background is None or not with_background:
+            return whole
+        if self.room is None:
+            return whole.joined(self.background, self.graph)
+        rows = torch.cat([rows, self.background.features[len(rows) :].to(rows)])
+        # The new edges keep their numbers if they come first.
+        return replace(whole, features=rows[:0]).joined(self.background.with_features(rows), self.graph)
 
     def with_needs(self, fakes: Ints, partners: Ints, most: int | None = None) -> tuple[Ints, Ints, Ints]:
         """The links with those that the linked fake nodes need, and all their types as (2, links).

@@ -53,13 +53,36 @@ def recast(
     return None
 
 
+def extending(budget: Budget, role: Role, injection: Injection) -> Budget | None:
+    """For giving the injection's fake nodes of the role's type more of the role's links. None if there is no room."""
+    shapes, graph = budget.shapes, role.graph
+    assert shapes is not None
+    is_own = (shapes.types.of_rows(injection.features) == role.node_type).numpy()
+    injection, count = injection.keeping(np.argsort(~is_own, kind="stable"), graph), int(is_own.sum())
+    fake, ends = shapes.fakes[role.node_type], injection.edges.numpy()
+    degrees = np.bincount(ends[ends >= graph.num_nodes] - graph.num_nodes, minlength=count)[:count]
+    room = np.minimum(
+        fake.links[role.link][1] - shapes.counts(injection, role.link)[:count], budget.max_degree - degrees
+    )
+    if (edges := min(budget.edges - injection.num_edges, int(room.sum()))) < 1:
+        return None
+    role = replace(role, edges=edges, needs=(), support=None, background=injection, room=room)
+    plain = replace(_plain(budget, role), domain=fake.domain, rows=fake.rows)
+    return _sized(plain, count, edges, int(room.max()))
+
+
+def _plain(whole: Budget, role: Role) -> Budget:
+    assert whole.shapes is not None
+    partners, is_one_way = whole.shapes.partners(role.link, whole.linkable), role.link.back == NO_RELATION
+    return replace(whole, linkable=partners, shapes=None, controlled=NO_NODES, directed=is_one_way, role=role)
+
+
 def _budget_for(whole: Budget, role: Role, targets: Ints, share: float = 1.0) -> Budget:
     shapes, used = whole.shapes, role.background or Injection.empty(role.graph)
     assert shapes is not None
-    edges, partners = int(share * (whole.edges - used.num_edges)), shapes.partners(role.link, whole.linkable)
-    if not len(partners):
+    edges, plain = int(share * (whole.edges - used.num_edges)), _plain(whole, role)
+    if not len(partners := plain.linkable):
         raise InputError(f"no real {_far(shapes, role.link)} is linkable")
-    plain = replace(whole, linkable=partners, shapes=None, controlled=NO_NODES, directed=role.link.back == NO_RELATION)
     if not role.is_fake:
         owned = whole.controlled[shapes.graph.node_type[whole.controlled] == role.node_type]
         if not edges:

@@ -97,16 +97,19 @@ class Shapes:
             return sum(fake.count * fake.usual_links for fake in self.fakes.values())
         return nodes * max(mean_degree, min((fake.least_links for fake in self.fakes.values()), default=0))
 
+    def counts(self, injection: Injection, link: LinkType) -> Ints:
+        """Each fake node's links of this type."""
+        ends, relations = injection.edges.numpy() - self.graph.num_nodes, injection.link_types(self.graph).numpy()
+        nodes = np.concatenate([ends[s, (relations[s] == link.out) & (relations[1 - s] == link.back)] for s in (0, 1)])
+        return np.bincount(nodes[nodes >= 0], minlength=injection.num_nodes)
+
     def misshapen(self, injection: Injection) -> list[tuple[int, LinkType, int]]:
         """Each fake node with too few or too many links of a type, with that type and their number."""
-        kinds, first = self.types.of_rows(injection.features).numpy(), self.graph.num_nodes
-        ends, relations = injection.edges.numpy(), injection.link_types(self.graph).numpy()
+        kinds = self.types.of_rows(injection.features).numpy()
         found = []
         for number, fake in self.fakes.items():
             for link, (least, most) in fake.links.items():
-                sides = (ends[s, (relations[s] == link.out) & (relations[1 - s] == link.back)] for s in (0, 1))
-                nodes = np.concatenate(list(sides))
-                counts = np.bincount(nodes[nodes >= first] - first, minlength=len(kinds))
+                counts = self.counts(injection, link)
                 wrong = np.flatnonzero((kinds == number) & ((counts < least) | (counts > most)))
                 found += [(int(node), link, int(counts[node])) for node in wrong]
         return found

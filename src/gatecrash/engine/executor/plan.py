@@ -77,7 +77,10 @@ class Plan:
     def _settle_rows(self, value: Value) -> None:
         sets, changed = self.sets, self._changes_in([value])
         if value.sources <= {self.program.features}:
-            self.rows[value] = changed
+            # A typed model has maps for every type, and the fake nodes take only their own.
+            is_read = self._for_links or any(len(sets.common(rows, changed)) for rows in set(self._needed[value]))
+            self.rows[value] = changed if is_read else NO_ROWS
+            self._need(value.inputs, self.rows[value])
             return
         if self._for_links:
             # Any changed row may be the end of a link that is asked about.
@@ -89,10 +92,12 @@ class Plan:
             return
         self._need((each for each in value.inputs if not each.on_edges), rows)
         if isinstance(value, Aggregate):
-            self.work[value] = self._work(value, rows)
+            self.work[value], features = self._work(value, rows), self.program.features
+            fakes = self._changed[features] if len(self._view(value).incoming.ends) else NO_ROWS
             for term, edges in self.work[value].terms:
                 for end in (SENDER, RECEIVER):
-                    if read := [each for each in term.reads(end) if each.sources != {self.program.features}]:
+                    self._need((each for each in term.reads(end) if each.sources == {features}), fakes)
+                    if read := [each for each in term.reads(end) if each.sources != {features}]:
                         self._need(read, edges.distinct_at(end))
 
     def _work(self, aggregate: Aggregate, rows: RowSet) -> Work:

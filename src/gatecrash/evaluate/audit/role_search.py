@@ -6,7 +6,7 @@ from functools import reduce
 from gatecrash.core.threat.companions import RULES
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.role import Role
-from gatecrash.core.threat.roles import recast, roles_of
+from gatecrash.core.threat.roles import extending, recast, roles_of
 from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit import scope_search, suite
 from gatecrash.evaluate.audit.scopes import Scope
@@ -29,12 +29,23 @@ def search(s: Situation) -> list[Situation]:
     scouts = _ranked([_under_best_rule(s, scout) if _harm(scout) >= least else scout for scout in scouts])
 
     searched = scope_search.search(replace(s, scope=scouts[0].scope))
-    if not s.asked.adapts or searched[0].is_won:
-        return searched
-    for scout in scouts[1:2]:
-        if _harm(scout) >= suite.CONTENDING * _harm(scouts[0]) > 0:
-            searched.append(_deepened(s, scout.scope))
-    return [*searched, *_mixed(s, scouts)]
+    if s.asked.adapts and not searched[0].is_won:
+        for scout in scouts[1:2]:
+            if _harm(scout) >= suite.CONTENDING * _harm(scouts[0]) > 0:
+                _challenge(s, scout.scope, searched)
+        _mix(s, scouts, searched)
+    _extend(s, scouts)
+    return searched
+
+
+def _extend(s: Situation, scouts: list[Situation]) -> None:
+    """Edges that the best injection leaves go to its fake nodes, in each relation that reached a target."""
+    for scout in scouts:
+        runs = [entry.run for entry in s.runner.pool.entries if entry.subject is s.subject]
+        best, role = min(runs, key=lambda run: s.subject.left(run.verdict)), _role(scout.scope.budget)
+        is_useful = role.is_fake and s.subject.left(best.verdict) and any(run.verdict.reached for run in scout.pooled)
+        if is_useful and (budget := extending(s.scope.budget, role, best.injection)) is not None:
+            scope_search.run(suite.MORE_LINKS, replace(scout, scope=Scope(s.scope.graph, budget), wider=scout))
 
 
 def _scouted(s: Situation, budget: Budget) -> Situation:
@@ -50,26 +61,26 @@ def _under_best_rule(s: Situation, scout: Situation) -> Situation:
     return _ranked([scout, *(_scouted(s, budget) for budget in others if budget is not None)])[0]
 
 
-def _deepened(s: Situation, scope: Scope) -> Situation:
-    deep = replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False)
-    scope_search.deepen(deep)
-    return deep
+def _challenge(s: Situation, scope: Scope, searched: list[Situation]) -> Situation:
+    """It joins those that were searched if it does more than all of them."""
+    rival = replace(s, scope=scope, accesses=(s.strongest_access,), has_baselines=False)
+    if scope_search.challenge(rival, max(map(_harm, searched))):
+        searched.append(rival)
+    return rival
 
 
-def _mixed(s: Situation, scouts: list[Situation]) -> list[Situation]:
+def _mix(s: Situation, scouts: list[Situation], searched: list[Situation]) -> None:
     """The best few roles share the edges evenly. If that contends, each is searched again beside the others' parts."""
     roles = [_role(each.scope.budget) for each in scouts if _harm(each) > WORTH_MIXING * _harm(scouts[0])]
     # Two roles of controlled nodes could together pass one node's limit on edges.
     roles = [role for role in roles if role.is_fake or role is next(each for each in roles if not each.is_fake)]
     mixes = [_shared(s, roles[:count]) for count in range(2, min(len(roles), MOST_MIXED) + 1)]
     harm, parts = max(mixes, key=lambda mix: mix[0], default=(0, {}))
-    searched = []
     for role in reversed(parts) if len(parts) > 1 and harm >= MIX_CONTENDING * _harm(scouts[0]) else ():
         if (budget := _recast(s, role, others=[part for each, part in parts.items() if each is not role])) is not None:
-            searched.append(deep := _deepened(s, Scope(s.scope.graph, budget)))
-            if _harm(deep) >= harm:
-                harm, parts[role] = _harm(deep), _part(deep)
-    return searched
+            rival = _challenge(s, Scope(s.scope.graph, budget), searched)
+            if _harm(rival) >= harm:
+                harm, parts[role] = _harm(rival), _part(rival)
 
 
 def _shared(s: Situation, roles: list[Role]) -> tuple[float, dict[Role, Injection]]:

@@ -14,12 +14,14 @@ def search(s: Situation) -> list[Situation]:
     return [*(_with_fakes(s) if s.scope.budget.nodes else []), *_search_own_links(s)]
 
 
-def deepen(s: Situation) -> None:
-    """Without the other openings and the narrower threats."""
-    if s.scope.budget.nodes:
-        run(suite.OPENINGS[0], s)
-    _restart(s)
-    climb(s)
+def challenge(s: Situation, harm: float) -> bool:
+    """`coverage` and one restart. Only if those do more than that harm do the other restarts and the climbs follow."""
+    for stage in (*suite.OPENINGS[: bool(s.scope.budget.nodes)], suite.RESTART):
+        run(stage, s)
+    if is_ahead := s.harm(*s.pooled) > harm:
+        _restart(s)
+        climb(s)
+    return is_ahead
 
 
 def _with_fakes(s: Situation) -> list[Situation]:

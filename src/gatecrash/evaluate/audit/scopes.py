@@ -58,7 +58,8 @@ class Scope:
 
     def with_features(self, features: str) -> "Scope | None":
         """If those rows are among this scope's, and the threat's limits leave some."""
-        if self.budget.threat.features not in NESTED_FEATURES[NESTED_FEATURES.index(features) + 1 :]:
+        wider = NESTED_FEATURES[NESTED_FEATURES.index(features) + 1 :]
+        if self.budget.threat.features not in wider or self.budget.rows.real is None:
             return None
         if features == "copies" and (between := self.with_features("realistic")):
             return between.with_features(features)

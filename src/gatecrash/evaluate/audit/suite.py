@@ -18,6 +18,7 @@ from gatecrash.attacks import (
     Search,
 )
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.controlled.more_links import MoreLinks
 from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
 from gatecrash.attacks.query.search import Starts
 from gatecrash.evaluate.audit.effort import EFFORTS
@@ -197,6 +198,9 @@ OWN_LINKS = Stage(
 
 SCOUT = Stage(LEADING, _scout)
 """Run under each narrower threat, and in each role of a typed one. One that contends then gets the whole suite."""
+
+MORE_LINKS = Stage(LEADING, lambda s: {"more links": MoreLinks()})
+"""Run on a graph with types, for each further relation that the best injection's fake nodes have room in."""
 
 CLIMB = Stage(
     LEADING,

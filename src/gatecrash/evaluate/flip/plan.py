@@ -218,6 +218,9 @@ class FlipPlan:
         else:
             engine = build_engine(model, graph, every)
         roles = _roles(judge.budget, pairs.nodes)
+        if isinstance(self.attack, GFaker):
+            # It chooses the links after the first.
+            roles = [budget for budget in roles if budget.edges > budget.nodes] or roles
         return [FlipProblem(access, in_role(engine, budget.role), graph, budget, pairs) for budget in roles]
 
 

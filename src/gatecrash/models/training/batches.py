@@ -129,7 +129,8 @@ class Batches:
         self._like = next(model.parameters())
         self._fields = Fields(pruned_graph(self._graph) if model.prunes else self._graph, self._like)
         self.is_sampled = is_large(self._graph)
-        self._every_row = not self.is_sampled and ((every_row and not model.is_defended) or model.head is not None)
+        every_row = every_row and not model.is_defended and model.encoder is None
+        self._every_row = not self.is_sampled and (every_row or model.head is not None)
         # An APPNP's weights serve for any number of hops, and ten sampled ones would be nothing but noise.
         self._hops = SAMPLED_APPNP_HOPS if self.is_sampled and model.architecture.kind == "appnp" else model.hops
 
