@@ -17,29 +17,35 @@ import gatecrash
 from gatecrash.attacks import Random
 from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.losses import cross_entropy
+from gatecrash.core.threat.roles import roles_of
 from gatecrash.models.adapter.classifier import as_classifier
 
 FIGURES = ["Whole graph, ms", "Engine, ms", "Times faster", "New wiring, ms", "Gradient error"]
 HEADERS = ["Graph", "Fake nodes / edges", "Model", "Way", *FIGURES]
 
 
+def box(nodes: int, edges: int) -> gatecrash.Threat:
+    return gatecrash.Threat(nodes, edges, features="box")
+
+
 def compare(
-    graph: gatecrash.Graph, name: str, model: torch.nn.Module, nodes: int, edges: int, targets: np.ndarray
+    graph: gatecrash.Graph, name: str, model: torch.nn.Module, threat: gatecrash.Threat, targets: np.ndarray
 ) -> list[str]:
     model = as_classifier(model, graph)
-    budget, aim = gatecrash.Threat(nodes, edges, features="box").on(graph), gatecrash.Goal(targets).on(graph)
+    (budget,), aim = roles_of(threat.on(graph), targets), gatecrash.Goal(targets).on(graph)
     problem = WhiteBox(model, graph, budget, aim, seed=0)
     injection = Random()(problem, np.random.default_rng(0))
     (engine,) = problem.engines([])
     started = time.perf_counter()
     wired = engine.wire(injection)
     wiring_ms = 1000 * (time.perf_counter() - started)
-    edge_index, labels = injection.apply(graph).edge_index, graph.y[targets]
+    whole_injection, labels = injection if budget.role is None else budget.role.completed(injection), graph.y[targets]
+    edges = whole_injection.apply(graph).edge_index, whole_injection.edge_numbers(graph)
     reached_labels = labels[wired.reached]
 
     def whole() -> torch.Tensor:
         features = injection.features.clone().requires_grad_()
-        scores = model(torch.cat([graph.x, features]), edge_index)[targets]
+        scores = model(torch.cat([graph.x, features]), *edges)[targets]
         return torch.autograd.grad(cross_entropy(scores, labels, None).sum(), features)[0]
 
     def local() -> torch.Tensor:
@@ -50,17 +56,17 @@ def compare(
     slow, fast = median_ms(whole, local, turns=3)
     work = f"{graph.name}, {graph.num_nodes:,} nodes, {graph.num_edges:,} edges"
     figures = [f"{slow:,.1f}", f"{fast:,.2f}", f"{slow / fast:.0f}", f"{wiring_ms:,.0f}", f"{error:.0e}"]
-    return [work, f"{nodes:,} / {edges:,}", name, engine.way, *figures]
+    return [work, f"{budget.nodes:,} / {budget.edges:,}", name, engine.way, *figures]
 
 
 def rows(kinds: list[str]) -> Iterator[list[str]]:
     cora = gatecrash.load("cora")
     for kind in kinds:
-        yield compare(cora, kind, gatecrash.train(kind, cora, epochs=3), 200, 500, cora.test)
+        yield compare(cora, kind, gatecrash.train(kind, cora, epochs=3), box(200, 500), cora.test)
     large = gatecrash.generate(170_000, 1_205_000, features=128, classes=40, binary=False)
     targets = np.sort(np.random.default_rng(0).choice(large.test, 48_000, replace=False))
     for kind in kinds:
-        yield compare(large, kind, gatecrash.train(kind, large, epochs=3), 500, 12_500, targets)
+        yield compare(large, kind, gatecrash.train(kind, large, epochs=3), box(500, 12_500), targets)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from common import print_table
-from feature_step import HEADERS, compare
+from feature_step import HEADERS, box, compare
 from torch import Tensor, nn
 from torch_geometric.nn import GCN2Conv, HGTConv, PNAConv, ResGatedGraphConv, RGCNConv, SAGEConv, TransformerConv
 from torch_geometric.utils import add_self_loops, degree
@@ -75,7 +75,7 @@ def rows(sizes: list[str], names: list[str]) -> Iterator[list[str]]:
         targets = np.sort(np.random.default_rng(0).choice(graph.test, nodes * 48 // 170, replace=False))
         for name in names:
             torch.manual_seed(0)
-            yield compare(graph, name, TwoLayers(name, 128, 40).eval(), fakes, links, targets)
+            yield compare(graph, name, TwoLayers(name, 128, 40).eval(), box(fakes, links), targets)
 
 
 if __name__ == "__main__":

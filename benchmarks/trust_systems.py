@@ -22,12 +22,13 @@ import gatecrash
 from gatecrash.core.graph.graph import as_graph
 from gatecrash.evaluate.judge import Judge
 
+TYPED_SEEDS = range(3)
 CELLS = [
     *(f"{graph}:{model}" for graph in typed_users.FILES for model in typed_users.MODELS),
     *("sichuan:pipeline", "facebook:pipeline"),
     *("sichuan:gcn:controlled", "sichuan:pipeline:controlled", "facebook:sage-bn:controlled"),
 ]
-HEADERS = ["Cell", "Clean", "Nodes / edges", "Five seeds", "Spread", "Plain", "`pgd`", "Harm against `pgd`"]
+HEADERS = ["Cell", "Clean", "Nodes / edges", "Seeds", "Spread", "Plain", "`pgd`", "Harm against `pgd`"]
 
 
 def judge_of(folder: Path, name: str, kind: str, controlled: str = "") -> tuple[Judge, gatecrash.Goal]:
@@ -55,7 +56,8 @@ def row(folder: Path, cell: str) -> list[object]:
         given = judge.model, judge.graph, budget.threat
         return lambda: gatecrash.audit(*given, goal=goal, rare_class=False, **settings).robust_accuracy
 
-    seeds = [left(str(seed), audit(access="white-box", seed=seed)) for seed in SEEDS]
+    drawn = TYPED_SEEDS if judge.graph.types else SEEDS
+    seeds = [left(str(seed), audit(access="white-box", seed=seed)) for seed in drawn]
     plain = left("plain", lambda: judge(plain_attack(judge, np.random.default_rng(0))).accuracy)
     against = ["", ""]
     if budget.nodes:

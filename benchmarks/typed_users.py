@@ -26,11 +26,11 @@ def graph(name: str) -> gatecrash.Graph:
 
 
 class Hgt(nn.Module):
-    def __init__(self, data: HeteroData, classes: int) -> None:
+    def __init__(self, data: HeteroData, classes: int, hidden: int) -> None:
         super().__init__()
-        self.encoders = nn.ModuleDict({name: nn.Linear(x.shape[1], HIDDEN) for name, x in data.x_dict.items()})
-        self.layers = nn.ModuleList(gnn.HGTConv(HIDDEN, HIDDEN, data.metadata(), heads=2) for _ in range(2))
-        self.head, (self.labelled,) = nn.Linear(HIDDEN, classes), data.y_dict
+        self.encoders = nn.ModuleDict({name: nn.Linear(x.shape[1], hidden) for name, x in data.x_dict.items()})
+        self.layers = nn.ModuleList(gnn.HGTConv(hidden, hidden, data.metadata(), heads=2) for _ in range(2))
+        self.head, (self.labelled,) = nn.Linear(hidden, classes), data.y_dict
 
     def forward(self, x_dict: dict[str, Tensor], edge_index_dict: dict[Any, Tensor]) -> Tensor:
         h = {name: self.encoders[name](x).relu() for name, x in x_dict.items()}
@@ -40,29 +40,29 @@ class Hgt(nn.Module):
 
 
 class Rgcn(nn.Module):
-    def __init__(self, data: HeteroData, classes: int) -> None:
+    def __init__(self, data: HeteroData, classes: int, hidden: int) -> None:
         super().__init__()
-        self.encoder = nn.Linear(max(x.shape[1] for x in data.x_dict.values()), HIDDEN)
-        self.first, self.second = (gnn.RGCNConv(HIDDEN, width, len(data.edge_types)) for width in (HIDDEN, classes))
+        self.encoder = nn.Linear(max(x.shape[1] for x in data.x_dict.values()), hidden)
+        self.first, self.second = (gnn.RGCNConv(hidden, width, len(data.edge_types)) for width in (hidden, classes))
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
         return self.second(self.first(self.encoder(x), edge_index, edge_type).relu(), edge_index, edge_type)
 
 
-def sage(data: HeteroData, classes: int) -> nn.Module:
-    model = gnn.to_hetero(gnn.GraphSAGE((-1, -1), HIDDEN, 2, classes, dropout=0.5), data.metadata())
+def sage(data: HeteroData, classes: int, hidden: int) -> nn.Module:
+    model = gnn.to_hetero(gnn.GraphSAGE((-1, -1), hidden, 2, classes, dropout=0.5), data.metadata())
     model({name: x[:1] for name, x in data.x_dict.items()}, {key: torch.zeros(2, 1).long() for key in data.edge_types})
     return model
 
 
-MODELS: dict[str, Callable[[HeteroData, int], nn.Module]] = {"sage": sage, "hgt": Hgt, "rgcn": Rgcn}
+MODELS: dict[str, Callable[[HeteroData, int, int], nn.Module]] = {"sage": sage, "hgt": Hgt, "rgcn": Rgcn}
 
 
 def trained(folder: Path, graph_name: str, model_name: str) -> nn.Module:
     """With the best epoch on the validation nodes. The weights are kept in the folder."""
     loaded, path = graph(graph_name), folder / f"{graph_name}-{model_name}.pt"
     torch.manual_seed(0)
-    model = MODELS[model_name](loaded.to_data(), loaded.num_classes)
+    model = MODELS[model_name](loaded.to_data(), loaded.num_classes, HIDDEN)
     if not path.exists():
         torch.save(_best_weights(model, loaded), path)
     model.load_state_dict(torch.load(path))

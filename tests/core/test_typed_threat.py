@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import typed
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.data import HeteroData
@@ -15,7 +16,6 @@ from gatecrash.core.graph.selection import ids_of, select
 from gatecrash.core.threat.companions import RULES
 from gatecrash.core.threat.roles import extending, recast, roles_of
 from gatecrash.core.threat.validation import validate
-from tests import typed
 
 DATA = typed.shop()
 GRAPH = as_graph(DATA)

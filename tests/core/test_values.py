@@ -45,7 +45,7 @@ def test_labels_are_read_in_their_usual_forms(y):
         (data(y=torch.tensor([0, 1, 10**12])), "numbered from 0"),
         (data(test_mask=torch.ones(2, 10, dtype=torch.bool)), "one list or one mask"),
         (data(test_mask=torch.tensor([0, 1, 1])), "make it boolean"),
-        (HeteroData(), "not HeteroData"),
+        (HeteroData(), "no relations"),
     ],
 )
 def test_a_bad_graph_is_refused_with_its_cause(bad, why):

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+import typed
 
 import gatecrash
 from gatecrash import Injection, Threat
@@ -17,7 +18,6 @@ from gatecrash.engine.in_role import in_role
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.training.batches import Batches, Examples
-from tests import typed
 
 
 @cache

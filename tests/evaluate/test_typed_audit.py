@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import typed
 from sklearn.linear_model import LogisticRegression
 from torch_geometric import nn as gnn
 from torch_geometric.data import Data, HeteroData
@@ -17,7 +18,6 @@ from gatecrash.attacks.flip import FLIP_ATTACKS, GFaker, LocalSearch
 from gatecrash.core.graph.graph import as_graph
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.models.training import imitation
-from tests import typed
 
 REVIEWS = Threat({"review": 12}, 24)
 SHORT = Coverage(("gcn-early",), rounds=1, steps=5)

@@ -46,7 +46,7 @@ def test_the_engine_finds_the_right_way_for_each_kind(kind):
     graph = replace(graph, edge_index=torch.cat([graph.edge_index, path], dim=1))
     engine, injection = build_engine(model, graph, np.arange(0, 200, 2)), random_injection(graph, 0, 3, 8)
     assert engine.way == (
-        "staged" if kind == "soft-median" else "traced" if kind in (*DEFENDED, "nlgcn") else "incremental"
+        "staged" if kind == "soft-median" else "traced" if kind in (*DEFENDED, "nlgcn", "rgcn") else "incremental"
     )
     attacked = injection.apply(graph)
     torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:200:2])

@@ -8,7 +8,6 @@ import torch
 from support import CLASSES, FEATURES, Chain, awkward_graph, builtin, random_injection, randomised, weighted
 from torch import nn
 from torch.nn import functional
-from torch_geometric.data import HeteroData
 from torch_geometric.nn import GCNConv
 
 from gatecrash import InputError
@@ -182,8 +181,3 @@ def test_training_mode_and_caches_are_noted():
 def test_what_cannot_be_audited_is_refused_with_the_reason(model, why):
     with pytest.raises(InputError, match=why):
         as_classifier(model, GRAPH)
-
-
-def test_a_graph_of_several_types_is_refused_with_the_reason():
-    with pytest.raises(InputError, match="which types"):
-        as_graph(HeteroData())

@@ -72,7 +72,8 @@ class Placed(Net):
 def data(graph):
     torch.manual_seed(0)
     data = graph.to_data()
-    data.edge_type, data.pos = data.edge_index.sum(0) % 3, torch.randn(graph.num_nodes, 3)
+    # Types are whole numbers, so these are just another field.
+    data.edge_type, data.pos = data.edge_index.sum(0) % 3.0, torch.randn(graph.num_nodes, 3)
     return data
 
 
@@ -81,17 +82,30 @@ def normalised(data):
     return prepare(data).adj_t
 
 
+TAKE_TYPES = [
+    *(
+        (make, lambda data: (data.x, data.edge_index, data.edge_type))
+        for make in (OptionalTypes, RequiredTypes, ShortTypes)
+    ),
+    *((make, lambda data: (data,)) for make in (LooksForTypes, ReadsTypes)),
+]
+
+
+@pytest.mark.parametrize(("make", "inputs"), [*TAKE_TYPES, (AnyKeywords, None)])
+def test_types_are_given_however_the_model_asks_for_them(data, make, inputs):
+    data.edge_type = data.edge_type.long()
+    model, graph = make().eval(), as_graph(data)
+    own = model(*inputs(data)) if inputs else model(data.x, data.edge_index, edge_type=data.edge_type)
+    assert as_classifier(model, graph)(graph.x, graph.edge_index).equal(own)
+
+
 @pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.mark.parametrize(
     ("make", "inputs"),
     [
         (lambda: Matrix(normalize=False), lambda data: (data.x, normalised(data.clone().update({"edge_type": None})))),
         (Swapped, lambda data: (data.edge_index, data.x)),
-        (OptionalTypes, lambda data: (data.x, data.edge_index, data.edge_type)),
-        (RequiredTypes, lambda data: (data.x, data.edge_index, data.edge_type)),
-        (LooksForTypes, lambda data: (data,)),
-        (ReadsTypes, lambda data: (data,)),
-        (ShortTypes, lambda data: (data.x, data.edge_index, data.edge_type)),
+        *TAKE_TYPES,
         (Supervised, lambda data: (data.x, data.edge_index)),
         (Placed, lambda data: (data.x, data.edge_index, data.pos)),
     ],

@@ -26,7 +26,7 @@ def audit(
     *,
     reading: graph_options.Reading,
     protocol: comparing_options.Protocol = None,
-    model: model_options.Model = choices.MODEL,
+    model: model_options.Model = model_options.AUTO,
     weights: model_options.Weights = None,
     transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,

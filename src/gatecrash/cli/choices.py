@@ -17,7 +17,7 @@ CERTIFY_ATTACKS = "crowding, coverage"
 CANDIDATES = "mlp-distilled, gcn-ln, gcn-pruned, gnnguard, robust-gcn, soft-median, gcn+coverage, soft-median+coverage"
 PAPERS = "fake-nodes, r-nia"
 
-MODEL, FEATURES = "auto", "realistic"
+FEATURES = "realistic"
 LAYERS = 2
 FLIP_ATTACK, FLIP_EDGES = "local-search", 11
 P_E, P_N, ALPHA, SAMPLES, CERTIFIED_DEGREE = 0.8, 0.9, 0.01, 10_000, 5

@@ -1,5 +1,6 @@
 """The options for comparing with other work: a benchmark's protocol, and another tool's injection."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,6 +44,7 @@ def under_protocol(threat: "Threat", graph: "Graph", features: str | None) -> "T
     from gatecrash.data import grb
 
     threat.require_only_fakes("GRB's protocol")
+    assert not isinstance(threat.nodes, Mapping)
     preset = grb.threat(graph, threat.nodes, threat.max_degree)
     features = features or preset.features
     threat = threat.with_direction()

@@ -24,7 +24,7 @@ def flip(
     graph: graph_options.GraphName,
     *,
     reading: graph_options.Reading,
-    model: model_options.Model = choices.MODEL,
+    model: model_options.Model = model_options.AUTO,
     weights: model_options.Weights = None,
     transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,

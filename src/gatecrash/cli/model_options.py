@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from gatecrash.core.graph.graph import Graph
 
-DEFAULT_MODEL = "gcn, or rgcn on a graph with types"
+AUTO, DEFAULT_MODEL = "auto", "gcn, or rgcn on a graph with types"
 Weights = Annotated[Path | None, Option(help="Weights for --model package.module:factory.")]
 Transform = Annotated[
     str | None,
@@ -35,7 +35,7 @@ Model = Annotated[
 def kind_or_name(name: str, graph: "Graph") -> str:
     from gatecrash.models.zoo.builtin import suited
 
-    return suited("gcn", graph) if name == choices.MODEL else name
+    return suited("gcn", graph) if name == AUTO else name
 
 
 def obtain_model(

@@ -28,7 +28,7 @@ def train(
             help=f"One of: {choices.MODELS}. With --against coverage, also a file or package.module:factory.",
             show_default=model_options.DEFAULT_MODEL,
         ),
-    ] = choices.MODEL,
+    ] = model_options.AUTO,
     weights: model_options.Weights = None,
     hidden: Annotated[int | None, Option(help="Hidden units. By default 64, or 16 for the recipe kipf.")] = None,
     layers: Annotated[int, Option(help="Message-passing layers.")] = choices.LAYERS,
@@ -73,7 +73,7 @@ def train(
         raise InputError("The options that state a threat go with --against coverage.")
     if adversarial and against not in (None, "pgd"):
         raise InputError(f"--adversarial means --against pgd, so it does not go with --against {against}.")
-    is_given = against == "coverage" and model not in (*LAYERS, choices.MODEL)
+    is_given = against == "coverage" and model not in (*LAYERS, model_options.AUTO)
     if is_given and (hidden or layers != choices.LAYERS or recipe != "default" or inductive or protocol):
         raise InputError("--hidden, --layers, --recipe, --inductive and --protocol go with a built-in kind.")
     if weights is not None and not is_given:

@@ -123,7 +123,7 @@ def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterat
 
 
 def _derived(graph: Graph) -> dict[tuple[int, int], Derivation]:
-    """By node type and feature. With a schema, a column may follow from all of a type's edges, or from one relation's."""
+    """By node type and feature. A column may follow from all of a type's edges, or from one relation's."""
     if graph.types is None or not graph.has_schema:
         return {(0, feature): how for feature, how in derived_features(graph).items()}
     found: dict[tuple[int, int], Derivation] = {}

@@ -88,7 +88,7 @@ class Judge:
             goal=GoalRecord(
                 targets=tuple(self.aim.targets.tolist()),
                 to=self.aim.to,
-                node_type=self.graph.types and self.graph.types.labelled_name,
+                node_type=None if self.graph.types is None else self.graph.types.labelled_name,
             ),
             seed=int(seed),
             versions=package_versions(),

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from gatecrash.results.setting import AboutGraph, Record, ThreatRecord
 
-HARDENING_FORMAT = 2
+HARDENING_FORMAT = 3
 MODEL_FILE = "model.safetensors"
 
 OWN, ADVERSARIAL, PRUNED = "own", "+coverage", "+pruned"

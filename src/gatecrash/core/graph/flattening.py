@@ -112,8 +112,8 @@ def _labelled_type(data: HeteroData, named: str | None) -> str | None:
     found = [name for name in data.node_types if "y" in data[name] or len(data.node_types) == 1]
     if len(found) > 1:
         raise InputError(
-            f"Several node types have labels: {', '.join(found)}. Name the one to classify with Goal(node_type=...) in an "
-            "audit, or delete the others' `y`."
+            f"Several node types have labels: {', '.join(found)}. Name the one to classify with "
+            "Goal(node_type=...) in an audit, or delete the others' `y`."
         )
     return next(iter(found), None)
 

@@ -81,10 +81,8 @@ class Role:
         assert self.graph.types is not None
         first, ends = self.graph.num_nodes, made.edges.numpy()
         if self.is_fake:
-            partners, fakes = np.sort(ends, axis=0)
-            fakes, partners, links = self.with_needs(
-                *(each[partners < first] for each in (fakes, partners)), self.edges
-            )
+            partners, fakes = np.sort(ends[:, ends.min(0) < first], axis=0)
+            fakes, partners, links = self.with_needs(fakes, partners, self.edges)
             ends = np.stack([fakes, partners])
         else:
             links = _repeated(self.link, ends.shape[1])

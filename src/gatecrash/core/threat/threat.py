@@ -309,10 +309,9 @@ def _pairs(what: str, columns: Any) -> tuple[tuple[ColumnName, Any], ...]:
 def _relations(given: Any) -> tuple[tuple[str, Ends], ...]:
     """From names, PyG's triples, a mapping, or the pairs that this gives."""
     found = []
-    for each in given.items() if isinstance(given, Mapping) else [given] if _is_name(given) else given:
-        name, ends = (
-            (each, (None, None)) if _is_name(each) else each if isinstance(each, tuple | list) else (None, None)
-        )
+    for each in given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given:
+        is_pair = isinstance(each, tuple | list) and len(each) == 2
+        name, ends = each if is_pair else (each, (None, None))
         if not (_is_name(name) and isinstance(ends, tuple | list) and len(ends) == 2):
             raise InputError(f"relations must hold names, or map them to (least, most), unlike {each!r}.")
         least, most = map(_plain, ends)

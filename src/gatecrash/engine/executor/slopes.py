@@ -33,7 +33,7 @@ LARGEST_SLOPE = 1e30
 
 
 class Slopes:
-    """From senders and receivers, as rows that broadcast, to the slope in each one-way edge's weight, for one type of edge."""
+    """From senders and receivers, as rows that broadcast, to the slope in each such one-way edge's weight."""
 
     def __init__(
         self, program: Program, nodes: NodeValues, gradients: dict[Aggregate, Changes], edge_type: int

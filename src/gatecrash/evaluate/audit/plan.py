@@ -58,7 +58,8 @@ def audit(
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
 
     Args:
-        model: Any module called as `model(x, edge_index)` or, with types, as PyG's typed models are. It is copied, and left as it was.
+        model: Any module called as `model(x, edge_index)` or, with types, as PyG's typed models are.
+            It is copied, and left as it was.
         graph: The graph, exactly as the model is to be given it.
         threat: What the attacker may add. By default `Threat()`.
         goal: The targets, and the class that they should be taken for. By default the test nodes, and any.

@@ -70,7 +70,10 @@ def _challenge(s: Situation, scope: Scope, searched: list[Situation]) -> Situati
 
 
 def _mix(s: Situation, scouts: list[Situation], searched: list[Situation]) -> None:
-    """The best few roles share the edges evenly. If that contends, each is searched again beside the others' parts."""
+    """The best few roles share the edges evenly. If that contends, each in turn is searched again beside the others.
+
+    That ends with the first that gains nothing.
+    """
     roles = [_role(each.scope.budget) for each in scouts if _harm(each) > WORTH_MIXING * _harm(scouts[0])]
     # Two roles of controlled nodes could together pass one node's limit on edges.
     roles = [role for role in roles if role.is_fake or role is next(each for each in roles if not each.is_fake)]
@@ -79,8 +82,9 @@ def _mix(s: Situation, scouts: list[Situation], searched: list[Situation]) -> No
     for role in reversed(parts) if len(parts) > 1 and harm >= MIX_CONTENDING * _harm(scouts[0]) else ():
         if (budget := _recast(s, role, others=[part for each, part in parts.items() if each is not role])) is not None:
             rival = _challenge(s, Scope(s.scope.graph, budget), searched)
-            if _harm(rival) >= harm:
-                harm, parts[role] = _harm(rival), _part(rival)
+            if _harm(rival) <= harm:
+                break
+            harm, parts[role] = _harm(rival), _part(rival)
 
 
 def _shared(s: Situation, roles: list[Role]) -> tuple[float, dict[Role, Injection]]:

@@ -49,7 +49,7 @@ class Made(NamedTuple):
     @classmethod
     def read(cls, path: Path) -> "Made":
         tensors, header = read_tensors(path, "run", RUN_FORMAT)
-        return cls(Injection(**tensors, directed=header["directed"]), *header["made"])
+        return cls(Injection(tensors["features"], tensors["edges"], header["directed"]), *header["made"])
 
 
 @dataclass(eq=False)

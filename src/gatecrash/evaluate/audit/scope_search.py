@@ -1,4 +1,4 @@
-"""Runs the suite under one plain budget: the openings, restarts until they agree, narrower threats, and a last climb."""
+"""Runs the suite under one plain budget: openings, restarts until they agree, narrower threats, and a last climb."""
 
 from dataclasses import replace
 

@@ -26,7 +26,8 @@ def trial_injection(graph: Graph, node_types: Collection[int] = (0,), near: Ints
         return Injection(rows, torch.stack([first + torch.arange(len(partners)), partners])).on(graph)
     near = rng.permutation(graph.scored_nodes if near is None else near)[:TRIAL_LINKS]
     near = distinct(np.concatenate([near, graph.incoming.expand(near)[1]]))
-    models, links = [], [np.empty((4, 0), dtype=np.int64)]
+    models: list[int] = []
+    links = [np.empty((4, 0), dtype=np.int64)]
     for number in node_types:
         for link in graph.types.links_of(number):
             far = graph.types.links[link][1]

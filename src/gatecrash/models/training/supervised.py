@@ -60,7 +60,8 @@ def fit_builtin(
 def untrained(architecture: Architecture, graph: Graph, rng: np.random.Generator) -> BuiltinModel:
     """A new model on the current device. It standardises columns if need be, judging a large graph by a sample."""
     if architecture.kind == TYPED:
-        architecture = replace(architecture, **dict(zip(("types", "relations"), type_counts(graph), strict=True)))
+        types, relations = type_counts(graph)
+        architecture = replace(architecture, types=types, relations=relations)
     scaling = None if graph.prescaled else _scaling(graph, architecture.types)
     with torch_seeded(rng):
         model = BuiltinModel(replace(architecture, standardised=scaling is not None)).to(graph.x.dtype)

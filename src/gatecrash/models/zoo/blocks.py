@@ -205,7 +205,7 @@ class Sampling:
     rng: np.random.Generator
 
     def expand(self, adjacency: Adjacency, nodes: Ints) -> tuple[Ints, Ints, Floats]:
-        """(position in `nodes`, place in the lists, edges that it stands for). A hub costs no more than any other node."""
+        """(position in `nodes`, place in the lists, edges that it stands for). A hub costs no more than others."""
         degree = adjacency.degree(nodes)
         counts = np.minimum(degree, self.fanout)
         owner, slot = spans(np.zeros_like(counts), counts)
