@@ -45,7 +45,7 @@ class Afgsm:
         budget, pool = problem.budget, _pool(problem, rng)
         positions = targets_near(problem.graph, engine.targets, pool)
         labels, engine = problem.labels(engine)[positions], engine.narrowed(engine.targets[positions])
-        paths = Paths(problem.graph, linearised(problem, engine, rng), engine.targets, pool, budget.directed)
+        paths = Paths(problem.graph, linearised(engine, rng, problem), engine.targets, pool, budget.directed)
         degrees = budget.even_degrees(len(pool))
         fakes = np.repeat(np.arange(budget.nodes), degrees)
 

@@ -29,11 +29,11 @@ class LinearSurrogate:
         return (rows.to(self.weights) - self.centre) @ self.weights
 
 
-def linearised(problem: Problem, engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
+def linearised(engine: Engine, rng: np.random.Generator, problem: Problem | None = None) -> LinearSurrogate:
     """For a built-in GCN or GAT, the product of its layers' weights. For any other model, W is measured."""
     model = engine.model.builtin
     if model is None or model.architecture.kind not in ("gcn", "gat"):
-        return _measured(problem, engine, rng)
+        return _measured(engine, rng, problem)
     weights = reduce(torch.matmul, (layer.get_parameter("lin.weight").detach().T for layer in model.convs)).to(
         engine.graph.x.dtype
     )
@@ -42,14 +42,14 @@ def linearised(problem: Problem, engine: Engine, rng: np.random.Generator) -> Li
     return LinearSurrogate(weights)
 
 
-def _measured(problem: Problem, engine: Engine, rng: np.random.Generator) -> LinearSurrogate:
+def _measured(engine: Engine, rng: np.random.Generator, problem: Problem | None) -> LinearSurrogate:
     """Link some targets to a copy of themselves, and see how the logits depend on the copies' features.
 
     For a model that is Â²XW this gives a positive multiple of W, which is all that the attacks need. With types,
     real rows of the fake type are linked to the nearest partners instead.
     """
-    role = problem.budget.role
-    pool = engine.targets if role is None else nearest_partners(problem)
+    role = None if problem is None else problem.budget.role
+    pool = engine.targets if problem is None or role is None else nearest_partners(problem)
     probed = rng.choice(pool, min(PROBES, len(pool)), replace=False)
     rows = engine.graph.rows(probed if role is None else rng.choice(engine.graph.nodes_of(role.node_type), len(probed)))
     edges = np.stack([engine.graph.num_nodes + np.arange(len(probed)), probed])

@@ -130,10 +130,9 @@ class FlipPlan:
             raise InputError("There are no nodes to flip. Name some, or give the graph test nodes.")
         budget = _budget(graph, (threat or Threat()).with_direction())
         require_scored(graph, numbers)
-        roles = _roles(budget, numbers)
+        roles = _roles(budget, numbers, chosen)
         if isinstance(chosen, GFaker):
-            for role in roles:
-                check_threat(role)
+            check_threat(roles[0])
             name = "g-faker"
         wanted = _wanted_classes(graph, to, len(numbers))
         return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, threshold, seed)
@@ -217,17 +216,17 @@ class FlipPlan:
             engine = WholeGraphEngine(model, graph, every, judge.clean)
         else:
             engine = build_engine(model, graph, every)
-        roles = _roles(judge.budget, pairs.nodes)
-        if isinstance(self.attack, GFaker):
-            # It chooses the links after the first.
-            roles = [budget for budget in roles if budget.edges > budget.nodes] or roles
+        roles = _roles(judge.budget, pairs.nodes, self.attack)
         return [FlipProblem(access, in_role(engine, budget.role), graph, budget, pairs) for budget in roles]
 
 
-def _roles(budget: Budget, nodes: Ints) -> list[Budget]:
+def _roles(budget: Budget, nodes: Ints, attack: FlipAttack) -> list[Budget]:
     """The links that a role adds are the same against every node, so they spare all that may not be linked."""
     targets = np.unique(nodes)
-    return roles_of(budget if budget.shapes is None else budget.sparing(targets), targets)
+    roles = roles_of(budget if budget.shapes is None else budget.sparing(targets), targets)
+    # g-Faker chooses the links after the first, and knows only those that go both ways.
+    suited = [each for each in roles if each.edges > each.nodes and not each.directed]
+    return suited if suited and isinstance(attack, GFaker) else roles
 
 
 def _budget(graph: Graph, threat: Threat) -> Budget:

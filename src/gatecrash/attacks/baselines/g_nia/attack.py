@@ -63,7 +63,7 @@ class GNia:
         (engine,) = problem.engines([self.surrogate])
         budget, labels, spares = problem.budget, problem.labels(engine), nearest_partners(problem)
         class_pairs = ClassPairs.of(engine.clean, labels, problem.aim.to)
-        sampler = TaskSampler(engine, class_pairs, linearised(problem, engine, rng), budget.linkable, spares)
+        sampler = TaskSampler(engine, class_pairs, linearised(engine, rng, problem), budget.linkable, spares)
         tasks = sampler.shared(budget.even_degrees(len(spares)), rng)
         if len(engine.targets) == 1:
             draw = _batches_elsewhere(problem, sampler, int(tasks.degrees[0]), rng)
