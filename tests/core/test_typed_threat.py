@@ -38,6 +38,7 @@ def changed(made, column, value):
 
 REVIEWED = injection([REVIEW], AUTHOR, SUBJECT)
 ONE = Threat({"review": 2, "user": 1}, 6)
+CHAINED = {"wrote": (2, 2), "about": (1, 1), "uses": (1, 2)}
 OWNED = Threat(0, 4, controlled={"user": FRIENDS})
 
 
@@ -118,6 +119,7 @@ def test_limits_on_one_type_leave_the_others_free():
             Threat(7, 10, linkable={"product": [0, 1]}, features="copies"),
             Threat({"user": 3}, 9, relations={"wrote": (2, 5), "follows": (0, 3)}, link_targets=False),
             Threat(2, 9, controlled="targets"),
+            Threat({"review": 5, "user": 4}, 14, 3, linkable={"product": "*", "device": "*"}, relations=CHAINED),
         ]
     ),
     rule=st.sampled_from(RULES),

@@ -1,14 +1,17 @@
 """On typed graphs the engine, the judge's pass and the user's own pass over the applied injection all agree."""
 
+import copy
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
 import typed
+from torch_geometric.nn import Linear, SAGEConv
 
 import gatecrash
 from gatecrash import Injection, Threat
+from gatecrash.attacks import Coverage
 from gatecrash.attacks.flip.problem import NO_PARTNER
 from gatecrash.core.graph.graph import as_graph
 from gatecrash.core.graph.types import LinkType
@@ -116,3 +119,67 @@ def test_the_built_in_typed_model_is_traced_and_trains_on_what_it_computes():
     torch.testing.assert_close(engine.scores(injection), real, rtol=1e-4, atol=1e-4)
     in_training, _ = Batches(model, Examples(graph, users), None, lambda *_: injection).draw(rng, with_dropout=False)
     torch.testing.assert_close(in_training, real, rtol=1e-4, atol=1e-4)
+
+
+def test_a_flat_model_gets_the_rows_in_the_order_of_to_homogeneous():
+    class Placed(typed.Relational):
+        def forward(self, x, edge_index, edge_type):
+            return super().forward(x + torch.arange(len(x))[:, None] / 100, edge_index, edge_type)
+
+    data = typed.shop()
+    graph, model = as_graph(data), Placed(data).eval()
+    injection = random_injection(graph, range(4), np.random.default_rng(0))
+    ours = real_scores(as_classifier(model, graph), graph, injection, rows=graph.scored_nodes)
+    torch.testing.assert_close(ours, typed.own_pass(model, injection.apply(data))[:120])
+
+
+def test_links_that_only_a_transform_reverses_are_attacked():
+    (model, both_ways), data = typed.trained(), typed.shop()
+    del data["review", "rev_wrote", "user"]
+
+    def reversed_again(data):
+        data["review", "rev_wrote", "user"].edge_index = data["user", "wrote", "review"].edge_index.flip(0)
+        return data
+
+    threat, attack = Threat({"review": 12}, 12, relations=["wrote"]), Coverage(rounds=1, steps=5)
+    piped, plain = (
+        gatecrash.audit(*given, threat, access="white-box", attacks=[attack])
+        for given in ((gatecrash.Pipeline(model, reversed_again), data), (model, both_ways))
+    )
+    assert piped.robust_accuracy <= plain.robust_accuracy < plain.clean_accuracy - 0.15
+
+
+def test_a_field_that_cannot_be_given_is_never_left_out():
+    class Timed(typed.Stack):
+        def forward(self, x_dict, edge_index_dict, time_dict=None):
+            return super().forward(x_dict, edge_index_dict)
+
+    data = typed.shop()
+    data["review"].time = torch.arange(200)
+    with pytest.raises(gatecrash.InputError, match="reads `time`"):
+        as_classifier(Timed(data, lambda: typed.sage(data)), as_graph(data))
+
+
+def test_a_lazy_layer_may_be_one_that_no_pass_reaches_but_no_other():
+    model, data = typed.untrained("max, all types' scores")
+    model, graph = copy.deepcopy(model), as_graph(data)
+    model.spare = SAGEConv(-1, 2)
+    assert build_engine(model, graph, graph.test).way == "traced"
+    model.head = Linear(-1, 2)
+    with pytest.raises(gatecrash.InputError, match="has no values"):
+        as_classifier(model, graph)
+
+
+def test_each_field_keeps_its_kind_of_number_and_ids_may_be_in_any_order():
+    data = typed.shop()
+    data["user", "uses", "device"].edge_attr = torch.arange(data["uses"].num_edges) % 3
+    data["user", "follows", "user"].edge_attr = torch.rand(data["follows"].num_edges, 2)
+    data["device"].x, data["product"].x = 1 + torch.randperm(40), data["product"].x.long() * torch.tensor([1, 5, 9])
+    graph = as_graph(data)
+    again = graph.to_data()
+    assert [again[name].edge_attr.dtype for name in ("uses", "follows")] == [torch.long, torch.float]
+    assert (graph.types.nodes[3].id_fields, again["device"].x.tolist()) == (("x",), data["device"].x.tolist())
+    rows = Threat({"product": 9}, features="box").on(graph).domain.sample(9, np.random.default_rng(0))
+    assert set(rows[:, :3].flatten().tolist()) <= {0, 1, 5, 9}
+    flat = as_graph(typed.shop().to_homogeneous())
+    assert as_graph(flat.to_data()).types == flat.types

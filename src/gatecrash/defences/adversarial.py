@@ -89,7 +89,7 @@ def train_adversarially(
             ]
             training = with_model_labels(training, validation, spare, teachers)
         attack = partial(TrainingCoverageAttack, targets=len(graph.test) or len(training.nodes))
-        adversary = in_every_role(budget.without_fakes_of(before.closed_types), training.nodes, attack)
+        adversary = in_every_role(budget.for_model(before.closed_types, before.read_backwards), training.nodes, attack)
         _fit_against(learner, training, adversary, recipe, rng)
     trained = learner.model.cpu().eval()
     if isinstance(trained, BuiltinModel):

@@ -68,7 +68,9 @@ class _Candidates:
 
     @property
     def _is_given_types(self) -> bool:
-        return self._given[1].types is not None and self._model.reads_edge_values
+        return self._given[1].types is not None and (
+            self._model.reads_edge_values or self._model.runner.call.moves_rows
+        )
 
     def build(self, way: str) -> Engine:
         builders: list[Callable[[], Engine]] = [

@@ -121,6 +121,9 @@ class TracedEngine(Engine):
             return Slopes(self.program, nodes, gradients, edge_type)
 
         out, back = self.link
+        if out == NO_RELATION:
+            arriving = of_type(back)
+            return lambda fakes, partners: arriving(partners, fakes)
         return both_ways(of_type(out), links, None if back in (out, NO_RELATION) else of_type(back))
 
 

@@ -44,7 +44,7 @@ class Judge:
     ) -> None:
         self.model = as_classifier(model, graph, budget.threat.fake_edge, threshold)
         self.graph = graph
-        self.budget = budget.sparing(aim.targets).without_fakes_of(self.model.closed_types)
+        self.budget = budget.sparing(aim.targets).for_model(self.model.closed_types, self.model.read_backwards)
         self.aim = aim
         self.clean_scores = self.scores(Injection.empty(graph))
         self.graph = graph.with_classes(self.clean_scores.shape[1])

@@ -21,9 +21,13 @@ def private_copy(model: Module) -> Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        return copy.deepcopy(model, detached)
+        copied = copy.deepcopy(model, detached)
     except Exception as error:
         raise InputError(f"The model cannot be copied: {first_line(error)}.") from error
+    # A typed model may have layers that no pass reaches. One that is reached must fail, not be drawn afresh.
+    for weight in filter(nn.parameter.is_lazy, (*copied.parameters(), *copied.buffers())):
+        weight.materialize((0,))  # type: ignore[attr-defined]
+    return copied
 
 
 def frozen_copy(model: nn.Module) -> tuple[nn.Module, list[str]]:

@@ -64,7 +64,7 @@ def training_pgd(graph: Graph, nodes: Ints) -> Adversary:
     """For training on these nodes."""
     if not graph.has_schema:
         return TrainingPGDAttack(DOMAINS["box"](graph))
-    budget = Threat(TrainingPGDAttack.nodes, features="box").on(graph)
+    budget = Threat(TrainingPGDAttack.nodes, features="box").on(graph).for_model({}, ())
     return in_every_role(
         budget, nodes, lambda role: TrainingPGDAttack(role.domain, degree=role.max_degree, linkable=role.linkable)
     )

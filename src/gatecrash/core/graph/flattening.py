@@ -13,7 +13,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import distinct, fingerprint
 from gatecrash.core.errors import InputError, require_choice
-from gatecrash.core.graph.types import NO_RELATION, NodeType, Relation, Types
+from gatecrash.core.graph.types import NO_RELATION, EdgeValues, NodeType, Relation, Types
 
 EDGE_FIELDS = ("edge_weight", "edge_attr")
 ID_FIELDS = ("node_id", "n_id")
@@ -50,7 +50,8 @@ def flattened(data: HeteroData, labelled: str | None) -> Flat:
         source, target = names.index(key[0]), names.index(key[2])
         edges = _edges(data[key], key, (counts[source], counts[target]))
         parts.append(edges + edges.new_tensor([[starts[source]], [starts[target]]]))
-        values = tuple((field, tuple(data[key][field].shape[1:])) for field in EDGE_FIELDS if field in data[key])
+        given = ((field, data[key][field]) for field in EDGE_FIELDS if field in data[key])
+        values = tuple(EdgeValues(field, tuple(each.shape[1:]), not each.is_floating_point()) for field, each in given)
         relations.append(Relation(source, key[1], target, code, values=values))
     types = Types(nodes, _mirrored(relations, parts, starts[-1]), None if first is None else 0)
 
@@ -113,7 +114,7 @@ def _labelled_type(data: HeteroData, named: str | None) -> str | None:
     if len(found) > 1:
         raise InputError(
             f"Several node types have labels: {', '.join(found)}. Name the one to classify with "
-            "Goal(node_type=...) in an audit, or delete the others' `y`."
+            f'Goal(node_type=...) or gatecrash.load(data, label="{found[0]}.y").'
         )
     return next(iter(found), None)
 
@@ -131,12 +132,18 @@ def _node_type(data: HeteroData, name: str, count: int) -> NodeType:
         raise InputError(f"The `x` of {name!r} must be a tensor with a row for each of {count:,} nodes.")
     whole = [f for f in ("x", *ID_FIELDS) if isinstance(store.get(f), Tensor) and not store[f].is_floating_point()]
     ids = [field for field in whole if store[field].numel() == count]
-    ids = [field for field in ids if field != "x" or store.x.flatten().cpu().long().equal(torch.arange(count))]
+    ids = [field for field in ids if field != "x" or _is_numbering(store.x)]
     if large := [field for field in whole if store[field].numel() and store[field].max() > MOST_IDS]:
         ids = [field for field in ids if field not in large]
         if "x" in large:
             raise InputError(f"The `x` of {name!r} holds whole numbers past the limit of {MOST_IDS:,}.")
     return NodeType(name, code, None if x is None else tuple(x.shape[1:]), "x" in whole, tuple(ids))
+
+
+def _is_numbering(values: Tensor) -> bool:
+    """A run of whole numbers, in any order and from any start."""
+    ordered = values.flatten().long().sort().values
+    return bool((ordered.diff() == 1).all())
 
 
 def _edges(store: Any, key: tuple[str, str, str], counts: tuple[int, int]) -> Tensor:

@@ -21,7 +21,7 @@ from gatecrash.core.graph.flattening import EDGE_FIELDS, flattened, has_types, w
 from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.graph.types import Types
-from gatecrash.core.graph.unflattening import as_hetero, node_codes, relation_codes
+from gatecrash.core.graph.unflattening import as_hetero, names_by_code, node_codes, relation_codes
 
 UNLABELLED = -1
 SPLITS = ("train", "val", "test")
@@ -306,6 +306,8 @@ class Graph:
         else:
             codes = {"node_type": node_codes(types, x), "edge_type": relation_codes(types)[self.edge_type]}
             data = store = Data(x=x[:, : types.width], edge_index=edge_index, **values, **codes)
+            for key, names in names_by_code(types).items():
+                setattr(data, key, names)
         scored = torch.from_numpy(self.scored_nodes)
         store.y = self.y[scored]
         for split in SPLITS:

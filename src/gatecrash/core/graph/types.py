@@ -34,11 +34,19 @@ class NodeType:
         return 0 if self.shape is None or "x" in self.id_fields else prod(self.shape)
 
 
+class EdgeValues(NamedTuple):
+    """`shape` is that of one edge's entry."""
+
+    field: str
+    shape: tuple[int, ...]
+    is_whole: bool
+
+
 @dataclass(frozen=True)
 class Relation:
     """`reverse` is the relation that holds every edge of this one backwards. A symmetric one is its own.
 
-    `code` is its number for the model, and `values` has the shape of an edge's entry in each field that it has.
+    `code` is its number for the model, and `values` are the fields that its edges have.
     """
 
     source: int
@@ -46,7 +54,7 @@ class Relation:
     target: int
     code: int
     reverse: int = NO_RELATION
-    values: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    values: tuple[EdgeValues, ...] = ()
 
 
 class LinkType(NamedTuple):

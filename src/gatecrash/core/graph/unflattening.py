@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,7 +34,11 @@ def as_hetero(
             nodes = (node_type == number).nonzero()[:, 0]
             local[nodes] = torch.arange(len(nodes), device=nodes.device)
         if each.width:
-            own = _rows(x[:, : each.width], nodes).reshape(-1, *each.shape or ())
+            own = _rows(x[:, : each.width], nodes)
+            if each.is_whole and overlaid and len(types.nodes) > 1:
+                # Another type's values would be no codes that the model knows.
+                own = own * x[:, types.type_columns.start + number, None]
+            own = own.reshape(-1, *each.shape or ())
             store.x = own.long() if each.is_whole else own
         elif each.shape is not None and "x" not in each.id_fields:
             store.x = _rows(x[:, :0], nodes)
@@ -46,8 +51,8 @@ def as_hetero(
     for number, relation in enumerate(types.relations):
         store, chosen = data[types.key(number)], slice(None) if len(types.relations) == 1 else edge_type == number
         store.edge_index = ends[:, chosen]
-        for field, shape in relation.values:
-            values = edge_values[field][chosen]
+        for field, shape, is_whole in relation.values:
+            values = edge_values[field][chosen].long() if is_whole else edge_values[field][chosen]
             store[field] = (values if values.dim() == 1 else values[:, : prod(shape)]).reshape(len(values), *shape)
     return data
 
@@ -59,6 +64,14 @@ def node_codes(types: Types, x: Tensor) -> Tensor:
 
 def relation_codes(types: Types) -> Tensor:
     return torch.tensor([each.code for each in types.relations])
+
+
+def names_by_code(types: Types) -> dict[str, list[Any]]:
+    """As `to_homogeneous()` leaves them on a `Data`."""
+    nodes = {each.code: each.name for each in types.nodes}
+    relations = {each.code: types.key(number) for number, each in enumerate(types.relations)}
+    found: dict[str, dict[int, Any]] = {"_node_type_names": nodes, "_edge_type_names": relations}
+    return {key: [names.get(code) for code in range(max(names) + 1)] for key, names in found.items()}
 
 
 def _rows(values: Tensor, nodes: Tensor | None) -> Tensor:

@@ -28,11 +28,29 @@ class Need(NamedTuple):
 
 
 class Support(NamedTuple):
-    """Every fake node must have one such link, to a further fake node: one of up to `rows`, each with `least` links."""
+    """Every fake node must have one such link, to a further fake node, which has one of the `rows`.
+
+    That node takes from `least` to `most` of them, and has `needs` of its own.
+    """
 
     link: LinkType
     rows: Tensor
     least: int
+    most: int
+    needs: tuple[Need, ...]
+
+    def added_to(self, ends: Ints, links: Ints, first: int) -> tuple[Ints, Ints, Tensor]:
+        """The edges, their types and the further rows, which count from `first`. A node without one is unlinked."""
+        linked, places = np.unique(ends[0], return_index=True)
+        count = min(len(self.rows), len(linked) // max(self.least, 1))
+        linked, anchors = linked[: count * self.most], ends[1, places[:count]]
+        kept, own = np.isin(ends[0], linked), first + np.arange(count)
+        parts = [(ends[:, kept], links[:, kept])]
+        parts.append((np.stack([linked, np.resize(own, len(linked))]), _repeated(self.link, len(linked))))
+        for link, least, companions in self.needs:
+            parts.append((np.stack([own.repeat(least), companions(anchors).ravel()]), _repeated(link, count * least)))
+        ends, links = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        return ends, links, self.rows[:count]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +75,10 @@ class Role:
 
     @cached_property
     def rivals(self) -> Ints:
-        """How many edges of the relation that its links send along each real node receives already."""
+        """How many links of its type each real partner has already."""
         assert self.graph.edge_type is not None
-        receivers = self.graph.edge_index[1, self.graph.edge_type == self.link.out].numpy()
+        end, relation = (0, self.link.back) if self.link.out == NO_RELATION else (1, self.link.out)
+        receivers = self.graph.edge_index[end, self.graph.edge_type == relation].numpy()
         return np.bincount(receivers, minlength=self.graph.num_nodes)
 
     @property
@@ -88,12 +107,8 @@ class Role:
             links = _repeated(self.link, ends.shape[1])
         rows = made.features
         if self.support is not None:
-            linked = np.unique(ends[0])
-            count = min(len(self.support.rows), len(linked) // max(self.support.least, 1))
-            added = np.stack([linked, first + len(rows) + np.arange(len(linked)) % max(count, 1)])
-            ends = np.concatenate([ends, added], axis=1)[:, : None if count else 0]
-            links = np.concatenate([links, _repeated(self.support.link, len(linked))], axis=1)[:, : ends.shape[1]]
-            rows = torch.cat([rows, self.support.rows[:count].to(rows)])
+            ends, links, further = self.support.added_to(ends, links, first + len(rows))
+            rows = torch.cat([rows, further.to(rows)])
         is_one_way, names = self.link.back == NO_RELATION, self.graph.types.names
         whole = Injection(rows, torch.from_numpy(ends), is_one_way, torch.from_numpy(links), names)
         if self.background is None or not with_background:

@@ -17,25 +17,26 @@ from gatecrash.core.threat.shapes import FakeType, Shapes
 from gatecrash.core.threat.threat import NO_NODES, Budget
 
 
-def roles_of(budget: Budget, targets: Ints) -> list[Budget]:
-    """A plain budget is its own only role."""
+def roles_of(budget: Budget, targets: Ints, notes: list[str] | None = None) -> list[Budget]:
+    """A plain budget is its own only role. `notes` are told of a type of node that gets none."""
     if (shapes := budget.shapes) is None:
         return [budget]
     owners = np.unique(shapes.graph.node_type[budget.controlled]).tolist()
     found, reasons = [], []
     for is_fake, number in [*((True, each) for each in shapes.fakes), *((False, each) for each in owners)]:
-        # An edge that only arrives at the attacker's node carries nothing to a real one.
-        for link in (each for each in shapes.types.links_of(number) if each in shapes.usable):
+        links = [link for link in shapes.types.links_of(number) if link in shapes.usable]
+        who, before, whys = f"{'fake' if is_fake else 'controlled'} {shapes.types.nodes[number].name}", len(found), []
+        for link in (each for each in links if each.out != NO_RELATION or (is_fake and each not in shapes.unread)):
             try:
-                if link.out != NO_RELATION:
-                    found.append(_budget_for(budget, Role(shapes.graph, number, link, is_fake, RULES[0], 0), targets))
+                found.append(_budget_for(budget, Role(shapes.graph, number, link, is_fake, RULES[0], 0), targets))
             except InputError as error:
-                reasons.append(
-                    f"for a {'fake' if is_fake else 'controlled'} {shapes.types.nodes[number].name}, {error}"
-                )
+                whys.append(f"for a {who}, {error}")
+        reasons += dict.fromkeys(whys) if len(found) == before else ()
     if not found:
-        why = "; ".join(dict.fromkeys(reasons)) or "no relation that it allows leads out of the attacker's nodes"
+        why = "; ".join(reasons) or "no relation that it allows leads out of the attacker's nodes"
         raise InputError(f"Nothing can be added under this threat: {why}.")
+    if reasons and notes is not None:
+        notes.append(f"Some types of node led no attack: {'; '.join(reasons)}.")
     return found
 
 
@@ -94,44 +95,59 @@ def _budget_for(whole: Budget, role: Role, targets: Ints, share: float = 1.0) ->
     left = {n: each.count - int((shapes.types.of_rows(used.features) == n).sum()) for n, each in shapes.fakes.items()}
     total = whole.nodes - used.num_nodes
     total = total if shapes.are_named and sum(left.values()) > left[role.node_type] else int(share * total)
-    needs, supporter = _needs(whole, role, targets, left)
     least, most = fake.links[role.link]
     others = fake.least_links - least
     degree = min(most, whole.max_degree - others, len(partners))
     nodes = min(left[role.node_type], total, edges // (others + max(least, 1)))
-    support = None
-    if supporter is not None:
-        kind = shapes.fakes[number := shapes.types.links[supporter][1]]
-        fewest, fullest = kind.links[supporter.flipped]
-        count = min(left[number], nodes if shapes.are_named else total // 2, total - 1)
-        nodes = min(nodes, count * min(fullest, whole.max_degree), total - min(count, nodes))
-        support = Support(supporter, _plain_rows(kind, whole.threat.features, max(count, 1)), fewest)
-    if nodes < 1 or degree < max(least, 1):
+    support = _support(whole, role, targets, left)
+    needs = _needs(whole, role, targets, role.node_type, None if support is None else support.link)
+    if support is not None:
+        # As many fake nodes as there is room for beside the fewest further ones that can take them.
+        each = sum(need.least for need in support.needs)
+        counts = np.arange(nodes + 1)
+        further = -(-counts // support.most)
+        is_paid = counts * (others + max(least, 1)) + further * each <= edges
+        nodes = int(counts[is_paid & (further <= len(support.rows)) & (counts + further <= total)].max())
+        count = further[nodes] if each else min(total - nodes, nodes)
+        support, edges = support._replace(rows=support.rows[:count]), edges - int(count) * each
+    if nodes < max(support.least if support else 1, 1) or degree < max(least, 1):
         raise InputError(f"it needs {others + max(least, 1):,} links, which the edges, nodes or limits do not allow")
     role = replace(role, edges=edges, needs=needs, support=support)
     plain = replace(plain, domain=fake.domain, rows=fake.rows, role=role)
     return _sized(plain, nodes, min(edges - others * nodes, nodes * degree), degree)
 
 
-def _needs(whole: Budget, role: Role, targets: Ints, left: dict[int, int]) -> tuple[tuple[Need, ...], LinkType | None]:
-    """Also the type of link, if any, that leads to further fake nodes, as from a fake review to its fake author."""
-    shapes, needs, supporter = whole.shapes, [], None
+def _support(whole: Budget, role: Role, targets: Ints, left: dict[int, int]) -> Support | None:
+    """For a link that is to lead to further fake nodes, as from a fake review to its fake author."""
+    shapes = whole.shapes
+    assert shapes is not None
+    pools = {link: len(shapes.partners(link, whole.linkable)) for link in shapes.fakes[role.node_type].links}
+    for link in sorted(pools, key=pools.__getitem__):
+        least, far = shapes.fakes[role.node_type].links[link][0], shapes.types.links[link][1]
+        if link == role.link or least != 1 or far == role.node_type or not left.get(far):
+            continue
+        kind = shapes.fakes[far]
+        fewest, most = kind.links[link.flipped]
+        most = min(most, whole.max_degree - (kind.least_links - fewest))
+        if most >= max(fewest, 1) and (shapes.are_named or not pools[link]):
+            with suppress(InputError):
+                needs = _needs(whole, role, targets, far, link.flipped)
+                return Support(link, _plain_rows(kind, whole.threat.features, left[far]), fewest, most, needs)
+    return None
+
+
+def _needs(whole: Budget, role: Role, targets: Ints, node_type: int, seen_to: LinkType | None) -> tuple[Need, ...]:
+    """The links to real nodes that a fake node of this type must have, but for one type of link."""
+    shapes, needs = whole.shapes, []
     assert shapes is not None
     is_target = np.isin(np.arange(role.graph.num_nodes), targets)
-    for link, (least, _) in shapes.fakes[role.node_type].links.items():
-        if least <= (link == role.link):
+    for link, (least, _) in shapes.fakes[node_type].links.items():
+        if link == seen_to or least <= (link == role.link):
             continue
-        pool, far = shapes.partners(link, whole.linkable), shapes.types.links[link][1]
-        kind = shapes.fakes.get(far) if far != role.node_type and left.get(far) else None
-        fewest, fullest = (0, 0) if kind is None else kind.links[link.flipped]
-        can_be_fake = kind is not None and least == 1 and fullest > 0 and kind.least_links == fewest
-        if can_be_fake and supporter is None and (shapes.are_named or not len(pool)):
-            supporter = link
-        elif len(pool) >= least:
-            needs.append(Need(link, least, Companions(role.graph, pool, is_target, role.rule, least)))
-        else:
+        if len(pool := shapes.partners(link, whole.linkable)) < least:
             raise InputError(f"it needs {least:,} of type {_far(shapes, link)}, and {len(pool):,} are linkable")
-    return tuple(needs), supporter
+        needs.append(Need(link, least, Companions(role.graph, pool, is_target, role.rule, least)))
+    return tuple(needs)
 
 
 def _plain_rows(kind: FakeType, features: str, count: int) -> Tensor:

@@ -55,6 +55,9 @@ class RowRules:
             assert types is not None
             (row,) = types.padded(self.node_type, self.graph.x.new_empty(1, 0))
             return Box(row, row)
+        if features == "box" and types is not None and types.nodes[self.node_type].is_whole:
+            # The model is given whole numbers, and may look them up.
+            features = "realistic"
         own = limited(DOMAINS[features](self.real), self.limits)
         if inside is not None and isinstance(own, Copies):
             own = own.inside(inside.own if isinstance(inside, Padded) else inside)

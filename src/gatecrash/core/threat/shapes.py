@@ -35,13 +35,17 @@ class FakeType:
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """`usable` are the types of link that the threat allows at all. `are_named` says that it names its fake types."""
+    """`usable` are the types of link that the threat allows at all. `are_named` says that it names its fake types.
+
+    `unread` only arrive at a fake node, and the model is known to pass nothing back along them.
+    """
 
     graph: Graph
     types: Types
     fakes: dict[int, FakeType]
     usable: tuple[LinkType, ...]
     are_named: bool
+    unread: tuple[LinkType, ...] = ()
 
     @classmethod
     def of(

@@ -1,7 +1,7 @@
 """What the attacker may add."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -12,7 +12,7 @@ from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.selection import Selection, select
-from gatecrash.core.graph.types import RelationName
+from gatecrash.core.graph.types import NO_RELATION, LinkType, RelationName
 from gatecrash.core.threat.domains import DOMAINS, Domain
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit
 from gatecrash.core.threat.resemblance import Resemblance
@@ -245,14 +245,15 @@ class Budget:
     def limits(self) -> tuple[Limit, ...]:
         return self.rows.limits
 
-    def without_fakes_of(self, closed: Mapping[int, str]) -> "Budget":
-        """`closed` says why a model takes no new node of some types. A threat that names one is refused."""
-        if self.shapes is None or not (reasons := [closed[number] for number in self.shapes.fakes if number in closed]):
+    def for_model(self, closed: Mapping[int, str], read_backwards: Collection[LinkType]) -> "Budget":
+        """`closed` says why the model takes no new node of some types. A threat that names one is refused."""
+        if (shapes := self.shapes) is None:
             return self
-        fakes = {number: fake for number, fake in self.shapes.fakes.items() if number not in closed}
-        if self.shapes.are_named or not (fakes or len(self.controlled)):
-            raise InputError(reasons[0])
-        return replace(self, shapes=replace(self.shapes, fakes=fakes))
+        fakes = {number: fake for number, fake in shapes.fakes.items() if number not in closed}
+        if len(fakes) < len(shapes.fakes) and (shapes.are_named or not (fakes or len(self.controlled))):
+            raise InputError(next(closed[number] for number in shapes.fakes if number in closed))
+        unread = tuple(link for link in shapes.usable if link.out == NO_RELATION and link not in read_backwards)
+        return replace(self, shapes=replace(shapes, fakes=fakes, unread=unread))
 
     def sparing(self, targets: Ints) -> "Budget":
         """The budget against these targets, which are not linkable if the threat says so."""

@@ -154,7 +154,7 @@ def _check_types(graph: Graph) -> None:
         and all(0 <= end < len(types.nodes) for end in ends.flat)
         and all(NO_RELATION <= each.reverse < len(ends) for each in types.relations)
         and all(0 <= column.start < column.stop <= each.width for each in types.nodes for column in each.columns)
-        and all(field in graph.edge_values for each in types.relations for field, _ in each.values)
+        and all(field in graph.edge_values for each in types.relations for field, *_ in each.values)
     )
     _require(fits, "its types name something that it does not have")
     edge_index, edge_type = graph.edge_index.numpy(), graph.edge_type.numpy()

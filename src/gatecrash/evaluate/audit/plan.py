@@ -185,7 +185,7 @@ class AuditPlan:
                 searches.append(convergence)
                 notes += said
         else:
-            roles = [Scope(judge.graph, budget) for budget in roles_of(judge.budget, self.aim.targets)]
+            roles = [Scope(judge.graph, budget) for budget in roles_of(judge.budget, self.aim.targets, notes)]
             scopes = [*roles, *filter(None, [roles[0].one_way()])]
             for access, subject, each in product(sorted(accesses, key=ACCESSES.index), subjects, scopes):
                 self._attack_as_told(runner, access, subject, each)

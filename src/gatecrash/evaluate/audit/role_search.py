@@ -21,7 +21,7 @@ MOST_MIXED = 3
 
 def search(s: Situation) -> list[Situation]:
     """Gives every scope that got restarts. The first is that of the role which did most in a short run."""
-    budgets = roles_of(s.scope.budget, s.subject.aim.targets)
+    budgets = roles_of(s.scope.budget, s.subject.aim.targets, s.runner.notes)
     if len(budgets) == 1 and not _role(budgets[0]).needs:
         return scope_search.search(replace(s, scope=Scope(s.scope.graph, budgets[0])))
     scouts = _ranked([_scouted(s, budget) for budget in budgets])

@@ -85,7 +85,7 @@ class FlipJudge:
     def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
         self.model = model
         self.graph = graph
-        self.budget = budget.without_fakes_of(model.closed_types)
+        self.budget = budget.for_model(model.closed_types, model.read_backwards)
         self.clean = judged_scores(model, graph, Injection.empty(graph), np.arange(graph.num_nodes))
         self.graph = graph.with_classes(self.clean.shape[1])
         self._degree_test = DegreeTest(graph)

@@ -1,7 +1,7 @@
 """One independent attack on each of many single nodes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -244,6 +244,8 @@ def _budget(graph: Graph, threat: Threat) -> Budget:
 
 
 def _numbers_in_order(graph: Graph, nodes: Selection | int | str) -> Ints:
+    if isinstance(nodes, Mapping):
+        return select(graph, nodes, "nodes")
     # Through a list, so that an array of objects, as pandas gives, shows whether it holds ids or numbers.
     given = np.atleast_1d(np.asarray(np.asarray(nodes).tolist()))
     if given.dtype.kind == "U":

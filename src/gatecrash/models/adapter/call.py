@@ -34,6 +34,16 @@ class Call:
         """Whether the model scores only the labelled type's nodes, under their own numbers."""
         return self.takes in ("dicts", "hetero")
 
+    @property
+    def moves_rows(self) -> bool:
+        return self.types is not None and self.types.is_hetero and len(self.types.nodes) > 1
+
+    def _order(self, x: Tensor) -> Tensor | None:
+        """That of `to_homogeneous()`, for a model that takes all of a `HeteroData`'s nodes in one tensor."""
+        if self.types is None or not self.moves_rows or self.splits_types or self.overlaid:
+            return None
+        return node_codes(self.types, x).argsort(stable=True)
+
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
         """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
         given = {}
@@ -44,6 +54,8 @@ class Call:
         if self.types is not None:
             if self.splits_types:
                 return self._by_type(model, self.types, x, edge_index, given)
+            if (order := self._order(x)) is not None:
+                x, edge_index = x.index_select(0, order), order.argsort()[edge_index]
             given |= {name: node_codes(self.types, x) for name in self.arguments}
             x = x if x.shape[1] == self.types.width else x[:, : self.types.width].contiguous()
         if self.takes == "data":
@@ -51,7 +63,9 @@ class Call:
         return model(x) if self.takes == "features" else model(x, edge_index, **given)
 
     def for_all_nodes(self, scores: Tensor, x: Tensor) -> Tensor:
-        """With zeros for the nodes that the model does not score."""
+        """In the graph's order, with zeros for the nodes that the model does not score."""
+        if (order := self._order(x)) is not None:
+            return scores.index_select(0, order.argsort())
         if self.types is None or not self.splits_types or len(self.types.nodes) == 1:
             return scores
         is_scored = x[:, self.types.type_columns.start] != 0

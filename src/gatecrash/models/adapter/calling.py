@@ -37,6 +37,9 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     if isinstance(inner, BuiltinModel) and inner.architecture.features == graph.num_features:
         return [Call("tensors", {"edge_type": relations} if inner.encoder else {}, _unused(values))]
 
+    for name in _named(model) if types.is_hetero else ():
+        if held := [other for other in graph.other_inputs if _stem(other) == _stem(name.removesuffix("_dict"))]:
+            raise adapters.for_typed_input(held[0])
     typed = _calls_by_type(model, types, fake, values | {"edge_type": relations}) if types.labelled is not None else []
     if isinstance(model, Pipeline) and typed:
         return typed

@@ -49,7 +49,7 @@ class Classifier(nn.Module):
         self.runner, self.readout = findings.runner, findings.readout
         self.has_gradient, self.closed_types = findings.has_gradient, findings.closed
         self.open_types = [number for number in range(type_counts(graph)[0]) if number not in findings.closed]
-        self.notes = notes
+        self.read_backwards, self.notes = findings.read_backwards, notes
         self.fake_edge = fake_edge
         self.threshold = threshold
 
@@ -141,6 +141,7 @@ def as_classifier(
         raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.{advice}")
     check_threshold(threshold, graph)
 
+    has_no_weights = [name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)]
     model, notes = frozen_copy(model)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
@@ -149,7 +150,14 @@ def as_classifier(
         call = possible_calls(model, graph, fake_edge)[0]
         findings = Findings(Runner(call, dtype, graph.structure), notes=call.notes)
     else:
-        findings = probe(model, graph, dtype, fake_edge)
+        try:
+            findings = probe(model, graph, dtype, fake_edge)
+        except InputError as error:
+            if not (has_no_weights and error.__cause__):
+                raise
+            raise InputError(
+                f"{error} Its lazy `{has_no_weights[0]}` has no values. Were its weights loaded?"
+            ) from error
     return Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold, graph).eval()
 
 

@@ -1,12 +1,16 @@
-"""Whether a model takes new nodes, and reads the edges that it is given."""
+"""Whether a model takes new nodes, and how it reads the edges that it is given."""
+
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
+from gatecrash.core.arrays import Bools
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
 from gatecrash.models.adapter.runner import Runner
@@ -39,6 +43,24 @@ def closed_types(model: nn.Module, graph: Graph, runner: Runner, clean: Tensor) 
     if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()):
         _check_reads_edges(model, graph, runner, clean)
     return closed
+
+
+def links_read_backwards(model: nn.Module, graph: Graph, runner: Runner, open_types: list[int]) -> list[LinkType]:
+    """Links that only arrive at a new node, and still move real ones, as where a transform adds the reverse edges."""
+    if graph.types is None or not graph.has_schema:
+        return []
+    trial, found = trial_injection(graph, open_types), []
+    kinds, x = trial.link_types(graph).numpy().T, joined(graph.x, trial.features)
+
+    def scores(chosen: Bools) -> Tensor:
+        output = run_with(model, graph, runner, trial.with_edges(chosen), trial.features)
+        return runner.call.for_all_nodes(output.reshape(len(output), -1), x)[: graph.num_nodes]
+
+    unlinked = cache(lambda: scores(kinds[:, 0] < NO_RELATION))
+    for link in (each for each in graph.types.links if each.out == NO_RELATION):
+        if (is_of_type := (kinds == link).all(1)).any() and not agree(scores(is_of_type), unlinked(), REPEATABLE):
+            found.append(link)
+    return found
 
 
 def _table_of(model: nn.Module, graph: Graph, runner: Runner, clean: Tensor, node_type: int) -> str | None:
@@ -87,5 +109,9 @@ def _check_reads_edges(model: nn.Module, graph: Graph, runner: Runner, clean: Te
         following[nodes] = nodes.roll(1)
     scrambled = joined(graph.edge_index)
     scrambled[0] = following[scrambled[0]]
-    if (clean != clean[0]).any() and runner(model, joined(graph.x), scrambled).equal(clean):
+    if not ((clean != clean[0]).any() and runner(model, joined(graph.x), scrambled).equal(clean)):
+        return
+    # Senders that are all alike can only be missed.
+    half = torch.arange(0, graph.num_listed, 2)
+    if runner(model, joined(graph.x), graph.edge_index[:, half], half).equal(clean):
         raise InputError("The model ignores the edges that it is given. Does it keep its own copy of the graph?")

@@ -1,5 +1,6 @@
 """Finds out how to run a user's model, and refuses one that cannot be audited."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.types import LinkType
 from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
@@ -16,7 +18,7 @@ from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.interception import Interception, globally_seeded
-from gatecrash.models.adapter.new_nodes import closed_types
+from gatecrash.models.adapter.new_nodes import closed_types, links_read_backwards
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.readouts import (
     Readout,
@@ -28,6 +30,7 @@ from gatecrash.models.adapter.readouts import (
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.chunks import is_large
+from gatecrash.models.zoo.builtin import type_counts
 from gatecrash.models.zoo.schema import check_class_order
 
 DRAWS = 8
@@ -41,6 +44,7 @@ class Findings:
     has_gradient: bool = True
     notes: tuple[str, ...] = ()
     closed: dict[int, str] = field(default_factory=dict)
+    read_backwards: Sequence[LinkType] = ()
 
 
 def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> Findings:
@@ -51,15 +55,21 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         clean = readout(output := _run(model, graph, runner))
         if not clean.isfinite().all():
             raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
-        check_class_order(clean, graph)
+        check_class_order(runner.call.for_all_nodes(clean, graph.x), graph)
         closed = closed_types(model, graph, runner, output)
-        trial = trial_injection(graph, sorted(set(range(len(graph.types.nodes) if graph.types else 1)) - closed.keys()))
+        open_types = [number for number in range(type_counts(graph)[0]) if number not in closed]
+        backwards, trial = links_read_backwards(model, graph, runner, open_types), trial_injection(graph, open_types)
         with Interception() as seen:
             has_gradient = _has_gradient(model, graph, runner, readout, trial)
         runner = replace(runner, rounds=seen.rounds)
     gradient = [] if has_gradient else ["The model gives no gradient."]
     return Findings(
-        runner, readout, has_gradient, (*runner.call.notes, *randomness, *form, *gradient, *closed.values()), closed
+        runner,
+        readout,
+        has_gradient,
+        (*runner.call.notes, *randomness, *form, *gradient, *closed.values()),
+        closed,
+        backwards,
     )
 
 
