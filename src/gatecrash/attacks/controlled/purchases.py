@@ -43,13 +43,16 @@ class Purchases:
         self.distances = self._progress.distances(self.injection)
         self.rank = self._progress.rank(self.distances)
 
-    def spend(self, edges: int, purchases: int = MOST_PURCHASES) -> None:
-        """Until the injection has so many edges, or no link helps."""
+    def spend(self, edges: int, purchases: int = MOST_PURCHASES, per_target: int = 1) -> None:
+        """Until the injection has so many edges, or no link helps.
+
+        Gains are measured one link at a time, so a purchase has only a few links `per_target`.
+        """
         for purchase in range(purchases, 0, -1):
             if (left := edges - self.injection.num_edges) <= 0 or not self.rank[0]:
                 return
             count = max(round(SHARE_PER_PURCHASE * left), -(-left // purchase))
-            if not len((bought := self._best_links(count)).T):
+            if not len((bought := self._best_links(count, per_target)).T):
                 return
             self.take(self.fakes, np.concatenate([self.links, bought], axis=1))
 
@@ -67,7 +70,7 @@ class Purchases:
             self.take(self.fakes, np.delete(self.links, tried[worth < 0.5 * rng.random(len(tried))], axis=1))
         return len(self.links.T) < before
 
-    def _best_links(self, count: int) -> Ints:
+    def _best_links(self, count: int, per_target: int) -> Ints:
         problem, progress, budget = self.problem, self._progress, self.problem.budget
         ease = np.where(self.distances > 0, 1 / (self.distances + NEAR_ENOUGH), 0).mean(0) * progress.stakes
         slope = progress.slopes(self.injection, self.distances)
@@ -85,8 +88,7 @@ class Purchases:
             return self.links[:, :0]
         links, gains, targets = (np.concatenate(parts, axis=-1) for parts in zip(*tried, strict=True))
         order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
-        # Gains were measured one link at a time, so each target gets one.
-        links = links[:, order[rank_in_group(targets[order]) == 0]]
+        links = links[:, order[rank_in_group(targets[order]) < per_target]]
         ends = links if budget.directed else np.sort(links, axis=0)
         links = links[:, rank_in_group(ends[0] * len(room) + ends[1]) == 0]
         return links[:, rank_in_group(links[0]) < room[links[0]]][:, :count]

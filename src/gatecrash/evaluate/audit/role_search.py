@@ -45,7 +45,9 @@ def _extend(s: Situation, scouts: list[Situation]) -> None:
         best, role = min(runs, key=lambda run: s.subject.left(run.verdict)), _role(scout.scope.budget)
         is_useful = role.is_fake and s.subject.left(best.verdict) and any(run.verdict.reached for run in scout.pooled)
         if is_useful and (budget := extending(s.scope.budget, role, best.injection)) is not None:
-            scope_search.run(suite.MORE_LINKS, replace(scout, scope=Scope(s.scope.graph, budget), wider=scout))
+            scope_search.run(
+                suite.MORE_LINKS, replace(scout, scope=Scope(s.scope.graph, budget), asked=s.asked, wider=scout)
+            )
 
 
 def _scouted(s: Situation, budget: Budget) -> Situation:

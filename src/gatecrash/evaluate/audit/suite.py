@@ -120,12 +120,16 @@ def _coverage_contends(s: Situation) -> bool:
     return s.harm(*s.named("coverage"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
 
 
+def _at_effort(s: Situation, rounds: int) -> int:
+    return max(round(rounds * (s.asked.queries / EFFORTS["standard"].queries) ** 0.5), 1)
+
+
 def _own_links(s: Situation) -> OwnLinks:
     """Only the first restart shares the edges with fake nodes, unless that paid."""
     attack, runs = CONTROLLED_ATTACKS["own-links"], s.named("search")
     assert isinstance(attack, OwnLinks)
     shares = not runs or any(run.injection.num_nodes for run in runs)
-    rounds = max(round(attack.rounds * (s.asked.queries / EFFORTS["standard"].queries) ** 0.5), 1)
+    rounds = _at_effort(s, attack.rounds)
     return replace(attack, rounds=rounds, fakes=_short_coverage(s) if shares and s.scope.budget.nodes else None)
 
 
@@ -199,7 +203,7 @@ OWN_LINKS = Stage(
 SCOUT = Stage(LEADING, _scout)
 """Run under each narrower threat, and in each role of a typed one. One that contends then gets the whole suite."""
 
-MORE_LINKS = Stage(LEADING, lambda s: {"more links": MoreLinks()})
+MORE_LINKS = Stage(LEADING, lambda s: {"more links": MoreLinks(rounds=_at_effort(s, MoreLinks.rounds))})
 """Run on a graph with types, for each further relation that the best injection's fake nodes have room in."""
 
 CLIMB = Stage(
