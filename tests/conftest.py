@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import settings
+from shortcuts import share_training, shorten_side_work
 
 import gatecrash
 from gatecrash.attacks import ATTACKS, Coverage
@@ -11,6 +12,8 @@ from gatecrash.attacks.coverage import planner, pushes
 from gatecrash.attacks.trials import constraint_search
 from gatecrash.data.generated import generate
 from gatecrash.evaluate.audit.effort import EFFORTS
+from gatecrash.evaluate.audit.scopes import Scope
+from gatecrash.metrics import outliers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -31,6 +34,14 @@ def _short_searches():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _few_trees():
+    """Every audit fits the outlier detector. Its own tests give it all its trees again."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(outliers, "TREES", 4)
+        yield
+
+
 @pytest.fixture
 def token_attacks(monkeypatch):
     """Every stage of the suite still runs, but barely. For tests of what is done with the runs."""
@@ -46,6 +57,39 @@ def short_planning(monkeypatch):
     monkeypatch.setattr(planner, "FORECAST_ROUNDS", 1)
     monkeypatch.setattr(pushes, "TRIAL_STEPS", 3)
     monkeypatch.setattr(constraint_search, "STEPS", 8)
+
+
+@pytest.fixture
+def one_restart(monkeypatch):
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], restarts=1, most_restarts=1))
+
+
+@pytest.fixture
+def no_narrower_rows(monkeypatch):
+    """The suite scouts neither realistic rows nor copies."""
+    monkeypatch.setattr(Scope, "with_features", lambda *_: None)
+
+
+@pytest.fixture
+def no_scouts(no_narrower_rows, monkeypatch):
+    """Nor does it scout fewer edges."""
+    monkeypatch.setattr(Scope, "halved", lambda _: None)
+
+
+@pytest.fixture
+def no_manners(monkeypatch):
+    """For models without a defence that another manner of rows would get past."""
+    monkeypatch.setattr(constraint_search.ConstraintSearch, "better_manners", lambda _: [])
+
+
+@pytest.fixture
+def short_side_work(monkeypatch):
+    shorten_side_work(monkeypatch)
+
+
+@pytest.fixture
+def shared_training(monkeypatch):
+    share_training(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,12 @@ from gatecrash.metrics import outliers
 from gatecrash.metrics.detectability import Detector
 
 GRAPH = generate(60, 90, features=5, binary=False)
+TREES = outliers.TREES
+
+
+@pytest.fixture(autouse=True)
+def _all_trees(monkeypatch):
+    monkeypatch.setattr(outliers, "TREES", TREES)
 
 
 def dense_homophily(graph):
