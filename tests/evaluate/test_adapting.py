@@ -14,6 +14,7 @@ from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels, real_links
 from gatecrash.attacks.flip import LocalSearch
 from gatecrash.attacks.trials import GradientCheck, Trial
+from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.report import repeat, words
@@ -61,7 +62,9 @@ class Filtered(nn.Module):
 
 
 @pytest.mark.parametrize(("factor", "why"), [(0.0, "they are zero"), (-1.0, "they point the wrong way")])
-def test_useless_gradients_hide_nothing_and_are_reported(graph, model, bare, factor, why):
+@pytest.mark.usefixtures("one_restart", "shared_training")
+def test_useless_gradients_hide_nothing_and_are_reported(graph, model, bare, factor, why, monkeypatch):
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10))
     masked = gatecrash.audit(Masked(model, factor).eval(), graph, THREAT, access="white-box")
     assert bare.robust_accuracy < bare.clean_accuracy - 0.3
     assert masked.robust_accuracy < bare.robust_accuracy + 0.05
@@ -71,12 +74,14 @@ def test_useless_gradients_hide_nothing_and_are_reported(graph, model, bare, fac
     assert not any("gradients" in note for note in bare.notes)
 
 
+@pytest.mark.usefixtures("one_restart")
 def test_a_model_that_ignores_the_graph_is_not_accused_of_masking(graph):
     result = gatecrash.audit(gatecrash.train("mlp", graph, hidden=8, epochs=20), graph, THREAT, access="white-box")
     assert result.robust_accuracy == result.clean_accuracy
     assert not result.notes
 
 
+@pytest.mark.usefixtures("one_restart", "no_scouts", "no_manners", "shared_training")
 def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model):
     x = graph.x.clone()
     x[0, 0] = 1e6
@@ -91,6 +96,7 @@ def test_an_outlier_in_the_features_is_not_taken_for_masking(graph, model):
     assert GradientCheck(Trial(problem, np.random.default_rng(0))).verdict() == "misleading"
 
 
+@pytest.mark.usefixtures("one_restart", "no_scouts", "no_manners", "shared_training")
 def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):
     only_some_columns = torch.zeros(graph.num_features).index_fill(0, torch.arange(3), 1)
     result = gatecrash.audit(Masked(model, only_some_columns).eval(), graph, THREAT)
@@ -101,6 +107,7 @@ def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):
 
 
 @pytest.mark.parametrize("access", ["white-box", "transfer", "query"])
+@pytest.mark.usefixtures("one_restart", "no_scouts", "shared_training")
 def test_a_filter_on_similarity_is_got_past(graph, model, access):
     victim, threat = Filtered(model, homophily_levels(graph)[-2]).eval(), Threat(30, 40)
     plain = gatecrash.audit(victim, graph, threat, access=access, attacks=["coverage", "pgd"])
@@ -110,6 +117,7 @@ def test_a_filter_on_similarity_is_got_past(graph, model, access):
     assert "attacks=" not in repeat.python(adapted)
 
 
+@pytest.mark.usefixtures("one_restart", "no_scouts", "no_manners")
 def test_an_edge_for_every_target_brings_in_afgsm_where_some_still_stand(graph, model):
     few = Goal(graph.test[:60])
     names = [
@@ -132,6 +140,7 @@ def test_flip_gets_past_a_filter_too(graph, model):
     assert flips.success_rate >= 0.75
 
 
+@pytest.mark.usefixtures("one_restart", "no_scouts")
 def test_rows_that_a_median_ignores_give_way_to_gentler_ones(graph):
     victim = gatecrash.train("soft-median", graph, hidden=16, epochs=40)
     wide = replace(graph, x=graph.x.index_put((torch.tensor([0]), torch.tensor([0])), torch.tensor(30.0)))

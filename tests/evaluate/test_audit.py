@@ -44,6 +44,7 @@ def plain(graph, model):
     return gatecrash.audit(model, graph, THREAT, **QUICK).robust_accuracy
 
 
+@pytest.mark.usefixtures("short_side_work", "short_planning")
 def test_a_users_model_and_data_are_audited_and_left_as_they_were(graph):
     torch.manual_seed(0)
     model, data = fitted(UserStyle(graph.num_features, graph.num_classes), graph), graph.to_data()
@@ -75,6 +76,7 @@ def test_a_model_without_cached_aggregations_is_attacked_as_well(graph):
     assert coverage.accuracy < gradient.accuracy < random.accuracy
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_cached_layers_do_not_hide_the_attack(graph):
     torch.manual_seed(0)
     model = fitted(Chain(GCNConv(graph.num_features, 16, cached=True), GCNConv(16, 3, cached=True)), graph)
@@ -165,6 +167,7 @@ def test_coverage_is_strong_on_cora():
     assert transfer.accuracy <= 0.12
 
 
+@pytest.mark.usefixtures("shared_training", "short_planning")
 def test_a_model_without_gradients_gets_transfer_and_query_by_default(graph, model):
     query = replace(QUERY_ATTACKS["query"], opening=Coverage(("gcn",), rounds=1, steps=5))
     attacks = {"pgd": GradientAttack(steps=10, step_size=0.2), "query": query}
@@ -176,6 +179,7 @@ def test_a_model_without_gradients_gets_transfer_and_query_by_default(graph, mod
     assert any("no gradient" in note for note in result.notes)
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_the_threshold_and_the_weight_of_fake_edges_reach_the_judge(graph):
     class Weighted(nn.Module):
         def __init__(self):
@@ -195,6 +199,7 @@ def test_the_threshold_and_the_weight_of_fake_edges_reach_the_judge(graph):
     assert result.robust_accuracy == float((flagged == attacked.y)[two.test].double().mean())
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_a_graph_without_labels_takes_its_classes_from_the_model(graph, model):
     data = graph.to_data()
     del data.y

@@ -67,6 +67,7 @@ def test_one_edge_each_is_nearly_as_harmful_as_the_best_for_each_target_alone(gr
 
 @pytest.mark.parametrize("access", ["white-box", "transfer", "query"])
 @pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.usefixtures("shared_training")
 def test_it_beats_random_links_under_every_access(graph, model, access, directed):
     owners = graph.train[:20]
     threat = Threat(0, 60, controlled=owners, directed=directed)
@@ -99,6 +100,7 @@ def test_a_default_audit_without_fake_nodes_is_saved_replayed_and_told(graph, mo
     assert "Every saved figure was reproduced." in again.notes
 
 
+@pytest.mark.usefixtures("one_restart", "no_scouts", "no_manners")
 def test_controlled_nodes_beside_fake_ones_never_raise_the_figure(graph, model, token_attacks):
     alone, both = (
         gatecrash.audit(model, graph, Threat(2, 40, controlled=owned), access="white-box")

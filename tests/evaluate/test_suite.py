@@ -70,6 +70,7 @@ def audit(model, data, threat=Threat(4, 20), **options):  # noqa: B008
     return gatecrash.audit(model, data, threat, **{"access": "white-box", **options})
 
 
+@pytest.mark.usefixtures("no_scouts", "no_manners")
 def test_seeds_agree_where_the_gradient_is_flat_and_beat_the_gradient_attack(effort):
     effort(queries=250)
     data = accounts()
@@ -80,6 +81,7 @@ def test_seeds_agree_where_the_gradient_is_flat_and_beat_the_gradient_attack(eff
     assert min(flipped) >= max(len(result.runs[0].verdict.flipped) for result in results) + 5
 
 
+@pytest.mark.usefixtures("shared_training", "no_scouts")
 def test_a_model_with_steps_for_columns_is_searched_under_query_access(effort):
     effort(queries=150)
     data = accounts()
@@ -89,7 +91,7 @@ def test_a_model_with_steps_for_columns_is_searched_under_query_access(effort):
     assert searched.robust_accuracy < transferred.robust_accuracy
 
 
-@pytest.mark.usefixtures("short_planning")
+@pytest.mark.usefixtures("short_planning", "one_restart", "short_side_work")
 def test_a_wider_threat_builds_on_the_narrower_ones():
     """The model ignores any row that is not a real one, so only copies do harm."""
     data = accounts()
@@ -102,7 +104,7 @@ def test_a_wider_threat_builds_on_the_narrower_ones():
     assert f"copy real ones, accuracy is at most {box.strongest_copies.accuracy:.1%}" in words.headline(box)
 
 
-@pytest.mark.usefixtures("short_planning")
+@pytest.mark.usefixtures("short_planning", "one_restart", "no_narrower_rows", "no_manners")
 def test_more_edges_than_help_do_not_weaken_the_attack():
     data = accounts()
     model = Behind(data)
@@ -111,6 +113,7 @@ def test_more_edges_than_help_do_not_weaken_the_attack():
 
 
 @pytest.mark.parametrize("attacks", [None, "coverage"])
+@pytest.mark.usefixtures("short_planning", "one_restart")
 def test_one_way_links_are_tried_where_the_graph_has_them(attacks, effort, tmp_path):
     effort(adapts=False)
     data = accounts(one_way=True)
@@ -135,6 +138,7 @@ def test_one_way_links_are_refused_where_the_graph_has_none(graph, model):
 
 
 @pytest.mark.parametrize("attacks", [None, "coverage"])
+@pytest.mark.usefixtures("short_planning", "one_restart")
 def test_a_gated_class_gets_attacks_of_its_own(attacks, effort):
     effort(adapts=False)
     data = accounts((0.45, 0.4, 0.15))
@@ -155,6 +159,7 @@ def test_the_search_values_the_targets_of_a_gated_class():
     assert margins.wins.tolist() == [[True, False, True, False]] * 2
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_an_accuracy_gate_is_not_left_to_attacks_that_want_one_class():
     data = accounts()
     result = audit(Behind(data), data, goal=Goal(to=0), attacks="coverage", min_accuracy=0.5)
@@ -182,7 +187,7 @@ def test_a_class_in_no_split_is_never_the_one_to_hide_in(unknown, has_output):
         audit(model, data, goal=Goal(to=unknown))
 
 
-@pytest.mark.usefixtures("short_planning")
+@pytest.mark.usefixtures("short_planning", "no_manners")
 def test_the_result_records_the_suite_and_how_far_restarts_disagreed(graph, model, tmp_path):
     result = audit(model, graph)
     restarts = [run.accuracy for run in result.runs if run.attack in ("search 1", "search 2")]

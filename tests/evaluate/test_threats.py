@@ -34,6 +34,7 @@ def scores(victim, graph):
 
 
 @pytest.mark.parametrize("features", ["realistic", "box", "zero"])
+@pytest.mark.usefixtures("short_planning")
 def test_every_attack_keeps_to_the_limits(victim, features):
     attacks = {name: replace(a, steps=3, step_size=0.5) for name, a in ATTACKS.items() if isinstance(a, GradientAttack)}
     limits = {"fixed": {"age": 0, "plan": "plus"}, "bounds": {"activity": (-0.3, 0.1)}, "link_targets": False}

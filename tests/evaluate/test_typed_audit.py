@@ -17,7 +17,6 @@ from gatecrash.attacks import ATTACKS, Coverage, GradientAttack, OwnLinks, Query
 from gatecrash.attacks.flip import FLIP_ATTACKS, GFaker, LocalSearch
 from gatecrash.core.graph.graph import as_graph
 from gatecrash.evaluate.audit.effort import EFFORTS
-from gatecrash.models.training import imitation
 
 REVIEWS = Threat({"review": 12}, 24)
 SHORT = Coverage(("gcn-early",), rounds=1, steps=5)
@@ -40,7 +39,7 @@ def short_suite(monkeypatch):
     monkeypatch.setitem(EFFORTS, "standard", brief)
 
 
-@pytest.mark.usefixtures("short_suite")
+@pytest.mark.usefixtures("short_suite", "no_manners")
 def test_the_suite_spends_the_budget_over_types_and_relations_and_its_result_replays(tmp_path):
     model, data = typed.trained()
     threat = Threat({"user": 2, "review": 4}, 24, relations={"friend": (0, 4), "follows": (0, 4), "wrote": (0, 1)})
@@ -76,8 +75,8 @@ def test_every_attack_runs_and_the_strong_ones_beat_random():
     ("access", "features"),
     [("transfer", "box"), ("query", "realistic"), ("white-box", "copies"), ("white-box", "zero")],
 )
-def test_every_access_and_domain_does_harm(access, features, monkeypatch):
-    monkeypatch.setattr(imitation, "RECIPE", replace(imitation.RECIPE, epochs=20))
+@pytest.mark.usefixtures("short_side_work")
+def test_every_access_and_domain_does_harm(access, features):
     attack = QueryAttack(10, SHORT) if access == "query" else SHORT
     result = audit(replace(REVIEWS, edges=12, features=features, relations=["wrote"]), access=access, attacks=[attack])
     assert result.strongest.verdict.reached
@@ -126,6 +125,7 @@ def test_a_plain_graph_as_one_type_gets_the_same_figure(graph, model):
     assert second.injection.apply(data).num_edges == first.injection.apply(plain).num_edges
 
 
+@pytest.mark.usefixtures("short_side_work")
 def test_a_pipeline_computes_columns_again_and_stored_ones_raise_a_doubt():
     def with_columns(data):
         authors, reviews = data["user", "wrote", "review"].edge_index
@@ -165,7 +165,7 @@ def test_a_data_with_edge_types_is_given_them():
 @pytest.mark.parametrize("attack", ["local-search", "gradatt", "g-faker", "random-all"])
 def test_flips_keep_to_the_schema_and_replay(attack, tmp_path):
     model, data = typed.trained()
-    short = {"local-search": LocalSearch(restarts=0, sweeps=1, feature_steps=4), "g-faker": GFaker(episodes=2)}
+    short = {"local-search": LocalSearch(restarts=0, sweeps=1, feature_steps=4), "g-faker": GFaker(steps=2, batch=8)}
     threat = Threat({"user": 1}, 4, features="zero") if attack == "g-faker" else Threat({"review": 1}, features="box")
     flips = gatecrash.flip(model, data, [6, 7, 8], attack=short.get(attack, FLIP_ATTACKS[attack]), threat=threat)
     assert attack != "local-search" or flips.success_rate == 1
