@@ -29,6 +29,12 @@ QUICK = {
     MetaAttack: {"rounds": 3, "epochs": 12},
     GNia: {"steps": 8, "rate": 0.01},
 }
+BRIEF = {
+    GradientAttack: {"steps": 6, "step_size": 0.5},
+    Coverage: {"surrogates": ("gcn", "gat"), "rounds": 1, "steps": 2},
+    MetaAttack: {"rounds": 2, "epochs": 8},
+    GNia: {"steps": 3},
+}
 
 
 def quick(name):
@@ -38,6 +44,11 @@ def quick(name):
 
 def run(name, problem, seed=0):
     return quick(name)(problem, np.random.default_rng(seed))
+
+
+def run_briefly(name, problem):
+    """Every part of the attack runs, but barely."""
+    return replace(quick(name), **BRIEF.get(type(ATTACKS[name]), {}))(problem, np.random.default_rng(0))
 
 
 @cache
@@ -71,10 +82,10 @@ def arena(graph, model):
 @pytest.mark.usefixtures("short_planning")
 def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
-    injection = run(name, problem)
+    injection = run_briefly(name, problem)
     verdict = judge(injection)
     assert injection.num_edges > 0
-    assert same(injection, run(name, problem))
+    assert same(injection, run_briefly(name, problem))
     if name == "coverage" or (name not in AIMLESS and domain != "zero"):
         assert verdict.accuracy < best_of_random(problem, judge)
 
@@ -102,7 +113,7 @@ def test_every_attack_takes_a_start(attack):
 
 
 @pytest.mark.parametrize("name", ATTACKS)
-@pytest.mark.usefixtures("short_planning")
+@pytest.mark.usefixtures("short_planning", "short_side_work")
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     assert same(*(run(name, problem) for problem in shuffled_pair))
 
@@ -134,7 +145,7 @@ AWKWARD_THREATS = {
 @pytest.mark.usefixtures("short_planning")
 def test_awkward_threats_are_kept(arena, name, threat):
     problem, judge = arena("white-box", threat)
-    assert judge(run(name, problem)).reached > 0
+    assert judge(run_briefly(name, problem)).reached > 0
 
 
 @pytest.mark.parametrize("access", ACCESSES)
@@ -160,6 +171,7 @@ def test_a_target_that_cannot_be_linked_falls_through_its_neighbours(graph, aren
 
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("domain", ["box", "realistic"])
+@pytest.mark.usefixtures("short_planning")
 def test_coverage_is_the_strongest(arena, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
     attacks = {name: replace(ATTACKS[name], steps=40, step_size=0.08) for name in ("r-nia", "pgd")}
@@ -168,6 +180,7 @@ def test_coverage_is_the_strongest(arena, domain, access):
     assert accuracy["coverage"] < min(accuracy["r-nia"], accuracy["pgd"]) - 0.03
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, monkeypatch):
     problem, judge = arena("white-box", Threat(nodes=12, edges=120))
     strict = run("coverage", problem)
@@ -179,6 +192,7 @@ def test_coverage_is_as_strong_when_it_adds_overlapping_edges_together(arena, mo
     ("access", "domain", "share"),
     [("transfer", "box", 1), ("white-box", "box", 1), ("white-box", "box", 0.05), ("white-box", "zero", 1)],
 )
+@pytest.mark.usefixtures("short_planning")
 def test_coverage_on_a_pool_is_nearly_as_strong(graph, arena, monkeypatch, access, domain, share):
     linkable = tuple(range(int(share * graph.num_nodes)))
     problem, judge = arena(access, Threat(nodes=4, edges=12, features=domain, linkable=linkable))

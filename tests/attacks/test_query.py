@@ -114,7 +114,7 @@ def test_transfer_access_gives_no_scores_to_search_on(graph):
         Search(10, ("gcn",))(problem, np.random.default_rng(0))
 
 
-@pytest.mark.usefixtures("short_planning")
+@pytest.mark.usefixtures("short_planning", "short_side_work")
 def test_it_cannot_see_the_targets_labels(graph, model):
     y = graph.y.clone()
     y[graph.test] = (y[graph.test] + 1) % 3
@@ -125,6 +125,7 @@ def test_it_cannot_see_the_targets_labels(graph, model):
     assert found[0] == found[1]
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_it_runs_with_no_label_to_learn_from(graph, model):
     judge = Judge(model, graph, Threat(8, 30).on(graph), Goal(range(graph.num_nodes)).on(graph))
     problem = Query(judge.model, graph, judge.budget, judge.aim, 0)

@@ -35,6 +35,7 @@ def briefly(monkeypatch):
     monkeypatch.setattr(certify_attacks, "SHARES_OF_REACH", ())
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_no_attack_changes_a_certified_prediction(graph, model):
     attacks = {"crowding": Crowding, **{name: quick(name) for name in ATTACKS}}
     threat = Threat(nodes=2, max_degree=1, features="box")

@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
 
-from gatecrash.attacks.flip import FlipProblem
+from gatecrash.attacks.flip import FlipProblem, local_search
 from gatecrash.attacks.flip.problem import Pairs
 from gatecrash.engine import build_engine
+
+
+@pytest.fixture
+def few_restarts(monkeypatch):
+    """A budget of few edges gets no more restarts than any other."""
+    monkeypatch.setattr(local_search, "USUAL_EDGES", 1)
 
 
 @pytest.fixture(scope="session")

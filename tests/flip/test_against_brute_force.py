@@ -72,6 +72,7 @@ def optimum(problem, model, edges):
         yield sizes[problem.is_won(same, own)].min(initial=np.inf), float(same.gap(own).min())
 
 
+@pytest.mark.usefixtures("few_restarts")
 def test_local_search_finds_the_optimum_for_k_up_to_2(problem_of):
     hits = []
     for seed, (edges, shift) in enumerate([(2, 1), (2, None), (2, 2), (3, 1), (3, None)]):

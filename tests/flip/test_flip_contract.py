@@ -31,6 +31,7 @@ def packed(flips):
 
 @pytest.mark.parametrize("threat", THREATS.values(), ids=THREATS)
 @pytest.mark.parametrize("name", QUICK)
+@pytest.mark.usefixtures("few_restarts")
 def test_valid_repeatable_and_judged_by_the_real_model(graph, model, name, threat):
     def run():
         return gatecrash.flip(model, graph, graph.test[:12], attack=QUICK[name], threat=threat)
@@ -49,6 +50,7 @@ def test_valid_repeatable_and_judged_by_the_real_model(graph, model, name, threa
 
 
 @pytest.mark.parametrize("features", ["zero", "realistic"])
+@pytest.mark.usefixtures("few_restarts")
 def test_the_order_of_strength(graph, model, features):
     nodes = graph.test[:80]
     to = (model(graph.x, graph.edge_index)[nodes].argmax(1) + 1) % 3
@@ -77,6 +79,7 @@ def test_a_shared_budget_pays_for_features_as_for_edges(graph, model):
     assert flips.success_rate > zero.success_rate
 
 
+@pytest.mark.usefixtures("short_side_work")
 def test_transfer_cannot_see_the_nodes_labels(graph, model):
     nodes = graph.train[:10]
     y = graph.y.clone()

@@ -19,6 +19,7 @@ def shorten_lists(monkeypatch):
 
 
 @pytest.mark.parametrize("attack", ["gradatt", LocalSearch(restarts=1)], ids=["gradatt", "local-search"])
+@pytest.mark.usefixtures("few_restarts")
 def test_a_shortlist_is_nearly_as_strong_as_all_nodes(graph, model, attack, monkeypatch):
     def flipped():
         flips = gatecrash.flip(model, graph, graph.test[:32], attack=attack, threat=Threat(1, 6, features="zero"))
@@ -30,6 +31,7 @@ def test_a_shortlist_is_nearly_as_strong_as_all_nodes(graph, model, attack, monk
 
 
 @pytest.mark.parametrize("attack", ["random-all", "random-class", "gradatt", LocalSearch(restarts=1, feature_steps=2)])
+@pytest.mark.usefixtures("few_restarts")
 def test_candidates_keep_to_the_threat(graph, model, attack, monkeypatch):
     shorten_lists(monkeypatch)
     threat = Threat(2, 5, max_degree=3, linkable=tuple(range(0, 400, 3)), link_targets=False, features="zero")
