@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from shortcuts import shorten_side_work
 
 from gatecrash.attacks import ATTACKS, Coverage
 from gatecrash.data.named import NAMED
 from gatecrash.defences.training import RECIPES
+from gatecrash.evaluate.audit.effort import EFFORTS
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = {
@@ -20,11 +20,15 @@ BLOCKS = {
 
 
 @pytest.mark.parametrize("code", BLOCKS.values(), ids=BLOCKS)
+@pytest.mark.usefixtures("short_planning", "short_side_work", "one_restart", "no_manners")
 def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path):
     monkeypatch.setitem(NAMED, "demo", lambda: graph)
     monkeypatch.setitem(ATTACKS, "coverage", Coverage(("gcn",), rounds=1, steps=4))
+    for name in ("pgd", "r-nia"):
+        monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], steps=15, step_size=0.1))
     monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], epochs=60))
-    shorten_side_work(monkeypatch)
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10))
+    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], queries=10))
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

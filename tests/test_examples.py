@@ -11,6 +11,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 
 import gatecrash
+from gatecrash.attacks import CONTROLLED_ATTACKS, OwnLinks
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.models.training import imitation
 
@@ -22,6 +23,7 @@ def _few_queries(monkeypatch):
     monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], queries=20, restarts=1, most_restarts=1))
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_own_model():
     names = runpy.run_path(str(EXAMPLES / "own_model.py"))
     result = names["result"]
@@ -34,13 +36,16 @@ def test_new_attack():
     assert new.accuracy < random.accuracy - 0.03
 
 
-def test_controlled_accounts():
+@pytest.mark.usefixtures("short_planning")
+def test_controlled_accounts(monkeypatch):
+    monkeypatch.setitem(CONTROLLED_ATTACKS, "own-links", OwnLinks(rounds=1, trials=2))
     graph = gatecrash.generate(nodes=300, edges=700, features=20, classes=2)
     fakes, controlled = runpy.run_path(str(EXAMPLES / "controlled_accounts.py"))["main"](graph, "quick").values()
     assert not controlled.injection.num_nodes
     assert max(fakes.robust_accuracy, controlled.robust_accuracy) < fakes.clean_accuracy - 0.1
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_typed_graph(capsys):
     torch.manual_seed(0)
     data, genre, film = HeteroData(), torch.arange(400) % 2, torch.arange(800) % 400
@@ -52,6 +57,7 @@ def test_typed_graph(capsys):
     assert f"own forward pass gives {result.robust_accuracy:.1%}" in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_trees_on_reviews(monkeypatch):
     monkeypatch.setattr(imitation, "RECIPE", replace(imitation.RECIPE, epochs=10))
     rng, names = np.random.default_rng(0), runpy.run_path(str(EXAMPLES / "trees_on_reviews.py"))

@@ -2,7 +2,6 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from shortcuts import shorten_side_work
 
 from gatecrash.cli.main import main
 from gatecrash.data.named import NAMED
@@ -10,8 +9,7 @@ from gatecrash.defences.training import RECIPES
 
 
 @pytest.fixture(autouse=True)
-def _short_training(monkeypatch):
-    shorten_side_work(monkeypatch)
+def _short_work(short_side_work, short_planning, monkeypatch):
     monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], epochs=40))
 
 

@@ -103,7 +103,13 @@ def timeless(path):
     ],
 )
 @pytest.mark.usefixtures("token_stages")
-def test_an_interrupted_run_says_what_it_found_and_resumes_to_the_same_result(command, monkeypatch, line, file, stops):
+def test_an_interrupted_run_says_what_it_found_and_resumes_to_the_same_result(
+    command, monkeypatch, request, line, file, stops
+):
+    if line.startswith("harden"):
+        # The other case resumes every stage of the suite, which hardening only repeats for each model.
+        for shortcut in ("one_restart", "no_scouts", "no_manners"):
+            request.getfixturevalue(shortcut)
     _, _, unbroken = command(f"{line} --out whole")
     attacks = 0
     for runs in stops:
@@ -154,7 +160,7 @@ def test_overwrite_spares_the_files_that_the_run_reads(command, model):
     assert Path("hardened/model.safetensors").read_bytes() == before
 
 
-@pytest.mark.usefixtures("token_stages")
+@pytest.mark.usefixtures("token_stages", "one_restart", "no_scouts", "no_manners")
 def test_no_output_holds_a_path_an_ignored_cell_or_a_stranger(command, export, tmp_path):
     Path("targets.txt").write_text("ünï✓5\nünï✓6", encoding="utf-8")
     command(f"train {export} --epochs 20")

@@ -163,6 +163,7 @@ def test_every_domain_projects_alike_without_waiting(gpu, kind):
 
 @counts_traffic
 @pytest.mark.parametrize("name", STEPPED)
+@pytest.mark.usefixtures("short_planning")
 def test_more_feature_steps_move_nothing_more(gpu, name):
     graph = replace(GRAPH, y=GRAPH.y.clamp(max=1), class_names=("a", "b"))
     model = as_classifier(gatecrash.train("sage", graph, hidden=4, epochs=1, device="cpu"), graph, threshold=0.3)
@@ -178,6 +179,7 @@ def test_more_feature_steps_move_nothing_more(gpu, name):
     assert few == attack(3)
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_audit_matches_from_a_model_and_data_on_the_gpu(gpu, monkeypatch):
     monkeypatch.setitem(SURROGATES, "gcn", Surrogate("gcn", Recipe(epochs=2)))
     model, attacks = randomised(MODELS["gcn"], 0), {name: make(2) for name, make in STEPPED.items()}
@@ -200,7 +202,9 @@ def test_stealth_matches(gpu):
     torch.testing.assert_close(there.injection.features, here.injection.features)
 
 
+@pytest.mark.usefixtures("short_planning")
 def test_query_access_matches(gpu, monkeypatch):
+    monkeypatch.setitem(SURROGATES, "gcn", Surrogate("gcn", Recipe(epochs=2)))
     monkeypatch.setattr(imitation, "RECIPE", Recipe(epochs=2))
     model, attack = randomised(MODELS["gcn"], 0), QueryAttack(6, STEPPED["coverage"](2))
     here, there = (

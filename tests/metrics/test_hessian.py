@@ -36,7 +36,7 @@ def made(kind, graph):
     return Own().eval() if kind == "own" else gatecrash.train(kind, graph, hidden=8, epochs=15)
 
 
-def exact_eigenvalues(model, graph):
+def exact_eigenvalues(model, graph, at_once=True):
     shapes = {name: weight.shape for name, weight in model.named_parameters()}
 
     def loss(flat):
@@ -46,13 +46,14 @@ def exact_eigenvalues(model, graph):
         return cross_entropy(scores[graph.train], graph.y[graph.train])
 
     flat = nn.utils.parameters_to_vector(model.parameters()).detach()
-    return np.linalg.eigvalsh(torch.autograd.functional.hessian(loss, flat).double())
+    return np.linalg.eigvalsh(torch.autograd.functional.hessian(loss, flat, vectorize=at_once).double())
 
 
 @pytest.mark.parametrize("kind", [*LAYERS, "own"])
 def test_the_extreme_eigenvalues_are_the_exact_ones(kind, tiny):
     model = made(kind, tiny)
-    exact = exact_eigenvalues(model, tiny)
+    # The median's backward pass cannot be batched.
+    exact = exact_eigenvalues(model, tiny, at_once=kind != "soft-median")
     found = spectrum(model, tiny, tiny.train, np.random.default_rng(0), probes=1)
     assert found.nodes[[0, -2, -1]] == pytest.approx(exact[[0, -2, -1]], rel=2e-3, abs=1e-6)
 
