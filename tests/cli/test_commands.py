@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
+import typed
 from report.accounts import accounts
 
 import gatecrash
@@ -204,3 +206,17 @@ def test_controlled_nodes_are_named_by_id_or_as_the_targets(command):
             command(f"audit --nodes 0 --edges 3 {option} --attack own-links --access white-box --json")[1]
         )
         assert found["setting"]["threat"]["controlled"] == saved
+
+
+def test_a_typed_graph_is_trained_on_audited_and_replayed(command):
+    torch.save(typed.shop(), "shop.pt")
+    assert "rgcn on shop" in command("train shop.pt --hidden 8 --out model.safetensors")[1]
+    threat = "--nodes-of review=6 --edges 12 --relation rev_wrote=1:2 --linkable user:* --fix review.0=0"
+    model = "--model model.safetensors --attack pgd --access white-box"
+    status, table, _ = command(f"audit shop.pt {model} {threat} --out a")
+    assert (status, "6 fake nodes (6 review)" in table, "at most 2 links in “rev_wrote”" in table) == (0, True, True)
+    attacked = gatecrash.load_result("a").runs[0].injection.apply(typed.shop())
+    assert attacked["review"].x[200:, 0].tolist() == [0] * 6
+    assert attacked["wrote"].edge_index[1].bincount()[200:].tolist() == [2] * 6
+    assert "Every saved figure was reproduced" in command("replay a")[1]
+    assert "TYPE=COUNT" in command("audit shop.pt --nodes-of review")[2]
