@@ -26,7 +26,7 @@ def private_copy(model: Module) -> Module:
         raise InputError(f"The model cannot be copied: {first_line(error)}.") from error
     # A typed model may have layers that no pass reaches. One that is reached must fail, not be drawn afresh.
     for weight in filter(nn.parameter.is_lazy, (*copied.parameters(), *copied.buffers())):
-        weight.materialize((0,))  # type: ignore[attr-defined]
+        weight.materialize((0,))
     return copied
 
 

@@ -32,7 +32,7 @@ class Purchases:
         self._room, self._closed = np.zeros(first, dtype=np.int64), np.empty((2, 0), dtype=np.int64)
         self._room[budget.controlled] = budget.max_degree
         if role is not None and role.room is not None and role.background is not None:
-            is_alike = (role.link == role.background.link_types(problem.graph).numpy().T).all(1)
+            is_alike = np.equal(role.link, role.background.link_types(problem.graph).numpy().T).all(1)
             self._room, self._closed = np.append(self._room, role.room), role.background.edges.numpy()[:, is_alike]
         is_own = start.joins_real_nodes(problem.graph)
         self.take(replace(start, edges=start.edges[:, np.flatnonzero(~is_own)]), start.edges.numpy()[:, is_own])

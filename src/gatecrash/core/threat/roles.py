@@ -22,7 +22,8 @@ def roles_of(budget: Budget, targets: Ints, notes: list[str] | None = None) -> l
     if (shapes := budget.shapes) is None:
         return [budget]
     owners = np.unique(shapes.graph.node_type[budget.controlled]).tolist()
-    found, reasons = [], []
+    found: list[Budget] = []
+    reasons: list[str] = []
     for is_fake, number in [*((True, each) for each in shapes.fakes), *((False, each) for each in owners)]:
         links = [link for link in shapes.types.links_of(number) if link in shapes.usable]
         who, before, whys = f"{'fake' if is_fake else 'controlled'} {shapes.types.nodes[number].name}", len(found), []

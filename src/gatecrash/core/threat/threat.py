@@ -310,7 +310,8 @@ def _pairs(what: str, columns: Any) -> tuple[tuple[ColumnName, Any], ...]:
 def _relations(given: Any) -> tuple[tuple[str, Ends], ...]:
     """From names, PyG's triples, a mapping, or the pairs that this gives."""
     found = []
-    for each in given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given:
+    listed: Any = given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given
+    for each in listed:
         is_pair = isinstance(each, tuple | list) and len(each) == 2
         name, ends = each if is_pair else (each, (None, None))
         if not (_is_name(name) and isinstance(ends, tuple | list) and len(ends) == 2):
