@@ -1,5 +1,7 @@
 """An aggregate's changed rows: a part that is settled once for a wiring, and the edges that read a live row."""
 
+import weakref
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -103,7 +105,8 @@ def _settled_piece(
 
 def _values_on(nodes: NodeValues, edges: Edges, rows: RowSet) -> EdgeValues:
     """A softmax's three aggregates share their edges, and so their scores."""
-    return nodes.sets.once((edges, rows), lambda: EdgeValues(nodes, edges.among(slice(None), rows)))
+    # A cycle would keep every wiring's tensors until a full garbage collection, which is rare.
+    return nodes.sets.once((edges, rows), lambda: EdgeValues(weakref.proxy(nodes), edges.among(slice(None), rows)))
 
 
 def _with_edges(
