@@ -15,7 +15,7 @@ from gatecrash.engine import build_engine
 from gatecrash.report import repeat, words
 from gatecrash.report.page import page
 
-QUICK = OwnLinks(("gcn",), rounds=2, trials=3, fakes=Coverage(("gcn",), rounds=1, steps=5))
+QUICK = OwnLinks(("gcn",), rounds=2, trials=3, fakes=Coverage(("gcn",), rounds=1, steps=5), draws=2)
 
 pytestmark = pytest.mark.usefixtures("short_planning")
 

@@ -91,7 +91,9 @@ def test_fake_reviews_get_fake_authors_where_no_real_one_is_linkable():
 
 
 def test_controlled_nodes_link_within_the_schema():
-    result = audit(Threat(0, 10, controlled="targets", relations=["wrote"]), attacks=[OwnLinks(rounds=0, trials=2)])
+    result = audit(
+        Threat(0, 10, controlled="targets", relations=["wrote"]), attacks=[OwnLinks(rounds=0, trials=2, draws=2)]
+    )
     model, data = typed.trained()
     assert own_accuracy(model, result.injection.apply(data)) == result.robust_accuracy < result.clean_accuracy - 0.15
 

@@ -15,6 +15,7 @@ from torch_geometric.utils import degree, scatter, to_dense_adj
 
 import gatecrash
 from gatecrash import InputError, Pipeline, Threat
+from gatecrash.attacks import OwnLinks
 from gatecrash.engine import build_engine
 
 
@@ -118,6 +119,15 @@ def test_trees_on_derived_columns_are_attacked_through_the_raw_ones(graph, token
     assert result.injection.features.shape[1] == graph.num_features
     assert result.robust_accuracy == pytest.approx(trees.score(attacked.x[graph.test], graph.y[graph.test]))
     assert result.robust_accuracy < result.clean_accuracy - 0.1
+
+
+def test_controlled_nodes_find_partners_that_a_surrogate_of_trees_misses(graph):
+    trees = fitted(HistGradientBoostingClassifier(max_iter=8, max_depth=2, min_samples_leaf=3), graph)
+    attacks = [OwnLinks(("gcn",), rounds=0, trials=2, draws=draws) for draws in (0, 16)]
+    given = Pipeline(trees, with_aggregates), graph, Threat(0, 20, controlled="targets")
+    result = gatecrash.audit(*given, goal=gatecrash.Goal(graph.test[:60]), access="query", attacks=attacks)
+    proposed, drawn = result.runs[:2]
+    assert drawn.accuracy < proposed.accuracy - 0.02
     assert result.passed
 
 

@@ -1,10 +1,12 @@
 """The attack by controlled nodes: its settings and its schedule."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.controlled.draws import Draws
 from gatecrash.attacks.controlled.progress import Progress
 from gatecrash.attacks.controlled.purchases import Purchases
 from gatecrash.attacks.coverage import Coverage
@@ -31,16 +33,19 @@ class OwnLinks:
         trials: The passes that score proposals before each purchase.
         fakes: If the threat has fake nodes too, the attack that is given a part of the edges, against the targets
             that still stand.
+        draws: Further passes before each purchase, which try partners by chance. Only a victim is asked so.
     """
 
     surrogates: tuple[str, ...] = ("gcn", "sage")
     rounds: int = 6
     trials: int = 6
     fakes: Coverage | None = WITH_FAKES
+    draws: int = 32
 
     def __post_init__(self) -> None:
         require_count("rounds", self.rounds, least=0)
         require_count("trials", self.trials)
+        require_count("draws", self.draws, least=0)
 
     def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection | None = None) -> Injection:
         """A start's fake nodes stay as they are."""
@@ -48,14 +53,16 @@ class OwnLinks:
         if not len(budget.controlled):
             raise InputError("own-links needs real nodes that the attacker controls: Threat(controlled=...).")
         progress = Progress(Ensemble.of(problem, problem.engines(self.surrogates)))
+        draws = Draws(problem.graph.num_nodes, 0 if problem.access == "transfer" else self.draws)
+        purchases = partial(Purchases, problem, progress, self.trials, rng, draws=draws)
         if start is not None:
             validate(start, problem.graph, budget)
-            return self._polished(Purchases(problem, progress, self.trials, rng, start)).injection
+            return self._polished(purchases(start)).injection
         nothing = replace(Injection.empty(problem.graph), directed=budget.directed)
-        found = [self._polished(Purchases(problem, progress, self.trials, rng, nothing))]
+        found = [self._polished(purchases(nothing))]
         for share in SHARES_FOR_FAKES if budget.nodes and self.fakes is not None else ():
             if 0 < (edges := round(share * budget.edges)) < budget.edges and found[0].rank[0]:
-                found.append(self._with_fakes(Purchases(problem, progress, self.trials, rng, nothing), edges, rng))
+                found.append(self._with_fakes(purchases(nothing), edges, rng))
         return min(found, key=lambda search: search.rank).injection
 
     def _with_fakes(self, search: Purchases, edges: int, rng: np.random.Generator) -> Purchases:

@@ -3,13 +3,15 @@
 import numpy as np
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.core.arrays import Floats, Ints, distinct
+from gatecrash.attacks.controlled.draws import Draws
+from gatecrash.core.arrays import Floats, Ints, distinct, rank_in_group
 from gatecrash.engine import LinkGradient
 from gatecrash.engine.rows import RowSet
 
 MOST_LINKS_SCORED = 2**21
 MOST_OWNERS = 2048
 SCOUTS = 8
+FEW_OWNERS = 32
 
 
 class Proposals:
@@ -22,7 +24,7 @@ class Proposals:
         graph, budget = problem.graph, problem.budget
         free, promise = rng.permutation(np.flatnonzero(room > 0)), np.pad(promise, (0, len(room) - len(promise)))
         self._owners = np.sort(free[np.argsort(-promise[free], kind="stable")[:MOST_OWNERS]])
-        self._room, self._is_directed = room[self._owners], budget.directed
+        self._room, self._promise, self._is_directed = room[self._owners], promise, budget.directed
         self._partners = _partners(budget.linkable, self._owners, slope, promise, rng)
         self._table = slope(self._owners[:, None], self._partners[None]).numpy()
 
@@ -34,6 +36,17 @@ class Proposals:
         pairs = np.concatenate([*closed, *([] if budget.directed else [links[::-1]])], axis=1)
         rows, columns = owners.locate(pairs[0]), partners.locate(pairs[1])
         self._table[rows[(rows >= 0) & (columns >= 0)], columns[(rows >= 0) & (columns >= 0)]] = np.inf
+
+    def drawn(self, count: int, draws: Draws, rng: np.random.Generator) -> Ints:
+        """Up to so many links whatever their slopes, mostly from the owners that are near a likely flip."""
+        if not self._table.size:
+            return np.empty((2, 0), dtype=np.int64)
+        order = np.argsort(rng.exponential(size=len(self._owners)) / (self._promise[self._owners] + 1e-9))
+        rows = np.resize(order, count if len(order) < FEW_OWNERS else min(count, len(order)))
+        columns = rng.choice(len(self._partners), len(rows), p=draws.chances(self._partners, self._promise))
+        is_open = np.isfinite(self._table[rows, columns]) & (rank_in_group(rows) < self._room[rows])
+        self._table[rows[is_open], columns[is_open]] = np.inf
+        return unrepeated(np.stack([self._owners[rows], self._partners[columns]])[:, is_open], self._is_directed)
 
     def next(self, count: int, crowding: float) -> Ints:
         """Up to so many links. Each use of a partner takes that share off its other slopes."""
@@ -53,8 +66,13 @@ class Proposals:
         return np.array(list(chosen), dtype=np.int64).reshape(-1, 2).T
 
 
+def unrepeated(links: Ints, is_directed: bool) -> Ints:
+    ends = links if is_directed else np.sort(links, axis=0)
+    return links[:, rank_in_group(ends[0] * (links.max(initial=0) + 1) + ends[1]) == 0]
+
+
 def _partners(linkable: Ints, owners: Ints, slope: LinkGradient, promise: Floats, rng: np.random.Generator) -> Ints:
-    """All that are linkable or, if too many: the steepest for a few owners, and those nearest to a fall."""
+    """All that are linkable or, if too many: the steepest for a few owners, those nearest to a fall, and any."""
     size = MOST_LINKS_SCORED // max(len(owners), 1)
     if len(linkable) <= size or not len(owners):
         return linkable
@@ -63,4 +81,4 @@ def _partners(linkable: Ints, owners: Ints, slope: LinkGradient, promise: Floats
         min(size // (2 * SCOUTS), len(sample)), largest=False
     )
     promising = linkable[np.argsort(-promise[linkable], kind="stable")[: size // 2]]
-    return distinct(np.concatenate([sample[scouted.indices.numpy().ravel()], promising]))
+    return distinct(np.concatenate([sample[scouted.indices.numpy().ravel()], promising, sample[: size // 4]]))

@@ -7,8 +7,9 @@ import torch
 
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.access.query import Query
+from gatecrash.attacks.controlled.draws import Draws
 from gatecrash.attacks.controlled.progress import NEAR_ENOUGH, Progress
-from gatecrash.attacks.controlled.proposals import Proposals
+from gatecrash.attacks.controlled.proposals import Proposals, unrepeated
 from gatecrash.core.arrays import Floats, Ints, rank_in_group
 from gatecrash.core.threat.injection import Injection
 
@@ -25,8 +26,15 @@ class Purchases:
     """
 
     def __init__(
-        self, problem: Problem, progress: Progress, trials: int, rng: np.random.Generator, start: Injection
+        self,
+        problem: Problem,
+        progress: Progress,
+        trials: int,
+        rng: np.random.Generator,
+        start: Injection,
+        draws: Draws | None = None,
     ) -> None:
+        self._draws = draws
         self.problem, self._progress, self._trials, self._rng = problem, progress, trials, rng
         first, budget, role = problem.graph.num_nodes, problem.budget, problem.budget.role
         self._room, self._closed = np.zeros(first, dtype=np.int64), np.empty((2, 0), dtype=np.int64)
@@ -79,19 +87,22 @@ class Purchases:
         proposals = Proposals(problem, slope, closed, room, progress.nearness @ ease, self._rng)
         # A query must keep to the threat. The other accesses may try more links than they can buy.
         size = budget.edges - self.injection.num_edges if isinstance(problem, Query) else TRIED_PER_BOUGHT * count + 32
-        tried: list[tuple[Ints, Floats, Ints]] = []
-        for crowding in np.resize(CROWDINGS, self._trials):
-            if len((links := proposals.next(size, crowding)).T):
-                after = progress.distances(self._with(np.concatenate([self.links, links], axis=1)))
-                tried.append((links, *progress.credit(links, progress.gains(self.distances, after))))
-        if not tried:
-            return self.links[:, :0]
+        tried = [self._tried(proposals.next(size, crowding)) for crowding in np.resize(CROWDINGS, self._trials)]
+        if (draws := self._draws) is not None:
+            for _ in range(draws.passes):
+                tried.append(self._tried(proposals.drawn(size, draws, self._rng)))
+                draws.learn(tried[-1][0][1], tried[-1][1])
         links, gains, targets = (np.concatenate(parts, axis=-1) for parts in zip(*tried, strict=True))
         order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
-        links = links[:, order[rank_in_group(targets[order]) < per_target]]
-        ends = links if budget.directed else np.sort(links, axis=0)
-        links = links[:, rank_in_group(ends[0] * len(room) + ends[1]) == 0]
+        links = unrepeated(links[:, order[rank_in_group(targets[order]) < per_target]], budget.directed)
         return links[:, rank_in_group(links[0]) < room[links[0]]][:, :count]
+
+    def _tried(self, links: Ints) -> tuple[Ints, Floats, Ints]:
+        """The links, with their gains in one pass and the target at which each gained most."""
+        if not len(links.T):
+            return links, np.empty(0), links[0]
+        after = self._progress.distances(self._with(np.concatenate([self.links, links], axis=1)))
+        return links, *self._progress.credit(links, self._progress.gains(self.distances, after))
 
     def _with(self, links: Ints) -> Injection:
         return replace(self.fakes, edges=torch.cat([self.fakes.edges, torch.from_numpy(links)], dim=1))

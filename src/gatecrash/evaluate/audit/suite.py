@@ -129,8 +129,9 @@ def _own_links(s: Situation) -> OwnLinks:
     attack, runs = CONTROLLED_ATTACKS["own-links"], s.named("search")
     assert isinstance(attack, OwnLinks)
     shares = not runs or any(run.injection.num_nodes for run in runs)
-    rounds = _at_effort(s, attack.rounds)
-    return replace(attack, rounds=rounds, fakes=_short_coverage(s) if shares and s.scope.budget.nodes else None)
+    fakes = _short_coverage(s) if shares and s.scope.budget.nodes else None
+    draws = 0 if s.follows_gradients and not _doubts_gradients(s) else attack.draws
+    return replace(attack, rounds=_at_effort(s, attack.rounds), fakes=fakes, draws=draws)
 
 
 def _restart(s: Situation) -> Attacks:
