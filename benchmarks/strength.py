@@ -16,12 +16,13 @@ import gatecrash
 from gatecrash import attacks
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.access.surrogates import Surrogates
+from gatecrash.attacks.coverage.multicover import Multicover
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.evaluate.judge import Judge
 
 SEEDS = range(5)
 KINDS = ("gcn", "sage", "gat")
-ATTACKS = ("pgd", "coverage")
+ATTACKS = {"pgd": attacks.ATTACKS["pgd"], "coverage": attacks.ATTACKS["coverage"], "multicover": Multicover()}
 CASES = (
     ("transfer", 200, 500, "box"),
     ("transfer", 60, 1200, "box"),
@@ -42,7 +43,7 @@ def injections(access: str, judge: Judge, seed: int, surrogates: Surrogates) -> 
         problem.surrogates = surrogates
     else:
         problem = WhiteBox(judge.model, judge.graph, judge.budget, judge.aim, seed)
-    return [attacks.ATTACKS[name](problem, stream(seed, "attack", name, access)) for name in ATTACKS]
+    return [attack(problem, stream(seed, "attack", name, access)) for name, attack in ATTACKS.items()]
 
 
 def rows(name: str) -> Iterator[list[str]]:

@@ -14,11 +14,13 @@ from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage import focus, forecast
 from gatecrash.attacks.coverage.attack import USUAL_SURROGATES
 from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.coverage.multicover import Multicover
 from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 
 ACCESSES = ["white-box", "transfer"]
 BASELINES = ["speit", "tdgia", "afgsm", "meta-sequential", "g-nia"]
+TESTED = ATTACKS | {"multicover": Multicover()}
 AIMLESS = ["random", "cosine", "cosine-l2"]
 
 
@@ -39,7 +41,7 @@ BRIEF = {
 
 
 def quick(name):
-    attack = replace(ATTACKS[name], **QUICK.get(type(ATTACKS[name]), {}))
+    attack = replace(TESTED[name], **QUICK.get(type(TESTED[name]), {}))
     return replace(attack, batches=2) if name == "meta-sequential" else attack
 
 
@@ -49,7 +51,7 @@ def run(name, problem, seed=0):
 
 def run_briefly(name, problem):
     """Every part of the attack runs, but barely."""
-    return replace(quick(name), **BRIEF.get(type(ATTACKS[name]), {}))(problem, np.random.default_rng(0))
+    return replace(quick(name), **BRIEF.get(type(TESTED[name]), {}))(problem, np.random.default_rng(0))
 
 
 @cache
@@ -79,7 +81,7 @@ def arena(graph, model):
 
 @pytest.mark.parametrize("access", ACCESSES)
 @pytest.mark.parametrize("domain", DOMAINS)
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", TESTED)
 @pytest.mark.usefixtures("short_planning")
 def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     problem, judge = arena(access, Threat(nodes=20, edges=80, features=domain))
@@ -87,7 +89,8 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     verdict = judge(injection)
     assert injection.num_edges > 0
     assert same(injection, run_briefly(name, problem))
-    if name == "coverage" or (name not in AIMLESS and domain != "zero"):
+    # The victim is a GCN, in which the pushes of `multicover` cancel. Its strength is tested on GATs.
+    if name == "coverage" or (name not in (*AIMLESS, "multicover") and domain != "zero"):
         assert verdict.accuracy < best_of_random(problem, judge)
 
 
@@ -113,7 +116,7 @@ def test_every_attack_takes_a_start(attack):
     assert inspect.signature(attack).parameters["start"].default is None
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", TESTED)
 @pytest.mark.usefixtures("short_planning", "short_side_work")
 def test_transfer_cannot_see_the_targets_labels(graph, name, shuffled_pair):
     attack = Coverage(rounds=0, steps=2) if name == "coverage" else quick(name)
@@ -143,7 +146,7 @@ AWKWARD_THREATS = {
 
 
 @pytest.mark.parametrize("threat", AWKWARD_THREATS.values(), ids=AWKWARD_THREATS)
-@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", "hao", *BASELINES, "random"])
+@pytest.mark.parametrize("name", ["coverage", "multicover", "r-nia", "pgd", "hao", *BASELINES, "random"])
 @pytest.mark.usefixtures("short_planning")
 def test_awkward_threats_are_kept(arena, name, threat):
     problem, judge = arena("white-box", threat)
@@ -151,7 +154,7 @@ def test_awkward_threats_are_kept(arena, name, threat):
 
 
 @pytest.mark.parametrize("access", ACCESSES)
-@pytest.mark.parametrize("name", ["coverage", "r-nia", "pgd", *BASELINES])
+@pytest.mark.parametrize("name", ["coverage", "multicover", "r-nia", "pgd", *BASELINES])
 @pytest.mark.usefixtures("short_planning")
 def test_a_wanted_class_steers_the_attack(arena, name, access):
     threat = Threat(20, 80, features="box")

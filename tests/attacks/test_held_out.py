@@ -9,6 +9,7 @@ from gatecrash.attacks import ATTACKS, Coverage, GradientAttack
 from gatecrash.attacks.access.problem import Transfer
 from gatecrash.attacks.access.surrogates import attention_draws
 from gatecrash.attacks.coverage.held_out import HELD_OUT, most_transferable
+from gatecrash.attacks.coverage.multicover import Multicover
 from gatecrash.evaluate.judge import Judge
 
 pytestmark = pytest.mark.usefixtures("short_planning")
@@ -47,6 +48,18 @@ def test_coverage_is_ahead_of_pgd_between_adversarially_trained_models():
 def test_an_audit_with_transfer_alone_also_attacks_other_kinds_of_surrogate(graph, model):
     runs = audit(model, graph, Threat(4, 12), access="transfer").runs
     assert {("gat",), ("gcn-adversarial",)} <= {tuple(run.settings.get("surrogates") or ()) for run in runs}
+    assert "multicover" in [run.attack for run in runs]
+
+
+@needs_real_data
+def test_multicover_transfers_to_every_gat_better_than_coverage_does_on_average():
+    graph = load("cora")
+    problem = Transfer(graph, Threat(60, 1200, features="box").on(graph), Goal().on(graph), seed=0)
+    attacks = Multicover(("gcn-early",)), Coverage(("gcn-early",), rounds=1, steps=6)
+    injections = [attack(problem, np.random.default_rng(0)) for attack in attacks]
+    judges = [Judge(train("gat", graph, seed, epochs=15), graph, problem.budget, problem.aim) for seed in range(3)]
+    multicover, coverage = ([judge(injection).accuracy for judge in judges] for injection in injections)
+    assert max(multicover) < np.mean(coverage)
 
 
 def test_an_unknown_surrogate_is_told_how_names_are_made():

@@ -9,9 +9,16 @@ from gatecrash.attacks.coverage.forecast import Forecast
 from gatecrash.attacks.coverage.layout import Layout, cover, fill, prune, share_out
 from gatecrash.attacks.coverage.pushes import measure_pushes
 from gatecrash.attacks.reach import Reach
+from gatecrash.core.arrays import Ints
 from gatecrash.core.threat.injection import Injection
 
 FORECAST_ROUNDS = 10
+
+
+def commonest_classes(ensemble: Ensemble, reach: Reach) -> Ints:
+    """For each anchor, that of the targets which it reaches."""
+    votes = ensemble.beliefs.new_zeros(len(reach.nodes), ensemble.beliefs.shape[1])
+    return votes.index_add_(0, torch.from_numpy(reach.anchor), ensemble.beliefs[reach.target]).argmax(1).numpy()
 
 
 class Planner:
@@ -24,8 +31,7 @@ class Planner:
         self._fakes, self._most = budget.nodes, budget.links_per_partner
         self._edges = int(budget.even_degrees(len(reach.nodes)).sum())
         self._degree = min(-(-self._edges // budget.nodes), budget.links_per_fake)
-        votes = ensemble.beliefs.new_zeros(len(reach.nodes), ensemble.beliefs.shape[1])
-        self._kinds = votes.index_add_(0, torch.from_numpy(reach.anchor), ensemble.beliefs[reach.target]).argmax(1)
+        self._kinds = commonest_classes(ensemble, reach)
 
     def wire(self, temperature: float, share: float) -> Layout:
         """A free greedy pass finds how many fake nodes each class needs, and a second one fills them."""
@@ -57,7 +63,7 @@ class Planner:
     def _move(self, layout: Layout, forecast: Forecast, share: float) -> Layout:
         if len(layout.fakes):
             layout = prune(layout, forecast, int(share * self._edges) + 1, self._rng)
-        return fill(layout, forecast, self._edges, self._degree, self._most, self._kinds.numpy())
+        return fill(layout, forecast, self._edges, self._degree, self._most, self._kinds)
 
     def _scaled(self, scores: Tensor, temperature: float) -> Tensor:
         return scores.transpose(0, 1) / (self._ensemble.units * temperature)[:, None]

@@ -20,13 +20,14 @@ from gatecrash.attacks import (
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.controlled.more_links import MoreLinks
 from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
+from gatecrash.attacks.coverage.multicover import Multicover
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
-VERSION = 4
+VERSION = 5
 LEADING = "leading"
 """Stands for the strongest access that the audit has."""
 CONTENDING = 0.85
@@ -62,6 +63,7 @@ def _other_surrogates(s: Situation) -> Attacks:
     """What suits a victim with attention, or a hardened one, suits the others so badly that no one injection serves."""
     return {
         "coverage (attention)": replace(s.coverage, surrogates=("gat",)),
+        "multicover": Multicover(s.coverage.kinds),
         "coverage (hardened)": replace(s.coverage, surrogates=("gcn-adversarial",), manner=Manner(realistic=True)),
     }
 
