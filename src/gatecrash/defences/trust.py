@@ -4,7 +4,8 @@ Such an injection adds only nodes, and edges that lead into them. So a real node
 of the trace reads only its own node and those that send to it, every real node keeps every value, layer by layer.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.arrays import Ints
+from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.domains import Domain
@@ -61,8 +63,15 @@ def forgeries(senders: Senders, threat: Threat, open_types: Collection[int]) -> 
     ]
 
 
-def forging(senders: Senders, budget: Budget) -> Threat | None:
-    """The threat in which every fake row meets the conditions that it can. No gradient would lead an attack there."""
+def forging(model: Classifier, budget: Budget, budget_of: Callable[[Threat], Budget]) -> Budget:
+    """The budget in which every fake row meets the conditions that it can. No gradient would lead an attack there."""
+    if model.senders is not None and (threat := _forged_threat(model.senders, budget)) is not None:
+        with suppress(InputError):
+            return budget_of(threat).for_model(model.closed_types, model.read_backwards)
+    return budget
+
+
+def _forged_threat(senders: Senders, budget: Budget) -> Threat | None:
     threat, graph, types = budget.threat, senders.graph, senders.graph.types
     bounds = dict(threat.bounds)
     for number, rule in senders.conditions.items():

@@ -1,7 +1,7 @@
 """An audit's arguments, checked, and the order in which it runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress, product
 from typing import NamedTuple
@@ -290,12 +290,7 @@ def _is_immune(judge: Judge) -> bool:
 
 
 def _worth_attacking(judge: Judge) -> Budget:
-    """Where a fake node can pass for an established one, each does."""
-    if judge.model.senders is not None and (threat := forging(judge.model.senders, judge.budget)) is not None:
-        with suppress(InputError):
-            budget = threat.on(judge.graph, judge.aim.targets)
-            return budget.for_model(judge.model.closed_types, judge.model.read_backwards)
-    return judge.budget
+    return forging(judge.model, judge.budget, lambda threat: threat.on(judge.graph, judge.aim.targets))
 
 
 def _check_attacks_fit(attacks: Mapping[str, AnyAttack], budget: Budget) -> None:

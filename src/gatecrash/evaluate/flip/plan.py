@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -241,10 +240,7 @@ class FlipPlan:
             engine = WholeGraphEngine(model, graph, every, judge.clean)
         else:
             engine = build_engine(model, graph, every)
-        budget = judge.budget
-        if model.senders is not None and (forged := forging(model.senders, budget)) is not None:
-            with suppress(InputError):
-                budget = _budget(self.graph, forged).for_model(model.closed_types, model.read_backwards)
+        budget = forging(model, judge.budget, lambda threat: _budget(self.graph, threat))
         roles = _roles(budget, pairs.nodes, self.attack)
         return [FlipProblem(access, in_role(engine, budget.role), graph, budget, pairs) for budget in roles]
 
