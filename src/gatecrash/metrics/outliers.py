@@ -1,4 +1,8 @@
-"""How well a standard outlier detector finds the fake nodes."""
+"""How well a standard outlier detector finds the fake nodes.
+
+Fake nodes are as rare among those that it is fitted on as in the graph. The real nodes to score are drawn apart from
+those, so that neither kind is the more familiar.
+"""
 
 from dataclasses import dataclass
 

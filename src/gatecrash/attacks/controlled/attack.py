@@ -1,4 +1,9 @@
-"""The attack by controlled nodes: its settings and its schedule."""
+"""The attack by controlled nodes: its settings and its schedule.
+
+A purchase takes one link for each target, until a share of the edges that are left is spent. A default audit leaves out
+the draws where the model's own gradients are sound, since they find nothing more there. Under `transfer` the surrogates
+score the proposals, so a flip must overshoot.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial

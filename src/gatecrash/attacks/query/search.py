@@ -1,4 +1,9 @@
-"""The search on exact scores: its settings and its schedule."""
+"""The search on exact scores: its settings and its schedule.
+
+Screened rows are real ones, extreme ones and ones tuned along a gradient, and the best are improved column by column. A
+climb keeps a change if a smooth count of the standing targets does not rise. One answer covers every target, so many
+fake nodes change at once, and each is credited with what happened near it. A large graph has the pool of `coverage`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""On a graph with types: which role the attacker takes, and whether several together do more."""
+"""On a graph with types: which role the attacker takes, and whether several together do more.
+
+A short search scouts each role, and the other rules of those that contend. The whole suite runs in the best role. The
+second gets `coverage` and a restart if it contends, and all restarts and climbs if it then leads. The best roles then
+share the edges, and are searched again beside each other if that contends. Edges that are left go to the best
+injection's fake nodes, in each relation that they have room in.
+"""
 
 from dataclasses import replace
 from functools import reduce

@@ -1,4 +1,8 @@
-"""Chooses the budgets to attack at, so that few attacks find the cheapest one that reaches a level."""
+"""Chooses the budgets to attack at, so that few attacks find the cheapest one that reaches a level.
+
+Each attack takes the direction, role and manner that did most at the ceiling. Under `white-box` access it also starts
+from the nearest larger injections so far, cut down, and from the best smaller ones.
+"""
 
 import math
 from dataclasses import dataclass

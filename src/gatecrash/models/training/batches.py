@@ -1,4 +1,9 @@
-"""What a training step sees: all the examples on a small graph, and a sample of them on a large one."""
+"""What a training step sees: all the examples on a small graph, and a sample of them on a large one.
+
+On samples, unbalanced classes are drawn equally often, and validation runs ten times on one fixed sample. The default
+recipe's rate falls to zero over the last third. Sampling that drops many edges regularises enough, so then
+there is no dropout, and less weight decay. The recipe `kipf` keeps its decay, and validates after each step.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
