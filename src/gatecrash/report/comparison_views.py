@@ -145,12 +145,16 @@ def _next_step(found: Differences) -> str:
     if any(each.clean.verdict == "worse" for each in found.figures):
         return "The new model is worse without an attack. Weigh that against how it does under one."
     low = min(each.attacked.low for each in found.figures)
-    return "The new model is no worse under attack." + f" A fall of up to {-100 * low:.1f} points is not ruled out." * (
-        low < 0
-    )
+    if low < 0:
+        return f"No loss shows under attack, but a fall of up to {-100 * low:.1f} points is not ruled out."
+    return "The new model is no worse under attack."
 
 
 def _gate(found: Differences) -> str:
-    rule = "be worse" if found.max_drop is None else f"fall by more than {100 * found.max_drop:g} points"
-    outcome = f"Gate {'passed' if found.passed else 'failed'}: no figure under attack may {rule}"
+    rule = (
+        "be worse with 95% confidence"
+        if found.max_drop is None
+        else f"fall by more than {100 * found.max_drop:g} points"
+    )
+    outcome = f"Gate {'passed' if found.passed else 'failed'}: the rule is that no figure under attack may {rule}"
     return f"{outcome}, and {IN_DOUBT}." if found.doubts else f"{outcome}."
