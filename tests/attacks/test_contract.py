@@ -89,8 +89,9 @@ def test_valid_repeatable_and_better_than_random(arena, name, domain, access):
     verdict = judge(injection)
     assert injection.num_edges > 0
     assert same(injection, run_briefly(name, problem))
-    # The victim is a GCN, in which the pushes of `multicover` cancel. Its strength is tested on GATs.
-    if name == "coverage" or (name not in (*AIMLESS, "multicover") and domain != "zero"):
+    # The victim is a GCN, in which the pushes of `multicover` partly cancel, and transferred copies push too little.
+    cancels = (name, domain, access) == ("multicover", "copies", "transfer")
+    if name == "coverage" or (name not in AIMLESS and domain != "zero" and not cancels):
         assert verdict.accuracy < best_of_random(problem, judge)
 
 
