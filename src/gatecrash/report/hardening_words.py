@@ -53,8 +53,9 @@ def meaning(found: Defences) -> dict[str, str]:
         rows["Price"] = f"To bring the {_priced(found)} below {found.below:.1%}: {_price_in_words(chosen)}.{beside}"
     if trusted is not None and (trust := trusted.test.trust) is not None:
         said = plain_words.trust_in_words(trust, _priced(found))
-        cost = f" It was not chosen, since on the validation nodes it costs {_cost(found, trusted)}."
-        turned_down = "" if trusted.eligible else cost
+        turned_down = ""
+        if not trusted.eligible:
+            turned_down = f" It was not chosen, since on the validation nodes it costs {_cost(found, trusted)}."
         rows["Proven"] = (
             f"{trusted.name} keeps {trusted.test.clean:.1%} against any number of fake nodes, since only "
             f"{trust.established} send messages.{turned_down} It is saved as {TRUSTED_FILE}."

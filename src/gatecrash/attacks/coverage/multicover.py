@@ -42,11 +42,10 @@ class Multicover:
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
         ensemble, reach = focused(problem, self.surrogates, PLAIN)
-        degrees, classes = budget.even_degrees(len(reach.nodes)), ensemble.beliefs.shape[1]
         failing = ensemble.chances.T.gather(0, ensemble.clean.argmax(2)).mean(0)
         stakes = (failing - ensemble.chances.amin(1)).numpy()
         count = min(DIRECTIONS, budget.nodes)
-        anchors, directions = _cover(reach, stakes, count, int(degrees.sum()))
+        anchors, directions = _cover(reach, stakes, count, int(budget.even_degrees(len(reach.nodes)).sum()))
 
         # A fake node whose partners are of one class can push all the others.
         order = np.lexsort((commonest_classes(ensemble, reach)[anchors], directions))
@@ -54,7 +53,7 @@ class Multicover:
         fakes = np.arange(len(anchors)) * min(budget.nodes, len(anchors)) // max(len(anchors), 1)
 
         rows = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
-        groups = torch.from_numpy(rng.permutation(classes) % count)
+        groups = torch.from_numpy(rng.permutation(ensemble.beliefs.shape[1]) % count)
         for direction in np.unique(directions):
             own = directions == direction
             part = problem.injection(rows, fakes[own], reach.nodes[anchors[own]])
@@ -66,7 +65,7 @@ class Multicover:
 def _cover(reach: Reach, stakes: Floats, directions: int, edges: int) -> tuple[Ints, Ints]:
     """Distinct anchors, each with a direction, by lazy greedy choice."""
     standing, ignored = stakes.copy(), np.full((len(stakes), directions), IGNORED)
-    targets = np.split(reach.target, np.flatnonzero(np.diff(reach.anchor)) + 1)
+    targets = np.split(reach.target, reach.by_anchor.pointers[1:-1])
     bounds = (1 - IGNORED) * np.bincount(reach.anchor, stakes[reach.target])
     queue = sorted(zip((-bounds).tolist(), range(len(bounds)), strict=True))
     chosen: list[tuple[int, int]] = []
