@@ -42,4 +42,4 @@ def with_split(graph: Graph, train: float = 0.4, val: float = 0.2) -> Graph:
         f"No split was given, so a seeded, stratified one was made of the labelled nodes: {train:.0%} train, "
         f"{val:.0%} val, {1 - train - val:.0%} test."
     )
-    return replace(graph, train=made[0], val=made[1], test=made[2], notes=(*graph.notes, note))
+    return replace(graph, train=made[0], val=made[1], test=made[2], split_is_made_up=True, notes=(*graph.notes, note))

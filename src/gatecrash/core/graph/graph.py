@@ -60,6 +60,7 @@ class Graph:
 
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
+    `split_is_made_up` says that the source had no split, so a model from elsewhere may have learnt the test nodes.
     `other_inputs` names what the source holds besides, such as `time`, which a model cannot be given.
     `derived_as_listed` has the features that follow from the edges as the source listed them.
 
@@ -82,6 +83,7 @@ class Graph:
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
     test_sets: dict[str, Ints] = field(default_factory=dict)
+    split_is_made_up: bool = False
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[int, Derivation] = field(default_factory=dict)

@@ -82,6 +82,13 @@ class Classifier(nn.Module):
         other.senders, other.rules = senders, None if senders is None else self.rules
         return other
 
+    def each_draw(self) -> list["Classifier"]:
+        """A random model as it is served, one draw at a time. Any other model is its only draw."""
+        drawn = [copy.copy(self) for _ in self.runner.draws]
+        for classifier, seed in zip(drawn, self.runner.draws, strict=True):
+            classifier.runner = replace(self.runner, draws=(seed,))
+        return drawn or [self]
+
     def behind_rule(self) -> tuple["Classifier", Graph]:
         """The model inside a `Trusted` one, and the graph of the edges that it is given."""
         assert self.senders is not None

@@ -33,7 +33,7 @@ from gatecrash.models.chunks import is_large
 from gatecrash.models.zoo.builtin import type_counts
 from gatecrash.models.zoo.schema import check_class_order
 
-DRAWS = 8
+DRAWS = tuple(range(8))
 FAR_OUT = 100.0
 
 
@@ -143,7 +143,7 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
         return runner, output, []
     remedies = {
         "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
-        f"The mean of {DRAWS} fixed draws, without dropout, was audited": replace(runner, draws=DRAWS),
+        f"Each figure is the mean over {len(DRAWS)} fixed draws, without dropout": replace(runner, draws=DRAWS),
     }
     for remedy, steady in remedies.items():
         output = _run(model, graph, steady)

@@ -23,7 +23,7 @@ class Runner:
         dtype: The type of its weights.
         structure: The clean graph's, whose neighbour lists serve passes in chunks.
         skips_dropout: It leaves dropout on in evaluation mode.
-        draws: If it is random in another way, how many fixed draws are averaged.
+        draws: If it is random in another way, the seeds of the fixed draws that are averaged.
         unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
         rounds: It rounds values that follow from the features, which would hide them from a gradient.
     """
@@ -32,7 +32,7 @@ class Runner:
     dtype: torch.dtype
     structure: Structure
     skips_dropout: bool = False
-    draws: int = 0
+    draws: tuple[int, ...] = ()
     unsquashes: bool = False
     rounds: bool = False
 
@@ -45,7 +45,7 @@ class Runner:
             with in_chunks(model, self.structure) if wants_chunks(edge_index) else nullcontext():
                 return self._once(model, x, edge_index, edges, None)
         outputs = []
-        for draw in range(self.draws):
+        for draw in self.draws:
             with globally_seeded(draw):
                 outputs.append(self._once(model, x.clone(), edge_index, edges, draw))
         return torch.stack(outputs).mean(0)
