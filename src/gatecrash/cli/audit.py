@@ -32,6 +32,8 @@ def audit(
     transform: model_options.Transform = None,
     trust: trust_options.Trust,
     threshold: threat_options.Threshold = None,
+    expect: gate_options.Expect = None,
+    graph_free: gate_options.GraphFree = False,
     targets: goal_options.Targets,
     to: goal_options.To = None,
     no_rare_class: Annotated[
@@ -100,6 +102,8 @@ def audit(
                 rare_class=not no_rare_class,
                 min_accuracy=min_accuracy,
                 min_recall=recalls,
+                graph_free=graph_free,
+                expected=expect,
             )
             work = plan if injection is None else Submission.of(plan, injection_features, injection)
             result = work.run(victim(), invocation.command_line(context))

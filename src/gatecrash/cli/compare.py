@@ -31,10 +31,13 @@ def compare(
     weights: model_options.Weights = None,
     transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
+    expect: gate_options.Expect = None,
+    graph_free: gate_options.GraphFree = False,
     new_model: Annotated[str | None, Option(help="The new model, named as --model is.", show_default=AS_OLD)] = None,
     new_weights: Annotated[Path | None, Option(help="The weights for its factory.")] = None,
     new_transform: Annotated[str | None, Option(help="Its transform.", show_default=AS_OLD)] = None,
     new_threshold: Annotated[str | None, Option(help="Its threshold.", show_default=AS_OLD)] = None,
+    new_expect: Annotated[Path | None, Option(metavar="FILE", help="What it gave in your own system.")] = None,
     new_graph: Annotated[
         str | None, Option(help="A later snapshot with shared ids, read as GRAPH is.", show_default=AS_OLD)
     ] = None,
@@ -53,7 +56,10 @@ def compare(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     fail_if_worse: Annotated[
-        bool, Option("--fail-if-worse", help="Exit with status 1 if the new model is worse with 95% confidence.")
+        bool,
+        Option(
+            "--fail-if-worse", help="Exit with status 1 if the new model is worse with 95% confidence, attacked or not."
+        ),
     ] = False,
     max_drop: Annotated[
         float | None, Option(help="Exit with status 1 if a figure under attack falls by more than this fraction.")
@@ -90,7 +96,9 @@ def compare(
         with output.progress_bars(), using_device(device):
             first, old = model_options.graph_and_model(reading.load(graph), model, seed, weights, transform, trust)
             second, new = model_options.graph_and_model(reading.load(new_graph) if new_graph else first, *newer)
-            plan = ComparePlan.of(first, second, threat, goal, effort, seed, thresholds, max_drop)
+            plan = ComparePlan.of(
+                first, second, threat, goal, effort, seed, thresholds, max_drop, graph_free, (expect, new_expect)
+            )
             compared = plan.run(old(), new(), invocation.command_line(context))
         with output.saving(compared, out, overwrite, PAGE_FILE):
             output.show_json(compared.to_dict()) if json else output.show(brief(compared.found, is_gate).terminal())

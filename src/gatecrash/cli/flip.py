@@ -8,6 +8,7 @@ from typer import Context, Option
 
 from gatecrash.cli import (
     choices,
+    gate_options,
     graph_options,
     invocation,
     model_options,
@@ -30,6 +31,7 @@ def flip(
     transform: model_options.Transform = None,
     trust: trust_options.Trust,
     threshold: threat_options.Threshold = None,
+    graph_free: gate_options.GraphFree = False,
     node: Annotated[
         list[str] | None,
         Option(
@@ -79,7 +81,7 @@ def flip(
             loaded, victim = model_options.graph_and_model(loaded, model, seed, weights, transform, trust)
             chosen = attack if policy is None else GFaker(policy=Policy.load(policy))
             targets = threat_options.ids_from(node, node_file)
-            plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, second, seed, target_class)
+            plan = FlipPlan.of(loaded, targets, to, chosen, threat, access, second, seed, target_class, graph_free)
             if save_policy is not None:
                 trained = plan.train_policy(victim(), spared=plan.nodes)
                 trained.save(save_policy, overwrite=overwrite)

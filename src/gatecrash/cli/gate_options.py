@@ -1,5 +1,6 @@
 """The options that make a command a release gate."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -18,6 +19,13 @@ MinAccuracy = Annotated[
 MinRecall = Annotated[
     list[str] | None,
     Option(metavar="[CLASS=]FRACTION", help="The same for every class's recall, or for one's. May be repeated."),
+]
+GraphFree = Annotated[
+    bool, Option("--graph-free", help="The model uses no graph, on purpose. Otherwise that would fail every gate.")
+]
+Expect = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The classes or scores that your own system gave, by id. Stop if the model's differ."),
 ]
 
 

@@ -8,6 +8,7 @@ from typer import Context, Option
 from gatecrash.cli import (
     choices,
     cost_options,
+    gate_options,
     goal_options,
     graph_options,
     invocation,
@@ -31,6 +32,7 @@ def harden(
     weights: model_options.Weights = None,
     transform: model_options.Transform = None,
     threshold: threat_options.Threshold = None,
+    graph_free: gate_options.GraphFree = False,
     targets: goal_options.Targets,
     to: goal_options.To = None,
     candidate: Annotated[
@@ -94,6 +96,7 @@ def harden(
                 max_clean_drop=max_clean_drop,
                 epochs=epochs,
                 threshold=threat_options.threshold_from(threshold),
+                graph_free=graph_free,
                 seed=seed,
                 device=current_device(),
             )

@@ -14,7 +14,7 @@ OUTPUT_OPTIONS = ("out", "overwrite", "json", "hide_ids")
 INPUT_OPTIONS = (
     *("graph", "source", "columns", "model", "weights", "policy", "injection", "injection_features"),
     *("target_file", "linkable_file", "controlled_file", "node_file", "established_file"),
-    *("new_graph", "new_model", "new_weights"),
+    *("new_graph", "new_model", "new_weights", "expect", "new_expect"),
 )
 
 

@@ -31,6 +31,8 @@ def price(
     transform: model_options.Transform = None,
     trust: trust_options.Trust,
     threshold: threat_options.Threshold = None,
+    expect: gate_options.Expect = None,
+    graph_free: gate_options.GraphFree = False,
     targets: goal_options.Targets,
     to: goal_options.To = None,
     node_cost: cost_options.NodeCost = 1.0,
@@ -45,7 +47,9 @@ def price(
     effort: options.Effort = "standard",
     seed: options.Seed = 0,
     device: options.Device = "auto",
-    min_cost: Annotated[float | None, Option(help="Exit with status 1 if the level can be reached for less.")] = None,
+    min_cost: Annotated[
+        float | None, Option(help="Exit with status 1 if the level can be reached for less. Sets the default ceiling.")
+    ] = None,
     out: Annotated[Path | None, Option(help="A folder for price.html, price.json and the injection.")] = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -62,7 +66,9 @@ def price(
     with invocation.claiming(context, out, PRICE_FOLDER.check):
         with output.progress_bars(), using_device(device):
             loaded, victim = model_options.graph_and_model(reading.load(graph), model, seed, weights, transform, trust)
-            plan = PricePlan.of(loaded, threat, goal, below, costs, access, effort, seed, second, min_cost)
+            plan = PricePlan.of(
+                loaded, threat, goal, below, costs, access, effort, seed, second, min_cost, graph_free, expect
+            )
             found = plan.run(victim(), invocation.command_line(context))
         with output.saving(found, out, overwrite, PAGE_FILE):
             output.show_json(found.to_dict()) if json else output.show(brief(found.quote).terminal())

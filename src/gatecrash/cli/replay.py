@@ -34,6 +34,8 @@ def replay(
     transform: model_options.Transform = None,
     trust: trust_options.Trust,
     threshold: threat_options.Threshold = None,
+    expect: gate_options.Expect = None,
+    graph_free: gate_options.GraphFree = False,
     static: threat_options.Static = None,
     seed: Annotated[int, Option(help="The seed for training --model.")] = 0,
     min_accuracy: gate_options.MinAccuracy = None,
@@ -76,6 +78,8 @@ def replay(
             static=static or (),
             min_accuracy=min_accuracy,
             min_recall=recalls,
+            graph_free=graph_free,
+            expected=expect,
         )
     is_audit = isinstance(result, Result)
     poison_options.show(

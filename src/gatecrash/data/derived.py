@@ -3,17 +3,19 @@
 Values are compared by rank on a sample, so that scaling or a logarithm hides nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.stats import rankdata
 
 from gatecrash.core.arrays import Ints, row_blocks
-from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Derivation, Graph
 from gatecrash.core.runtime.seeds import stream
+from gatecrash.data.aggregates import SUM, TWO_HOP_SUM, Aggregate, LabelCounts, Sources, over_one_hop, over_two_hops
 from gatecrash.data.edges import Edges
 
 SAMPLED_NODES, SAMPLED_EDGES = 256, 1024
@@ -25,20 +27,39 @@ SAME_ORDER, SAME_LINE = 0.99, 0.9999
 SAME_ORDER_OF_THE_REST = 0.9
 CLEARLY_CLOSER, ROUNDING = 10, 1e-4
 LEAST_STEPS, LEAST_EXPECTED = 4, 2
-DEGREE, SUM = "the degree", "the neighbours' sum"
+MOST_RARE_COLUMNS, VALUES_SEARCHED = 16, 2**22
+DEGREE = "the degree"
 
 
-def derived_features(graph: Graph, candidates: Ints | None = None) -> dict[int, Derivation]:
-    """`candidates` are the nodes to sample from, if the graph holds only their edges."""
+def derived_features(graph: Graph, candidates: Ints | None = None, hops: int = 2) -> dict[int, Derivation]:
+    """`candidates` are the nodes to sample from, in a random order."""
     found = {feature: how for feature, how in graph.derived_as_listed.items() if feature < graph.num_features}
     candidates = _candidates(graph, CANDIDATES) if candidates is None else candidates
-    for side, neighbours in enumerate([graph.incoming] if graph.is_symmetric else [graph.incoming, graph.outgoing]):
+    sides, sources = [graph.incoming, graph.outgoing], Sources(graph)
+    for side, neighbours in enumerate(sides[:1] if graph.is_symmetric else sides):
         # The aggregates of an isolated node are a matter of convention.
         degree = neighbours.degree(candidates)
-        nodes = np.sort(candidates[(degree > 0) & (degree <= MOST_NEIGHBOURS)][:SAMPLED_NODES])
+        nodes = _sample(graph, candidates[(degree > 0) & (degree <= MOST_NEIGHBOURS)])
         if len(nodes) >= 2 * LEAST_VARYING and _varies(own := graph.rows(nodes).double().numpy()).any():
-            found = _from_neighbours(graph, neighbours, nodes, own) | _from_links(graph, nodes, side, own) | found
+            aggregates = list(over_one_hop(sources, neighbours, sides[1 - side], nodes))
+            if hops > 1 and _are_graded(own).any():
+                aggregates += over_two_hops(sources, neighbours, nodes)
+            near = _from_aggregates(sources, aggregates, nodes, neighbours.degree(nodes), own)
+            found = near | _from_links(graph, nodes, side, own) | found
     return dict(sorted(found.items()))
+
+
+def _sample(graph: Graph, candidates: Ints) -> Ints:
+    """The first candidates, and further ones in which a rare column is set, as a count of fraudulent neighbours is."""
+    nodes, searched = [candidates[:SAMPLED_NODES]], candidates[: VALUES_SEARCHED // max(graph.num_features, 1)]
+    if len(searched) > SAMPLED_NODES:
+        rows = graph.rows(searched).numpy()
+        is_set = rows != np.median(rows[:SAMPLED_NODES], axis=0)
+        is_rare = (is_set[:SAMPLED_NODES].sum(0) < LEAST_VARYING) & (is_set.sum(0) >= LEAST_VARYING)
+        # A bag of words has rare columns by the thousand, and none that was computed.
+        if is_rare.sum() <= MOST_RARE_COLUMNS:
+            nodes += [searched[column][: 2 * LEAST_VARYING] for column in is_set.T[is_rare]]
+    return np.unique(np.concatenate(nodes))
 
 
 def derived_as_listed(graph: Graph, listed: Edges) -> dict[int, Derivation]:
@@ -53,7 +74,7 @@ def derived_as_listed(graph: Graph, listed: Edges) -> dict[int, Derivation]:
     some = listed.take(np.concatenate(touching))
     weight, attr = (None if values is None else torch.from_numpy(values) for values in (some.weight, some.attributes))
     edge_index = torch.from_numpy(np.stack([some.source, some.target]).astype(np.int64))
-    return derived_features(replace(graph, edge_index=edge_index, edge_weight=weight, edge_attr=attr), nodes)
+    return derived_features(replace(graph, edge_index=edge_index, edge_weight=weight, edge_attr=attr), nodes, hops=1)
 
 
 def _from_links(graph: Graph, nodes: Ints, side: int, own: np.ndarray) -> dict[int, Derivation]:
@@ -67,36 +88,73 @@ def _from_links(graph: Graph, nodes: Ints, side: int, own: np.ndarray) -> dict[i
     return dict.fromkeys(_in_steps_of(graph.degrees[nodes], own), (DEGREE, None)) | found
 
 
-def _in_steps_of(degree: Ints, own: np.ndarray) -> list[int]:
-    """Clipped, binned or one-hot degrees. With a few steps only, they may be kinds of node that differ in degree."""
-    _, first, group, sizes = np.unique(degree, return_index=True, return_inverse=True, return_counts=True)
+def _in_steps_of(counts: np.ndarray, own: np.ndarray) -> list[int]:
+    """Columns that are a function of the counts, as clipped, binned or one-hot degrees and smoothed shares are.
+
+    With a few steps only, they may be kinds of node that differ in those counts.
+    """
+    _, first, group, sizes = np.unique(counts, return_index=True, return_inverse=True, return_counts=True, axis=0)
+    group = group.ravel()
     follows = (own == own[first[group]]).all(0) & _varies(own[sizes[group] > 1]) if sizes.max() > 1 else False
     features = np.flatnonzero(follows)
     return features.tolist() if len(features) and len(np.unique(own[:, features], axis=0)) >= LEAST_STEPS else []
 
 
-def _from_neighbours(graph: Graph, neighbours: Adjacency, nodes: Ints, own: np.ndarray) -> dict[int, Derivation]:
-    aggregates, degree = _aggregates(graph, neighbours, nodes, own), neighbours.degree(nodes)
-    features, sources = (np.flatnonzero(_varies(values)) for values in (own, aggregates[SUM]))
-    ranks = _ranks(own[:, features]).T
-    scores = [(words, ranks @ _ranks(values[:, sources]), SAME_ORDER) for words, values in aggregates.items()]
-    # Once its source is centred, a sum also differs from the stored one by a multiple of the degree.
-    linear = _apart_from(degree, own[:, features]).T @ _apart_from(degree, aggregates[SUM][:, sources])
-    # Where neighbours are alike, a column matches the aggregates of its own twin.
-    to_twin = 1 - np.abs(ranks @ _ranks(own[:, sources])) - ROUNDING
+class _Match(NamedTuple):
+    distance: float
+    feature: int
+    source: int
 
-    matches = []
-    for order, (words, correlation, least) in enumerate([*scores, (SUM, linear, SAME_LINE)]):
-        distance = (1 - np.abs(correlation)).clip(0)
-        for row, column in np.argwhere((distance <= 1 - least) & (CLEARLY_CLOSER * distance < to_twin)):
-            matches.append((round(float(distance[row, column]), 5), order, words, features[row], sources[column]))
-    found: dict[int, Derivation] = {}
-    for _, order, words, feature, source in sorted(matches):
-        if feature in found or _marks_a_kind(own[:, feature], own[:, source]):
-            continue
-        if order == len(scores) or _holds_among_the_rest(own[:, feature], aggregates[words][:, source]):
-            found[int(feature)] = words, int(source)
-    return found
+
+def _from_aggregates(
+    sources: Sources, aggregates: list[Aggregate], nodes: Ints, degree: Ints, own: np.ndarray
+) -> dict[int, Derivation]:
+    """Each column gets its closest match or, of equals, the first."""
+    twins, sums = sources.rows(nodes, hiding=False), next(each for each in aggregates if each.words == SUM)
+    matches: list[tuple[_Match, Derivation]] = []
+    for words, values, places in aggregates:
+        found = _in_the_same_order(own[places], values, twins[places])
+        matches += [(match, sources.derivation(words, match.source)) for match in found]
+    # Once its source is centred, a sum also differs from the stored one by a multiple of the degree.
+    found = _close(own, sums.values, twins, partial(_apart_from, degree), SAME_LINE)
+    matches += [(match, sources.derivation(SUM, match.source)) for match in found]
+    graded = np.flatnonzero(_are_graded(own))
+    for each in aggregates if len(graded) else ():
+        for counts in sources.label_counts(each) if each.words in (SUM, TWO_HOP_SUM) else ():
+            found = _shares(counts, own[:, graded], twins, degree if each is sums else None)
+            matches += [(match._replace(feature=int(graded[match.feature])), counts.derivation) for match in found]
+    matches.sort(key=lambda pair: pair[0].distance)
+    return {match.feature: how for match, how in reversed(matches)}
+
+
+def _shares(counts: LabelCounts, own: np.ndarray, twins: np.ndarray, degree: Ints | None) -> Iterator[_Match]:
+    """Of one class among the known labels nearby. Where none is known, the share is a matter of convention."""
+    places = counts.places[is_known := counts.known > 0]
+    shares = counts.of_class[is_known] / counts.known[is_known]
+    yield from _in_the_same_order(own[places], shares[:, None], twins[places][:, [counts.source]])
+    for total in () if degree is None else (counts.known, degree):
+        smoothed = set(_in_steps_of(np.column_stack([counts.of_class, total]), own)) - set(_in_steps_of(total, own))
+        yield from (_Match(1 - SAME_ORDER, feature, counts.source) for feature in smoothed)
+
+
+def _in_the_same_order(own: np.ndarray, values: np.ndarray, twins: np.ndarray) -> Iterator[_Match]:
+    for match in _close(own, values, twins, _ranks, SAME_ORDER) if len(own) >= 2 * LEAST_VARYING else ():
+        if _holds_among_the_rest(own[:, match.feature], values[:, match.source]):
+            yield match
+
+
+def _close(
+    own: np.ndarray, values: np.ndarray, twins: np.ndarray, unit: Callable[[np.ndarray], np.ndarray], least: float
+) -> Iterator[_Match]:
+    """`twins` are the sources at the nodes themselves. Where neighbours are alike, a column matches those as well."""
+    features, sources = (np.flatnonzero(_varies(each)) for each in (own, values))
+    distances = (1 - np.abs(unit(own[:, features]).T @ unit(values[:, sources]))).clip(0)
+    for row, column in np.argwhere(distances <= 1 - least):
+        match = _Match(round(float(distances[row, column]), 5), int(features[row]), int(sources[column]))
+        stored, twin = own[:, match.feature], twins[:, match.source]
+        to_twin = 1 - abs(_correlation(stored, twin)) - ROUNDING
+        if CLEARLY_CLOSER * match.distance < to_twin and not _marks_a_kind(stored, twin):
+            yield match
 
 
 def _holds_among_the_rest(column: np.ndarray, candidate: np.ndarray) -> bool:
@@ -104,8 +162,11 @@ def _holds_among_the_rest(column: np.ndarray, candidate: np.ndarray) -> bool:
     rest = column != np.median(column)
     if len(np.unique(column[rest])) == 1:
         return len(np.unique(candidate[rest])) == 1
-    first, second = _ranks(np.column_stack([column[rest], candidate[rest]])).T
-    return bool(abs(first @ second) >= SAME_ORDER_OF_THE_REST)
+    return abs(_correlation(column[rest], candidate[rest])) >= SAME_ORDER_OF_THE_REST
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(_ranks(np.column_stack([first, second])).prod(1).sum())
 
 
 def _marks_a_kind(column: np.ndarray, source: np.ndarray) -> bool:
@@ -160,28 +221,13 @@ def _of_links(graph: Graph, nodes: Ints, side: int) -> Iterator[tuple[str, np.nd
         yield f"the links' {name}", np.hstack([sums, sums / counts[:, None], np.maximum.reduceat(rows, starts)])
 
 
-def _aggregates(graph: Graph, neighbours: Adjacency, nodes: Ints, own: np.ndarray) -> dict[str, np.ndarray]:
-    parts, x = [], graph.x.numpy()
-    for node in nodes:
-        around = neighbours.neighbours[neighbours.pointers[node] : neighbours.pointers[node + 1]]
-        rows = x[around].astype(float)
-        parts.append([rows.sum(0), rows.max(0), rows.min(0), (neighbours.degree(around) + 1) ** -0.5 @ rows])
-    total, highest, lowest, scaled = np.array(parts).swapaxes(0, 1)
-    degree = neighbours.degree(nodes)[:, None]
-    return {
-        "the neighbours' mean": total / degree,
-        SUM: total,
-        "the neighbours' maximum": highest,
-        "the neighbours' minimum": lowest,
-        "the neighbourhood's mean": (total + own) / (degree + 1),
-        "the neighbourhood's sum": total + own,
-        "the neighbourhood's maximum": np.maximum(highest, own),
-        "the neighbourhood's normalised sum": scaled / np.sqrt(degree + 1) + own / (degree + 1),
-    }
-
-
 def _varies(values: np.ndarray) -> np.ndarray:
     return (values != np.median(values, axis=0)).sum(0) >= LEAST_VARYING
+
+
+def _are_graded(values: np.ndarray) -> np.ndarray:
+    """Columns that vary, and take more than two values."""
+    return _varies(values) & ((values != values.min(0)) & (values != values.max(0))).any(0)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

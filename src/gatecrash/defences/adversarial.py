@@ -26,6 +26,7 @@ from gatecrash.models.adapter.classifier import Classifier, Threshold, as_classi
 from gatecrash.models.training.balance import class_weights
 from gatecrash.models.training.batches import Adversary, Batches, Examples, is_large
 from gatecrash.models.training.fitting import Recipe, fit
+from gatecrash.models.training.provenance import marked
 from gatecrash.models.training.supervised import THIN_DECAY
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.trust import Trusted
@@ -93,7 +94,7 @@ def train_adversarially(
     if isinstance(trained, BuiltinModel):
         fields = json.loads(json.dumps(vars(resolved)))
         trained.method = replace(trained.method, adversarial="coverage", threat=fields)
-    return cast(Model, trained)
+    return cast(Model, marked(trained, graph, model))
 
 
 def checked_threat(threat: Threat | None) -> Threat:

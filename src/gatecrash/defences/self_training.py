@@ -5,6 +5,7 @@ from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threads import threads_for
 from gatecrash.defences.examples import labelled_examples, spare_nodes, teacher, with_model_labels
 from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.training.provenance import marked
 from gatecrash.models.training.supervised import fit_builtin
 from gatecrash.models.zoo.builtin import BuiltinModel
 
@@ -22,4 +23,4 @@ def self_trained(model: BuiltinModel, graph: Graph, seed: int, epochs: int | Non
         examples = with_model_labels(training, validation, spare, teachers, SUREST_SHARE)
         student = fit_builtin(model.architecture, examples, None, Recipe(epochs, annealing="last-third"), rng)
     student.method = model.method
-    return student
+    return marked(student, graph, model)

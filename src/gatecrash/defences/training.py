@@ -15,6 +15,7 @@ from gatecrash.defences.adversarial import checked_threat, train_adversarially
 from gatecrash.defences.examples import labelled_examples
 from gatecrash.models.training import kipf
 from gatecrash.models.training.fitting import R_NIA, Recipe
+from gatecrash.models.training.provenance import marked
 from gatecrash.models.training.supervised import fit_builtin
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 
@@ -75,6 +76,7 @@ def train(
     with using_device(device), threads_for(graph):
         model = fit_model(architecture, training, validation, settings, rng, adversary)
     model.method = Method(recipe, adversary is not None, bool(inductive))
+    marked(model, graph)
     if adversarial == "coverage":
         return train_adversarially(model, graph, threat, seed, epochs=epochs, role=role, device=device)
     return model

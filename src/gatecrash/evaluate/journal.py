@@ -5,13 +5,14 @@ finds its finished parts, and so ends as an unbroken run would.
 """
 
 import hashlib
-import inspect
 import shutil
+import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from torch import nn
@@ -21,15 +22,18 @@ from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.devices import current_device
 from gatecrash.core.runtime.files import write_atomically
 from gatecrash.models.adapter.factory import read_weights
+from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.copies import frozen_copy
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.storage import load_model, pack_weights
-from gatecrash.results.setting import package_versions
+from gatecrash.results.setting import PACKAGES, package_versions
 
 T = TypeVar("T")
 
 LOCK = "lock"
 SUFFIX = ".safetensors"
+INSTALLED = {"site-packages", "dist-packages"}
+VERSIONED = {name.replace("-", "_") for name in PACKAGES}
 
 _folder: ContextVar[Path | None] = ContextVar("journal", default=None)
 
@@ -103,9 +107,23 @@ def graph_digest(graph: Graph) -> str:
 
 
 def model_digest(model: nn.Module) -> str:
-    """With its source files, since a change there calls for new attacks even if the weights stay."""
-    sources = []
-    for kind in dict.fromkeys(map(type, model.modules())):
-        with suppress(OSError, TypeError):
-            sources.append(Path(inspect.getfile(kind)).read_bytes())
-    return digest(pack_weights(model), model, *sources)
+    """With the user's code, since a change there calls for new attacks even if the weights stay."""
+    transforms = [module.transform for module in model.modules() if isinstance(module, Pipeline)]
+    parts: list[Any] = [
+        *map(type, model.modules()),
+        *(each if hasattr(each, "__name__") else type(each) for each in transforms),
+    ]
+    names = [(getattr(part, "__module__", None) or "", part.__name__) for part in dict.fromkeys(parts)]
+    return digest(pack_weights(model), model, names, *_sources({module.partition(".")[0] for module, _ in names}))
+
+
+def _sources(packages: set[str]) -> list[bytes]:
+    """Of the imported modules that are in those packages or are not installed, since a transform may call any."""
+    sources, standard = [], sysconfig.get_path("stdlib")
+    for name, module in sorted(sys.modules.copy().items()):
+        package, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__") or ""
+        is_installed = file.startswith(standard) or not INSTALLED.isdisjoint(Path(file).parts)
+        if file.endswith(".py") and package not in VERSIONED and (package in packages or not is_installed):
+            with suppress(OSError):
+                sources.append(Path(file).read_bytes())
+    return sources

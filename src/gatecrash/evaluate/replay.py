@@ -20,6 +20,7 @@ from gatecrash.evaluate.audit.gates import MinRecall, gates_on
 from gatecrash.evaluate.audit.result import RESULT_FILE, Result, load_result
 from gatecrash.evaluate.audit.subjects import subjects_of
 from gatecrash.evaluate.audit.trust import trust_scores
+from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.flip.judge import FlipJudge
 from gatecrash.evaluate.flip.result import FLIPS_FILE, Flips, load_flips
 from gatecrash.evaluate.judge import Judge
@@ -39,12 +40,15 @@ def replay(
     static: Sequence[str | int] = (),
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
+    graph_free: bool = False,
+    expected: Any = None,
 ) -> Any:
     """Check the injections of an audit or of flips against their threat, and score them on their model or another.
 
     A graph from `gatecrash.load` and a built-in model are found again by themselves. Any other must be passed
     in: no code that a result names is ever imported. The threshold is the saved one unless another is given, and
-    `static` adds to the threat's. Gives a `Result` for an audit, and `Flips` for flips.
+    `static` adds to the threat's. A saved `graph_free` holds for the same weights. Gives a `Result` for an audit, and
+    `Flips` for flips.
     """
     found = saved if isinstance(saved, Result | Flips) else load_saved(saved)
     graph, model = graph_of(found.setting.graph, graph), found.victim if model is None else model
@@ -57,11 +61,14 @@ def replay(
     second = found.setting.model.threshold if threshold is None else threshold_on(threshold, graph)
     threat = found.setting.threat.to_threat()
     threat = replace(threat, static=(*threat.static, *Threat(static=static).static))
+    classifier, claims = as_classifier(model, graph, threat.fake_edge, second), Claims.of(graph, graph_free, expected)
+    if found.setting.model.graph_free and classifier.fingerprint == found.setting.model.fingerprint:
+        claims = replace(claims, graph_free=True)
     if isinstance(found, Result):
-        return _replay_audit(found, model, graph, threat, second, min_accuracy, min_recall)
+        return _replay_audit(found, classifier, graph, threat, claims, min_accuracy, min_recall)
     if min_accuracy is not None or min_recall is not None:
         raise InputError("Gates on accuracy and recall apply to an audit, not to flips.")
-    return _replay_flips(found, model, graph, threat, second)
+    return _replay_flips(found, FlipJudge(classifier, graph, threat.on(graph), claims))
 
 
 def load_saved(folder: str | PathLike[str]) -> Result | Flips:
@@ -73,17 +80,17 @@ def load_saved(folder: str | PathLike[str]) -> Result | Flips:
 
 def _replay_audit(
     result: Result,
-    model: nn.Module,
+    model: Classifier,
     graph: Graph,
     threat: Threat,
-    threshold: float | None,
+    claims: Claims,
     min_accuracy: float | None,
     min_recall: MinRecall | None,
 ) -> Result:
     setting = result.setting
     aim = replace(Goal(setting.goal.targets).on(graph), to=setting.goal.to)
     gates = gates_on(graph, aim, min_accuracy, min_recall)
-    judge = Judge(model, graph, threat.on(graph, aim.targets), aim, threshold)
+    judge = Judge(model, graph, threat.on(graph, aim.targets), aim, claims=claims)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
     now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
     again = conclude(Judged(judge), judge.setting(setting.seed), runs, gates, [_note(result, judge.model, now == then)])
@@ -93,8 +100,7 @@ def _replay_audit(
     return replace(again, trust=trust_scores(judge, subject, setting.seed, attacks=False))
 
 
-def _replay_flips(flips: Flips, model: nn.Module, graph: Graph, threat: Threat, threshold: float | None) -> Flips:
-    judge = FlipJudge(as_classifier(model, graph, threat.fake_edge, threshold), graph, threat.on(graph))
+def _replay_flips(flips: Flips, judge: FlipJudge) -> Flips:
     again = [judge(flip.node, flip.before, flip.to, flip.injection) for flip in track(flips, "Judging")]
     note = _note(flips, judge.model, [flip.after for flip in again] == [flip.after for flip in flips])
     return Flips.of(judge, again, flips.run, flips.setting.seed, [note])

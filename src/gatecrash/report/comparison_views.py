@@ -27,10 +27,16 @@ def brief(found: Differences, is_gate: bool = True) -> Brief:
     attacked, measure = first.attacked, _measure(found, first)
     lead = [f"That is {_change(attacked)} over {count(first.targets, 'target')}. Clean, it is {_change(first.clean)}."]
     lead += [
+        f"Without any attack, the {_measure(found, each)} falls from {each.clean.old:.1%} to {each.clean.new:.1%}."
+        for each in found.figures
+        if each.clean.verdict == "worse"
+    ]
+    lead += [
         f"For the {_measure(found, each)}, {VERDICTS[each.attacked.verdict].lower()}: {_change(each.attacked)}."
         for each in found.figures[1:]
     ]
     summary = {"Old": words.model_in_words(old), "New": words.model_in_words(new)}
+    summary["Checked"] = _checked(found)
     if (before := found.old.alarms) and (after := found.new.alarms):
         summary["False alarms"] = (
             f"Without an attack, false positives go from {before.false_positives:.1%} to {after.false_positives:.1%}, "
@@ -61,6 +67,16 @@ def brief(found: Differences, is_gate: bool = True) -> Brief:
         notes=found.notes,
         gate=_gate(found) if is_gate else None,
         passed=found.passed,
+    )
+
+
+def _checked(found: Differences) -> str:
+    checked = {"old": found.old.setting.model.checked_nodes, "new": found.new.setting.model.checked_nodes}
+    return " ".join(
+        f"The {name} model's answers were not compared with those of your own system ({option})."
+        if nodes is None
+        else f"The {name} model's clean answers match the expected ones for {count(nodes, 'node')}."
+        for (name, nodes), option in zip(checked.items(), ("--expect", "--new-expect"), strict=True)
     )
 
 
@@ -136,6 +152,8 @@ def _change(paired: Paired) -> str:
 def _next_step(found: Differences) -> str:
     if found.doubts:
         return "Clear the doubts above, and compare again."
+    if not found.passed and any(each.clean.verdict == "worse" for each in found.figures):
+        return "The new model is worse even without an attack. Check its training, its weights and its columns."
     if not found.passed:
         return "Look at the newly exposed nodes, and audit the new model to see which columns the attack uses."
     if any(each.attacked.verdict == "worse" for each in found.figures):
@@ -143,7 +161,7 @@ def _next_step(found: Differences) -> str:
             "The new model is worse under attack, though by no more than is allowed. Look at the newly exposed nodes."
         )
     if any(each.clean.verdict == "worse" for each in found.figures):
-        return "The new model is worse without an attack. Weigh that against how it does under one."
+        return "The new model is worse without an attack, though by no more than is allowed."
     low = min(each.attacked.low for each in found.figures)
     if low < 0:
         return f"No loss shows under attack, but a fall of up to {-100 * low:.1f} points is not ruled out."
@@ -156,5 +174,5 @@ def _gate(found: Differences) -> str:
         if found.max_drop is None
         else f"fall by more than {100 * found.max_drop:g} points"
     )
-    outcome = f"Gate {'passed' if found.passed else 'failed'}: the rule is that no figure under attack may {rule}"
+    outcome = f"Gate {'passed' if found.passed else 'failed'}: the rule is that no figure may {rule}, attacked or clean"
     return f"{outcome}, and {IN_DOUBT}." if found.doubts else f"{outcome}."

@@ -33,7 +33,7 @@ def brief(quote: Quote) -> Brief:
     else:
         headline = f"Bringing the {measure} {level} costs at most {cost_in_words(cheapest.cost)}."
         lead = f"It takes {size_in_words(cheapest.size)}, which leave {cheapest.left:.1%} (clean: {clean:.1%})."
-    summary = {"Model": words.model_in_words(setting)}
+    summary = {"Model": words.model_in_words(setting), "Checked": words.check_in_words(setting.model)}
     summary |= {"Columns": plain_words.columns_in_words(quote.columns)} if quote.columns else {}
     summary |= {"False alarms": plain_words.alarms_in_words(quote.alarms, setting)} if quote.alarms else {}
     summary |= plain_words.trust_in_words(quote.trust, measure) if quote.trust else {}

@@ -43,6 +43,13 @@ def tiles(result: AuditFigures) -> list[Tile]:
 def meaning(result: AuditFigures, hide_ids: bool = False) -> dict[str, str]:
     finding, measure = result.findings[-1], words.leading_measure(result)
     rows = {"Model": words.model_in_words(result.setting, with_source=not hide_ids)}
+    rows["Checked"] = words.check_in_words(result.setting.model)
+    if (bare := result.without_edges) is not None:
+        rows["The graph"] = (
+            f"Without any edge, the {measure} is {result.leading_figure(bare):.1%}, against "
+            f"{result.leading_figure(result.clean):.1%} with them, and {count(bare.changed, 'prediction')} of "
+            f"{len(result.setting.goal.targets):,} {'changes' if bare.changed == 1 else 'change'}."
+        ) + " The model was declared to use no graph." * result.setting.model.graph_free
     if (breaking := finding.breaking) is not None:
         what = "which fails the gate" if breaking.is_gate else "which is half of the damage"
         rows["Price"] = (

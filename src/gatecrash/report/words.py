@@ -3,7 +3,7 @@
 from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.metrics.outliers import FALSE_ALARMS
 from gatecrash.results.audit import AuditFigures, Convergence, GateOutcome
-from gatecrash.results.setting import AboutGraph, AboutModel, GraphRecord, Setting, ThreatRecord
+from gatecrash.results.setting import AboutGraph, AboutModel, GraphRecord, ModelRecord, Setting, ThreatRecord
 
 NOT_MEASURED = "–"
 DOUBTS = "These figures may mean nothing."
@@ -120,6 +120,12 @@ def model_in_words(setting: AboutModel, with_source: bool = True) -> str:
     else:
         chance = 1 - chance
     return f"{name}, which predicts {class_in_words(setting, sought)} above a probability of {chance:g}"
+
+
+def check_in_words(model: ModelRecord) -> str:
+    if model.checked_nodes is None:
+        return "The model's answers were not compared with those of your own system. Give those with --expect."
+    return f"The model's clean answers match the expected ones for {count(model.checked_nodes, 'node')}."
 
 
 def class_name(setting: AboutGraph, number: int) -> str:

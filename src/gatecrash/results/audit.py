@@ -116,6 +116,8 @@ class AuditFigures:
     """Why the figures may mean nothing."""
     trust: TrustScores | None = None
     """What the rule of a `Trusted` model costs honest new nodes, and what it leaves to established accounts."""
+    without_edges: Verdict | None = None
+    """The clean figures on a graph that keeps only its self-loops. None if the model fails there."""
 
     @property
     def strongest(self) -> Run:

@@ -8,7 +8,7 @@ from gatecrash.results.alarms import Alarms
 from gatecrash.results.setting import FileName, Record, Setting
 from gatecrash.results.trust import TrustScores
 
-COMPARISON_FORMAT = 1
+COMPARISON_FORMAT = 2
 
 
 class Paired(Record):

@@ -13,7 +13,7 @@ from gatecrash.results.setting import AboutGraph, Record, ThreatRecord
 from gatecrash.results.size import Costs
 from gatecrash.results.trust import TrustScores
 
-HARDENING_FORMAT = 4
+HARDENING_FORMAT = 5
 MODEL_FILE, TRUSTED_FILE = "model.safetensors", "trusted.safetensors"
 
 OWN, ADVERSARIAL, PRUNED, TRUST = "own", "+coverage", "+pruned", "+trust"

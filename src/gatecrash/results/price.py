@@ -10,7 +10,7 @@ from gatecrash.results.setting import FileName, Record, Setting
 from gatecrash.results.size import Costs, Size
 from gatecrash.results.trust import TrustScores
 
-PRICE_FORMAT = 1
+PRICE_FORMAT = 2
 
 
 class Offer(Record):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -86,15 +86,19 @@ class AboutGraph(Record):
 
 
 class ModelRecord(Record):
+    """`graph_free` is the user's word. For `checked_nodes`, the model gave what the user's own system had given."""
+
     name: str
     fingerprint: str
     threshold: float | None = None
     second_class: int = 1
     source: str | None = None
+    graph_free: bool = False
+    checked_nodes: int | None = None
 
     @classmethod
-    def of(cls, model: Classifier) -> "ModelRecord":
-        return cls(**{key: getattr(model, key) for key in cls.model_fields})
+    def of(cls, model: Classifier, **claims: Any) -> "ModelRecord":
+        return cls(**{key: getattr(model, key) for key in cls.model_fields if key not in claims}, **claims)
 
 
 class AboutModel(AboutGraph):

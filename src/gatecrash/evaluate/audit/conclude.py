@@ -85,17 +85,18 @@ def conclude(
     }
     findings[-1] = findings[-1].model_copy(update=closer)
     featured = [(leader, subject.aim.targets) for (subject, _), leader in zip(subjects, leaders, strict=True)]
-    outcomes = [gate.check(every) for gate in gates]
+    outcomes, doubts = [gate.check(every) for gate in gates], judge.doubts_after_attack()
     return Result(
         setting,
         judge.clean,
         tuple(runs),
         tuple(findings),
         details_of(judge, featured),
-        tuple(replace(outcome, passed=False) if judge.doubts else outcome for outcome in outcomes),
+        tuple(replace(outcome, passed=False) if doubts else outcome for outcome in outcomes),
         tuple(notes),
         judge.model.storable,
-        doubts=judge.doubts,
+        doubts=doubts,
+        without_edges=judge.without_edges,
     )
 
 

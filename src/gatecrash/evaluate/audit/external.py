@@ -17,7 +17,6 @@ from gatecrash.evaluate.audit.curve import Judged
 from gatecrash.evaluate.audit.gates import MinRecall
 from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.result import Result
-from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Threshold, with_model_classes
 from gatecrash.results.run import UNKNOWN_ACCESS, Run
 
@@ -36,6 +35,8 @@ def judge(
     threshold: Threshold = None,
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
+    graph_free: bool = False,
+    expected: Any = None,
 ) -> Result:
     """Check another tool's injection against the threat, and score it. The other arguments are those of `audit`.
 
@@ -47,8 +48,9 @@ def judge(
             adjacency matrix of shape (N + n, N + n) or (n, N + n).
     """
     graph = with_model_classes(as_graph(graph), model)
+    gating: dict[str, Any] = {"min_accuracy": min_accuracy, "min_recall": min_recall}
     plan = AuditPlan.of(
-        graph, threat, goal, None, None, 0, threshold=threshold, min_accuracy=min_accuracy, min_recall=min_recall
+        graph, threat, goal, None, None, 0, threshold=threshold, graph_free=graph_free, expected=expected, **gating
     )
     return Submission.of(plan, features, edges).run(model)
 
@@ -70,7 +72,7 @@ class Submission:
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
         plan = self.plan
-        scoring = Judge(model, plan.graph, plan.budget, plan.aim, plan.threshold)
+        scoring = plan.judge(model)
         run = Run(EXTERNAL, UNKNOWN_ACCESS, {}, None, 0.0, scoring(self.injection), self.injection)
         notes = [*scoring.model.notes, *self.notes, NO_ATTACK_RAN]
         return conclude(Judged(scoring), scoring.setting(plan.seed, command), [run], plan.gates, notes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -35,6 +35,7 @@ from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.audit.trust import trust_scores
 from gatecrash.evaluate.audit.unnoticed import hide
+from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Threshold, threshold_on, with_model_classes
 from gatecrash.models.adapter.failures import blaming_model
@@ -64,6 +65,8 @@ def audit(
     rare_class: bool = True,
     min_accuracy: float | None = None,
     min_recall: MinRecall | None = None,
+    graph_free: bool = False,
+    expected: Any = None,
     device: str | torch.device = "auto",
 ) -> Result:
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
@@ -84,6 +87,9 @@ def audit(
         rare_class: On unbalanced classes, also attack to pass the rare class off as the common one.
         min_accuracy: A gate: `result.passed` is false if any valid injection brought accuracy below it.
         min_recall: The same for every class's recall or, as a mapping, for some classes'.
+        graph_free: Declares that the model uses no graph, on purpose. Otherwise one that ignores edges passes no gate.
+        expected: The classes or scores that your own system gave: a row for each node, a mapping by id, or a file.
+            If the clean pass disagrees, the audit stops and shows where.
         device: Where feature steps and training run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
     """
     with using_device(device):
@@ -99,6 +105,8 @@ def audit(
             rare_class=rare_class,
             min_accuracy=min_accuracy,
             min_recall=min_recall,
+            graph_free=graph_free,
+            expected=expected,
         )
         return plan.run(model)
 
@@ -128,6 +136,7 @@ class AuditPlan:
     rare_aim: Aim | None
     gates: tuple[Gate, ...]
     effort: str
+    claims: Claims
     _transfer: dict[int, TransferWork] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -145,6 +154,8 @@ class AuditPlan:
         rare_class: bool = True,
         min_accuracy: float | None = None,
         min_recall: MinRecall | None = None,
+        graph_free: bool = False,
+        expected: Any = None,
     ) -> "AuditPlan":
         require_count("seed", seed, least=0)
         require_choice("effort", effort, EFFORTS)
@@ -165,8 +176,9 @@ class AuditPlan:
         _check_attacks_fit(named or {}, budget)
         gates = gates_on(graph, aim, min_accuracy, min_recall)
         rare_aim = rare_class_aim(graph, aim) if rare_class else None
+        claims = Claims.of(graph, graph_free, expected)
 
-        plan = cls(graph, budget, aim, accesses, named, seed, second, rare_aim, gates, effort)
+        plan = cls(graph, budget, aim, accesses, named, seed, second, rare_aim, gates, effort, claims)
         if accesses is not None and Transfer.access in accesses and not plan._can_transfer:
             raise InputError(f"Transfer access cannot run: {TRANSFER_NEEDS}.")
         if accesses is not None and Query.access not in accesses and plan._names_query_attack:
@@ -182,10 +194,14 @@ class AuditPlan:
             result = conclude(runner.pool.judged, setting, runner.pool.runs, self.gates, notes, runner.victim_engine)
             return replace(result, convergence=outcome.convergence, trust=self.trust(judge))
 
+    def judge(self, model: nn.Module, claims: Claims | None = None) -> Judge:
+        """`claims` replace the plan's, where it serves several models."""
+        return Judge(model, self.graph, self.budget, self.aim, self.threshold, claims or self.claims)
+
     @contextmanager
-    def attacking(self, model: nn.Module) -> Iterator[AttackRunner]:
+    def attacking(self, model: nn.Module, claims: Claims | None = None) -> Iterator[AttackRunner]:
         with threads_for(self.graph), blaming_model():
-            judge = Judge(model, self.graph, self.budget, self.aim, self.threshold)
+            judge = self.judge(model, claims)
             runner = AttackRunner(judge, self.seed, self._transfer)
             with keeping_figures(judge.doubts, lambda: self._so_far(runner)):
                 yield runner
@@ -286,7 +302,7 @@ class AuditPlan:
 
 
 def _is_immune(judge: Judge) -> bool:
-    return judge.model.senders is not None and not len(judge.budget.controlled) and not judge.leaks
+    return not len(judge.budget.controlled) and judge.is_proven
 
 
 def _worth_attacking(judge: Judge) -> Budget:

@@ -9,7 +9,7 @@ from gatecrash.results.setting import FileName, Record, Setting
 from gatecrash.results.trust import TrustScores
 from gatecrash.results.verdict import Verdict
 
-RESULT_FORMAT = 4
+RESULT_FORMAT = 5
 
 DetailsName = Annotated[str, Field(pattern=r"^details-[0-9a-f]+\.json$")]
 
@@ -44,6 +44,7 @@ class ResultRecord(Record):
     model_file: FileName | None
     details_file: DetailsName
     clean: Verdict
+    without_edges: Verdict | None = None
     findings: tuple[Finding, ...] = Field(min_length=1)
     runs: tuple[RunRecord, ...] = Field(min_length=1)
 

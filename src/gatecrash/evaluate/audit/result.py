@@ -68,6 +68,7 @@ def describe(result: Result, folder: Path) -> tuple[ResultRecord, dict[str, byte
         model_file=None if result.victim is None else files.add("model", pack_model(result.victim)),
         details_file=files.add("details", result.details.model_dump_json().encode(), "json"),
         clean=result.clean,
+        without_edges=result.without_edges,
         findings=result.findings,
         runs=runs,
     )
@@ -87,7 +88,7 @@ def load_result(folder: str | PathLike[str]) -> Result:
     victim = load_model(folder / record.model_file) if record.model_file else None
     details = _read_details(folder / record.details_file)
     found = record.findings, details, record.gates, record.notes
-    said = record.convergence, record.doubts, record.trust
+    said = record.convergence, record.doubts, record.trust, record.without_edges
     return Result(record.setting.read_from(folder), record.clean, runs, *found, victim, *said)
 
 

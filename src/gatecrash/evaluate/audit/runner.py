@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from gatecrash.attacks import Problem, Query
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.access.query import QueryWithLabels
@@ -22,6 +24,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.received import spread
 from gatecrash.core.threat.validation import validate
 from gatecrash.engine import Engine
+from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.audit.curve import Judged
 from gatecrash.evaluate.audit.pool import Entry, Pool
 from gatecrash.evaluate.audit.scopes import Scope
@@ -29,6 +32,7 @@ from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.journal import digest, graph_digest, model_digest, recalled
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.failures import blaming_model
+from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.results.run import Run, settings_of
 
 AnyAttack = Callable[..., Any]
@@ -139,7 +143,11 @@ class AttackRunner:
     @cached_property
     def _digest(self) -> str:
         judge = self.judge
-        model = model_digest(judge.model.whole), fingerprint([judge.clean_scores])
+        # A transform may read a file or a setting that shows only once there are new nodes.
+        trial = trial_injection(judge.graph, judge.model.open_types, judge.aim.targets)
+        with torch.no_grad():
+            tried = real_scores(judge.model, judge.graph, trial, rows=judge.graph.scored_nodes)
+        model = model_digest(judge.model.whole), fingerprint([judge.clean_scores, tried])
         goal = judge.aim.targets.tobytes(), judge.aim.to
         return digest(graph_digest(judge.graph), *model, judge.budget.threat, *goal, self.seed)
 

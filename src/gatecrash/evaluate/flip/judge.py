@@ -15,7 +15,9 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.core.threat.validation import validate
 from gatecrash.engine.choice import receptive_fields
+from gatecrash.evaluate.claims import NO_CLAIMS, Claims
 from gatecrash.evaluate.doubts import doubts_about
+from gatecrash.evaluate.doubts.edges import EdgeUse
 from gatecrash.evaluate.judge import judged_scores, without_nan
 from gatecrash.metrics.degree_test import DegreeTest
 from gatecrash.models.adapter.classifier import Classifier
@@ -97,8 +99,9 @@ class FlipJudge:
     receptive field, provided that this gives the node its clean scores.
     """
 
-    def __init__(self, model: Classifier, graph: Graph, budget: Budget) -> None:
-        self.model = model
+    def __init__(self, model: Classifier, graph: Graph, budget: Budget, claims: Claims = NO_CLAIMS) -> None:
+        claims.check(model, graph)
+        self.model, self.claims = model, claims
         self.graph = graph
         self.budget = budget.for_model(model.closed_types, model.read_backwards)
         self.clean = judged_scores(model, graph, Injection.empty(graph), np.arange(graph.num_nodes))
@@ -116,7 +119,9 @@ class FlipJudge:
         return Flip(node, before, to, clean, attacked, after, degree_test, injection, self.model.threshold)
 
     def doubts(self) -> tuple[str, ...]:
-        return doubts_about(self.model, self.graph, self.budget.threat, np.arange(self.graph.num_nodes), self.clean)
+        nodes = np.arange(self.graph.num_nodes)
+        edge_use = EdgeUse(self.model, self.graph, nodes, self.clean, self.claims.graph_free)
+        return (*doubts_about(self.model, self.graph, self.budget.threat, nodes, self.clean), *edge_use.doubts())
 
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""

@@ -31,6 +31,7 @@ from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.evaluate.audit.plan import name_attacks
+from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.flip.judge import FlipJudge
 from gatecrash.evaluate.flip.record import FlipRun
 from gatecrash.evaluate.flip.result import Flips
@@ -57,6 +58,7 @@ def flip(
     access: str | None = None,
     of_class: int | str | None = None,
     threshold: Threshold = None,
+    graph_free: bool = False,
     seed: int = 0,
 ) -> Flips:
     """For each node on its own, look for the cheapest injection that changes the model's prediction.
@@ -71,11 +73,12 @@ def flip(
         access: `white-box`, `transfer` or `query`. By default the most that the model and the attack allow.
         of_class: Only those of the nodes that have this true class.
         threshold: As for `audit`.
+        graph_free: As for `audit`.
         seed: The same seed gives the same result.
     """
     graph = as_graph(graph)
     graph = with_model_classes(graph, as_module(model, graph.num_classes))
-    return FlipPlan.of(graph, nodes, to, attack, threat, access, threshold, seed, of_class).run(model)
+    return FlipPlan.of(graph, nodes, to, attack, threat, access, threshold, seed, of_class, graph_free).run(model)
 
 
 def train_policy(
@@ -109,6 +112,7 @@ class FlipPlan:
     access: str | None
     threshold: float | None
     seed: int
+    claims: Claims
 
     @classmethod
     def of(
@@ -122,6 +126,7 @@ class FlipPlan:
         threshold: Threshold,
         seed: int,
         of_class: int | str | None = None,
+        graph_free: bool = False,
     ) -> "FlipPlan":
         require_count("seed", seed, least=0)
         ((name, chosen),) = name_attacks([attack], FLIP_ATTACKS).items()
@@ -144,7 +149,8 @@ class FlipPlan:
             if not (is_of_class := graph.y.numpy()[numbers] == class_number(graph, of_class)).any():
                 raise InputError(f"None of the nodes to flip is of class {of_class!r}.")
             numbers, wanted = numbers[is_of_class], wanted[is_of_class]
-        return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, second, seed)
+        claims = Claims.of(graph, graph_free)
+        return cls(graph, budget, numbers, wanted, nodes is None, name, chosen, access, second, seed, claims)
 
     def run(self, model: Victim) -> Flips:
         with threads_for(self.graph):
@@ -203,7 +209,7 @@ class FlipPlan:
     def _judge(self, model: Victim) -> FlipJudge:
         model = as_module(model, self.graph.num_classes)
         classifier = as_classifier(model, self.graph, self.budget.threat.fake_edge, self.threshold)
-        return FlipJudge(classifier, self.graph, self.budget)
+        return FlipJudge(classifier, self.graph, self.budget, self.claims)
 
     def _pairs(self, judge: FlipJudge) -> Pairs:
         pairs = Pairs(self.nodes, judge.clean[self.nodes].argmax(1).numpy(), self.to)

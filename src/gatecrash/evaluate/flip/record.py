@@ -5,7 +5,7 @@ from typing import Any
 
 from gatecrash.results.setting import AboutModel, Record, ThreatRecord
 
-FLIPS_FORMAT = 4
+FLIPS_FORMAT = 5
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Flips(FlipFigures):
         model, graph = judge.model, judge.graph
         setting = FlipSetting(
             graph=GraphRecord.of(graph),
-            model=ModelRecord.of(model),
+            model=ModelRecord.of(model, **judge.claims.recorded),
             threat=ThreatRecord(**vars(judge.budget.threat)),
             seed=int(seed),
             versions=package_versions(),

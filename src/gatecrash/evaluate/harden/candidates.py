@@ -20,6 +20,7 @@ from gatecrash.evaluate.journal import graph_digest, model_digest, recalled, rec
 from gatecrash.models.copies import frozen_copy
 from gatecrash.models.training.batches import Examples
 from gatecrash.models.training.inductive import without
+from gatecrash.models.training.provenance import marked
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import Pruned
 from gatecrash.results.hardening import OWN, PRUNED, TRUST
@@ -74,6 +75,8 @@ class Trainer:
 
         started = time.perf_counter()
         model = recalled_model(key, lambda: self._train(name, base), like=base)
+        # An inductive candidate has seen only a part of the graph, under other numbers.
+        model = marked(model, self.graph, base)
         seconds = time.perf_counter() - started
         kept = recalled(
             lambda: (*key(), "seconds"), lambda: seconds, lambda s: str(s).encode(), lambda p: float(p.read_text())

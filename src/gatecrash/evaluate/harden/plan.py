@@ -18,6 +18,7 @@ from gatecrash.core.threads import threads_for
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.threat import Threat
 from gatecrash.defences.adversarial import checked_threat
+from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.harden.candidates import Trainer
 from gatecrash.evaluate.harden.hardening import Hardening
 from gatecrash.evaluate.harden.names import BASELINE, REFERENCE, Name, candidate_names
@@ -49,6 +50,7 @@ def harden(
     edge_cost: float = 1.0,
     epochs: int | None = None,
     threshold: Threshold = None,
+    graph_free: bool = False,
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> Hardening:
@@ -69,12 +71,14 @@ def harden(
         edge_cost: Of one edge.
         epochs: Of each training. By default 200.
         threshold: For your own model, as for `audit`.
+        graph_free: The same.
         seed: The same seed gives the same accuracies and the same model on the CPU.
         device: Where steps run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
     """
     graph, costs = as_graph(graph, getattr(goal, "node_type", None)), Costs.checked(node_cost, edge_cost, 0)
     names = candidate_names(candidates, model is not None, graph)
     _check(graph, max_clean_drop, below, costs, epochs, threshold, model)
+    claims = Claims.of(graph, graph_free)
     validation, test = _splits(graph, checked_threat(threat), goal or Goal(), seed, established)
     trainer = Trainer(graph, test.threat, model, threshold_on(threshold, graph), seed, epochs, inductive)
     built_in = suited(REFERENCE, graph)
@@ -85,7 +89,7 @@ def harden(
         trials.enter(names)
         reference = max((built_in, incumbent), key=lambda name: trials.validated[name].overall)
         main = {name: trials.entrants[name] for name in (incumbent, reference)}
-        with keeping_figures(test.doubts(main), trials.so_far):
+        with keeping_figures(test.doubts(main, claims), trials.so_far):
             eligible = trials.eligible(reference, incumbent, max_clean_drop)
             chosen = trials.choose(eligible)
             below = trials.audit_all(incumbent, costs, below)
@@ -106,7 +110,7 @@ def harden(
             epochs=epochs,
             versions=package_versions(),
             notes=(*trials.notes, *_rare_class_notes(graph, test.rare_class)),
-            doubts=test.doubts(main | {chosen: trials.entrants[chosen]}),
+            doubts=test.doubts(main | {chosen: trials.entrants[chosen]}, claims),
             of_class=test.judge(main[incumbent]).recalled_class,
             priced_class=test.priced_class(main[incumbent]),
             to=(goal or Goal()).on(graph).to,

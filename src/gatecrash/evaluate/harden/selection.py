@@ -21,6 +21,7 @@ from gatecrash.evaluate.audit.conclude import with_parts
 from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.reliance import columns_used
 from gatecrash.evaluate.audit.trust import trust_scores
+from gatecrash.evaluate.claims import NO_CLAIMS, Claims
 from gatecrash.evaluate.judge import Judge
 from gatecrash.evaluate.price.search import PriceSearch
 from gatecrash.metrics.classes import imbalance
@@ -91,9 +92,9 @@ class ModelSelection:
     def record(self) -> Split:
         return Split(targets=len(self.targets), threat=ThreatRecord(**vars(self.threat)))
 
-    def judge(self, entrant: Entrant) -> Judge:
+    def judge(self, entrant: Entrant, claims: Claims = NO_CLAIMS) -> Judge:
         plan, model = self._stage(entrant)
-        return Judge(model, plan.graph, plan.budget, plan.aim)
+        return Judge(model, plan.graph, plan.budget, plan.aim, claims=claims)
 
     def priced_class(self, entrant: Entrant) -> int | None:
         """The class whose recall a price is about, if it is about one."""
@@ -114,8 +115,8 @@ class ModelSelection:
         )
         return self._under(figures, judge.clean, [], proven=True) if entrant.ignores_graph else figures
 
-    def doubts(self, entrants: Mapping[str, Entrant]) -> tuple[str, ...]:
-        return grouped_by_candidate({name: self.judge(each).doubts for name, each in entrants.items()})
+    def doubts(self, entrants: Mapping[str, Entrant], claims: Claims) -> tuple[str, ...]:
+        return grouped_by_candidate({name: self.judge(each, claims).doubts for name, each in entrants.items()})
 
     def ceiling(self, name: str, entrant: Entrant) -> float:
         """What one short attack leaves. No audit will leave more."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import torch
 from torch import nn
@@ -24,6 +25,8 @@ from gatecrash.evaluate.audit.plan import AuditPlan, Outcome
 from gatecrash.evaluate.audit.reliance import columns_used
 from gatecrash.evaluate.audit.runner import AttackRunner
 from gatecrash.evaluate.audit.subjects import Subject
+from gatecrash.evaluate.judge import Judge
+from gatecrash.evaluate.price.ceiling import beyond, most_bought, raised
 from gatecrash.evaluate.price.price import Price
 from gatecrash.evaluate.price.search import SHORT, PriceSearch
 from gatecrash.models.adapter.classifier import Threshold, with_model_classes
@@ -50,6 +53,8 @@ def price(
     seed: int = 0,
     threshold: Threshold = None,
     min_cost: float | None = None,
+    graph_free: bool = False,
+    expected: Any = None,
     device: str | torch.device = "auto",
 ) -> Price:
     """Find the cheapest injection that brings the targets' accuracy below a level.
@@ -57,26 +62,32 @@ def price(
     For a class's recall, give the goal that class. The other arguments are those of `audit`.
 
     Args:
-        threat: The ceiling: no injection takes more. By default `Threat()`.
+        threat: The ceiling: no injection takes more. By default `Threat()`, raised to all that `min_cost` buys.
         below: The level, as a fraction.
         node_cost: Of one fake node, in any unit.
         edge_cost: Of one edge.
         account_cost: Of one controlled real node that adds an edge.
         access: `white-box` (the default), `transfer` or `query`.
-        min_cost: A gate: `passed` is false if the level can be reached for less.
+        min_cost: A gate: `passed` is false if the level can be reached for less, or if less buys more than the ceiling.
     """
     with using_device(device):
         graph = with_model_classes(as_graph(graph, getattr(goal, "node_type", None)), model)
         costs = Costs.checked(node_cost, edge_cost, account_cost)
-        return PricePlan.of(graph, threat, goal, below, costs, access, effort, seed, threshold, min_cost).run(model)
+        plan = PricePlan.of(
+            graph, threat, goal, below, costs, access, effort, seed, threshold, min_cost, graph_free, expected
+        )
+        return plan.run(model)
 
 
 @dataclass(frozen=True, eq=False)
 class PricePlan:
+    """`bought` is the most of each kind that less than `min_cost` buys."""
+
     audit: AuditPlan
     below: float
     costs: Costs
     min_cost: float | None
+    bought: Size
 
     @classmethod
     def of(
@@ -91,22 +102,29 @@ class PricePlan:
         seed: int,
         threshold: Threshold,
         min_cost: float | None,
+        graph_free: bool = False,
+        expected: Any = None,
     ) -> "PricePlan":
         check_level(below)
         if min_cost is not None and not (isinstance(min_cost, Real) and 0 < min_cost < math.inf):
             raise InputError(f"min_cost must be a number above 0, not {min_cost!r}.")
-        audit = AuditPlan.of(
-            graph, threat, goal, access, None, seed, effort=effort, threshold=threshold, rare_class=False
-        )
-        dearest = costs.of(Size.allowed_by(audit.budget))
-        if not dearest:
+
+        def plan(ceiling: Threat | None) -> AuditPlan:
+            given: dict[str, Any] = {"threshold": threshold, "graph_free": graph_free, "expected": expected}
+            return AuditPlan.of(graph, ceiling, goal, access, None, seed, effort=effort, rare_class=False, **given)
+
+        audit, bought = plan(threat), Size(0, 0)
+        if not costs.of(Size.allowed_by(audit.budget)):
             raise InputError("Everything that the threat allows is free. Give a node, an edge or an account a cost.")
-        if min_cost is not None and dearest < min_cost:
-            raise InputError(
-                f"The whole threat costs {dearest:g}, so nothing up to a min_cost of {min_cost:g} would be tested. "
-                "Allow more nodes and edges."
-            )
-        return cls(audit, float(below), costs, None if min_cost is None else float(min_cost))
+        if min_cost is None:
+            return cls(audit, float(below), costs, None, bought)
+        threat = threat or Threat()
+        bought = most_bought(threat, graph, audit.aim.targets, costs, min_cost)
+        audit = plan(raised(threat, audit.budget, bought))
+        ceiling = Size.allowed_by(audit.budget)
+        if costs.of(ceiling) < min_cost and not bought.fits(ceiling):
+            raise InputError(f"The whole threat costs only {costs.of(ceiling):g}. {beyond(bought, min_cost)}")
+        return cls(audit, float(below), costs, float(min_cost), bought)
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Price:
         with self.audit.attacking(model) as runner:
@@ -123,14 +141,17 @@ class PricePlan:
                 {run: Offer.of(judged.size(run), self.costs, subject.left(run.verdict)) for run in runs},
             )
             is_dear = self.min_cost is None or cheapest is None or offers[cheapest].cost >= self.min_cost
+            doubts = judge.doubts_after_attack() if runner.pool.runs else judge.doubts
+            if self.min_cost is not None and is_dear and not self._covers(judge):
+                doubts = (*doubts, beyond(self.bought, self.min_cost))
             quote = Quote(
                 cheapest=None if cheapest is None else offers[cheapest],
                 below=self.below,
                 costs=self.costs,
                 ceiling=Size.allowed_by(judge.budget),
                 min_cost=self.min_cost,
-                passed=is_dear and not judge.doubts,
-                doubts=judge.doubts,
+                passed=is_dear and not doubts,
+                doubts=doubts,
                 notes=self.audit.notes(runner, outcome),
                 of_class=judge.recalled_class,
                 has_labels=judge.clean.accuracy is not None,
@@ -145,6 +166,12 @@ class PricePlan:
             )
         return Price(quote, None if cheapest is None else cheapest.injection)
 
+    def _covers(self, judge: Judge) -> bool:
+        """Whether every injection under `min_cost` was within the search, or within a proof."""
+        ceiling = Size.allowed_by(judge.budget)
+        has_each_type = all(count >= self.bought.nodes for _, count in judge.budget.threat.per_type if count)
+        return (has_each_type and self.bought.fits(ceiling)) or (judge.is_proven and not ceiling.accounts)
+
     def _at_the_ceiling(self, runner: AttackRunner) -> Outcome:
         """A short search is enough if it reaches the level. That it is out of reach takes a whole audit to say."""
         plan = self.audit
@@ -155,7 +182,7 @@ class PricePlan:
 
     def _below_the_ceiling(self, ladder: Ladder) -> None:
         effort = math.sqrt(EFFORTS[self.audit.effort].restarts / EFFORTS["standard"].restarts)
-        if (best := PriceSearch(ladder, self.below, self.costs, effort).run()) is None:
+        if (best := PriceSearch(ladder, self.below, self.costs, effort).run(self.min_cost)) is None:
             schedule.attack_smaller_budgets(ladder)
             return
         line = next(line for line in ladder.lines if line.scope.adds_own_links == (ladder.size(best).accounts > 0))

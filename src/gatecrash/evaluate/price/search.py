@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from gatecrash.evaluate.audit.ladder import Ladder
 from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.evaluate.price.ceiling import afforded, just_under
 from gatecrash.results.run import Run
 from gatecrash.results.size import Costs, Size
 
@@ -22,6 +23,7 @@ POLISHES, FIRST_GAP, NARROWING, LEAST_RISE = 7, 0.06, 0.6, 1.05
 CONTENDING = 1.25
 """A way of attacking is followed while it promises a cost within this factor of the best."""
 SHAVING_PASSES = 5
+SWEPT_SPLITS = (1e-9, 1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 1e9)
 
 
 @dataclass(eq=False)
@@ -45,7 +47,7 @@ class PriceSearch:
     def cost(self, run: Run) -> float:
         return self.costs.of(self.ladder.size(run))
 
-    def run(self) -> Run | None:
+    def run(self, min_cost: float | None = None) -> Run | None:
         if self.best is None or not self._price:
             return self.best
         self._shave(self.best)
@@ -54,7 +56,16 @@ class PriceSearch:
         for promise, split, line in sorted(found, key=lambda each: each[0]):
             if promise <= CONTENDING * least:
                 self._polish(line, promise, split)
+        if min_cost is not None:
+            for line in self.ladder.lines:
+                self._sweep(line, just_under(min_cost))
         return self.best
+
+    def _sweep(self, line: Situation, cost: float) -> None:
+        """Before a gate passes, its cost is tried in every mix, from one node with all the edges to one edge each."""
+        for split in {self._size(line, cost, split): split for split in SWEPT_SPLITS}.values():
+            if self._price > cost:
+                self._probe(line, cost, split, SHORT)
 
     @property
     def _price(self) -> float:
@@ -129,9 +140,6 @@ class PriceSearch:
         ceiling, is_own = self.ladder.ceiling, line.scope.adds_own_links
         most, unit = (ceiling.accounts, self.costs.account) if is_own else (ceiling.nodes, self.costs.node)
         edge, degree = self.costs.edge, line.scope.budget.links_per_fake
-
-        def afforded(money: float, each: float, limit: int) -> int:
-            return limit if not each else min(math.floor(money / each + 1e-9), limit)
 
         units = most if not unit else round(cost * split / (1 + split) / unit)
         units = max(

@@ -134,6 +134,7 @@ class BuiltinModel(nn.Module):
         self.architecture = architecture
         self.schema = Schema()
         self.method = Method()
+        self.trained_on: str | None = None
         widths = [architecture.features, *[architecture.hidden] * (architecture.layers - 1), architecture.classes]
         self.encoder, layers = None, LAYERS[architecture.kind]
         if architecture.kind == TYPED:

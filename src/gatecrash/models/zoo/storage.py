@@ -13,16 +13,17 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 from gatecrash.models.zoo.schema import Schema
 from gatecrash.models.zoo.senders import Listed, Rules, Within
 from gatecrash.models.zoo.trust import Trusted
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 # An sgc has two weights however many hops it takes.
 MOST_LAYERS_WITHOUT_WEIGHTS = 64
-MASK = "gatecrash.established."
+MASK, ID_LETTERS, ID_POINTERS = (f"gatecrash.{part}." for part in ("established", "id_letters", "id_pointers"))
 INSIDE = "model."
 
 
@@ -32,14 +33,25 @@ def pack_model(model: nn.Module) -> bytes:
     header: dict[str, Any] = {"architecture": None}
     if type(model) is BuiltinModel:
         header = {name: asdict(getattr(model, name)) for name in ("architecture", "schema", "method")}
+        header["trained_on"] = model.trained_on
     elif rules is None:
         raise InputError(f"Only built-in and Trusted models can be saved, and {type(model).__name__} is neither.")
     tensors = _weights(model)
     if rules is not None:
         header["transformed"] = _has_transform(model)
-        header["established"] = {n: {"ids": r.ids} if isinstance(r, Listed) else asdict(r) for n, r in rules.items()}
-        tensors |= {MASK + name: rule.mask for name, rule in rules.items() if isinstance(rule, Listed)}
+        header["established"] = {n: {"ids": None} if isinstance(r, Listed) else asdict(r) for n, r in rules.items()}
+        for name, rule in rules.items():
+            tensors |= _packed(name, rule) if isinstance(rule, Listed) else {}
     return pack_tensors("model", MODEL_FORMAT, tensors, header)
+
+
+def _packed(name: str, rule: Listed) -> dict[str, Tensor]:
+    """Ids are tensors, since a header has no room for millions."""
+    if rule.ids is None:
+        return {MASK + name: rule.mask}
+    ids = PackedIds.of(rule.ids)
+    letters, pointers = torch.tensor(ids.letters), torch.tensor(ids.pointers)
+    return {MASK + name: rule.mask, ID_LETTERS + name: letters, ID_POINTERS + name: pointers}
 
 
 def pack_weights(model: nn.Module) -> bytes:
@@ -71,7 +83,7 @@ def load_model(path: str | PathLike[str], model: nn.Module | None = None) -> Any
 def read_model(path: Path, model: nn.Module | None, is_transformed: bool) -> Any:
     """`is_transformed` says that the caller will put a transform in front."""
     tensors, header = read_tensors(path, "model", MODEL_FORMAT)
-    weights = {name: value for name, value in tensors.items() if not name.startswith(MASK)}
+    weights = {name: value for name, value in tensors.items() if not name.startswith((MASK, ID_LETTERS, ID_POINTERS))}
     is_own = "established" in header and header.get("architecture") is None
     if is_own and model is None:
         raise InputError(
@@ -120,6 +132,9 @@ def _rules(tensors: dict[str, Tensor], header: dict[str, Any]) -> Rules:
             rules[name] = TypeAdapter(Within).validate_python(fields)
         elif (mask := tensors[MASK + name]).dtype != torch.bool or mask.dim() != 1:
             raise ValueError("its established nodes are no mask")
+        elif ID_LETTERS + name in tensors:
+            ids = PackedIds(tensors[ID_LETTERS + name].numpy(), tensors[ID_POINTERS + name].numpy())
+            rules[name] = Listed(mask, tuple(ids))
         else:
             rules[name] = Listed(mask, TypeAdapter(tuple[str, ...] | None).validate_python(fields["ids"]))
     return rules
@@ -136,5 +151,6 @@ def _builtin(weights: dict[str, Tensor], header: dict[str, Any]) -> BuiltinModel
         model = BuiltinModel(architecture)
     model.schema = TypeAdapter(Schema).validate_python(header.get("schema", {}))
     model.method = TypeAdapter(Method).validate_python(header.get("method", {}))
+    model.trained_on = TypeAdapter(str | None).validate_python(header.get("trained_on"))
     model.load_state_dict(weights, assign=True)
     return model

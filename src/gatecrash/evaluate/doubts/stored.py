@@ -1,91 +1,39 @@
-"""Reasons why figures about a model may mean nothing. While there is one, no gate passes."""
+"""Doubts about stored values that follow from the graph. Fake nodes would change them, and an audit cannot."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
-from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.graph import Derivation, Graph
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.rows import features_named
 from gatecrash.core.threat.threat import Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
-from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.adapter.factory import is_untrained
+from gatecrash.models.copies import private_copy
 
-LEAST_VARIETY = 0.05
-"""The predictions outside the most predicted class, as a share of the labels outside it."""
-LEAST_DEVIATIONS, LEAST_LIFT, SHARP = 2, 0.05, 3
 MOST_TRIED_ALONE, MOST_NAMED = 8, 12
-CHECK = "Check that its weights were loaded, and that the columns are in the order and on the scale of its training."
-UNTRAINED = "The model's weights are the random ones that it was made with. Give the trained ones with --weights."
+FEW_EDGES = 16
 DECLARE = "or declare with --static (in Python, Threat(static=...)) that the values are fixed in fact."
 
 
-@torch.no_grad()
-def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, scores: Tensor) -> tuple[str, ...]:
-    """`scores` are the clean logits of the sorted `nodes`, which often save a pass."""
-
-    def predict(wanted: Ints) -> Ints:
-        if np.isin(wanted, nodes).all():
-            return scores.argmax(1).numpy()[np.searchsorted(nodes, wanted)]
-        return real_scores(model, graph, Injection.empty(graph), rows=wanted).argmax(1).numpy()
-
-    untrained = [UNTRAINED] * any(map(is_untrained, model.model.modules()))
-    return (*untrained, *_of_predictions(graph, predict), *_of_stored_values(model, graph, threat))
-
-
-def _of_predictions(graph: Graph, predict: Callable[[Ints], Ints]) -> Iterator[str]:
-    labels, every = graph.y.numpy(), graph.scored_nodes
-    groups: list[tuple[str, Callable[[], Ints]]] = [
-        ("labelled test nodes", lambda: graph.test),
-        ("labelled nodes", lambda: every[~np.isin(labels[every], graph.unused_classes)]),
+def of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterator[str]:
+    declared = [
+        found
+        for name in threat.static
+        if name not in (*EDGE_FIELDS, "edge_index")
+        for found in features_named(graph, name)
     ]
-    for words, members in groups:
-        nodes = graph.labelled(members())
-        if len(np.unique(labels[nodes])) > 1:
-            yield from _against_labels(graph, predict(nodes), labels[nodes], f"{len(nodes):,} {words}")
-            return
-    if len(answers := np.unique(predict(every))) == 1:
-        yield f"The model answers class {quote(graph.class_names[answers[0]])} for every node. {CHECK}"
-
-
-def _against_labels(graph: Graph, predictions: Ints, labels: Ints, nodes: str) -> Iterator[str]:
-    answers, sizes = (np.bincount(classes, minlength=graph.num_classes) for classes in (predictions, labels))
-    shares, top = answers / len(labels), answers.argmax()
-    if 1 - shares[top] < LEAST_VARIETY * (labels != top).mean():
-        yield (
-            f"The model answers class {quote(graph.class_names[top])} for {shares[top]:.1%} of the {nodes}, "
-            f"though {(labels == top).mean():.1%} are of it. {CHECK}"
-        )
-        return
-    # Answers that are dealt out at random give each class a recall of its share of the answers.
-    recalls = np.bincount(labels[predictions == labels], minlength=len(sizes))[sizes > 0] / sizes[sizes > 0]
-    shares, sizes = shares[sizes > 0], sizes[sizes > 0]
-    lift, deviation = (recalls - shares).mean(), np.sqrt((shares * (1 - shares) / sizes).sum()) / len(sizes)
-    # A detector that flags few nodes, and mostly the right ones, has little lift and is no guesser.
-    is_sharp = len(sizes) == 2 and (recalls > SHARP * shares).any()
-    if lift <= LEAST_DEVIATIONS * deviation or (lift < LEAST_LIFT and not is_sharp):
-        yield (
-            f"The model is not clearly better than chance on the {nodes}: the mean of the classes' recalls is "
-            f"{recalls.mean():.1%}, and guessing gives {shares.mean():.1%}. {CHECK}"
-        )
-
-
-def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterator[str]:
-    declared = [found for name in threat.static if name not in EDGE_FIELDS for found in features_named(graph, name)]
     sources = {
         (number, feature): source
         for (number, feature), source in _derived(graph).items()
@@ -120,6 +68,41 @@ def _of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterat
                 f"The stored {name} is normalised by the graph's degrees. Fake edges would change it, but it was not "
                 f"computed again. Normalise in a Pipeline (--transform), {DECLARE}"
             )
+    if "edge_index" not in threat.static and (name := _kept_edges_in_use(model, graph, clean)):
+        yield (
+            f"The model reads edges of its own, in {quote(name)}, where no fake edge can appear. Let it use those that "
+            f"it is given, or compute them in a Pipeline (--transform), {DECLARE} Their name there is edge_index."
+        )
+
+
+def _kept_edges_in_use(model: Classifier, graph: Graph, clean: Callable[[], Tensor]) -> str:
+    """It may use the given ones too, in another layer."""
+    for name in _edge_lists(model.model):
+        shuffled = private_copy(model)
+        for edges in _edge_lists(shuffled.model)[name]:
+            edges[0] = edges[0].roll(edges.shape[1] // 2)
+        if _differs(partial(shuffled, joined(graph.x), joined(graph.edge_index)), clean()):
+            return name
+    return ""
+
+
+def _edge_lists(model: nn.Module) -> dict[str, list[Tensor]]:
+    """By attribute: the whole-numbered tensors of two rows that it holds."""
+
+    def within(value: object, depth: int = 3) -> list[Tensor]:
+        if isinstance(value, Tensor):
+            is_listed = value.layout == torch.strided and value.dim() == 2 and len(value) == 2
+            return [value] * (is_listed and value.dtype in (torch.int32, torch.int64) and value.shape[1] > FEW_EDGES)
+        value = value.to_dict() if isinstance(value, Data | HeteroData) else value
+        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        return [edges for part in parts if depth for edges in within(part, depth - 1)]
+
+    held = {
+        f"{path}.{name}".lstrip("."): within(value)
+        for path, module in model.named_modules()
+        for name, value in (vars(module) | {"_buffers": None} | dict(module.named_buffers(recurse=False))).items()
+    }
+    return {name: lists for name, lists in held.items() if lists}
 
 
 def _derived(graph: Graph) -> dict[tuple[int, int], Derivation]:
