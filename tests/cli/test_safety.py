@@ -135,6 +135,28 @@ def test_unfinished_work_is_not_used_for_another_threat(command, monkeypatch):
     assert gatecrash.load_result("audit").runs[0].injection.num_nodes == 5
 
 
+@pytest.mark.parametrize("changed", [None, "steps.py", "helpers.py", "limit.txt"])
+def test_unfinished_work_is_not_used_for_another_transform(command, monkeypatch, changed):
+    """Each change leaves the clean scores as they are."""
+    sources = {
+        "steps.py": "import helpers\ndef prepare(data):\n    data.x = helpers.clip(data.x).clamp(max=9)\n    return data",
+        "helpers.py": "def clip(x):\n    return x.clamp(max=9) * (float(open('limit.txt').read()) if len(x) > 400 else 1)",
+        "limit.txt": "9",
+    }
+    monkeypatch.setattr(sys, "path", [os.getcwd(), *sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    line, said = f"audit {QUICK} --transform steps:prepare --out audit", []
+    for stops in (True, False):
+        for name, source in sources.items():
+            Path(name).write_text(source.replace("9", "8") if name == changed and not stops else source)
+        with monkeypatch.context() as patch:
+            interrupt_after(patch, 0) if stops else None
+            said.append(command(line)[2])
+        del sys.modules["steps"], sys.modules["helpers"]
+    first = next(each for each in said[0].splitlines() if "Attacking" in each)
+    assert (first in said[1]) == (changed is not None)
+
+
 def test_a_folder_is_claimed_before_the_work_and_given_back_after_an_error(command):
     with journalling(Path("audit/.unfinished-audit")):
         assert command("audit --out audit") == (

@@ -7,8 +7,10 @@ import typed
 
 import gatecrash
 from gatecrash import InputError, Threat
+from gatecrash.evaluate.compare.plan import ComparePlan
 from gatecrash.evaluate.compare.snapshots import Passage
 from gatecrash.metrics.paired import paired_interval
+from gatecrash.results.difference import Paired
 
 THREAT = Threat(6, 24, features="box")
 
@@ -95,3 +97,32 @@ def test_typed_snapshots_take_each_others_injections():
     later["review"].x = later["review"].x * 0.9
     found = gatecrash.compare(model, model, data, Threat({"review": 8}, 16), new_graph=later, effort="quick").found
     assert max(found.figures[0].replayed) < found.figures[0].clean.old
+
+
+def test_a_model_that_is_worse_without_an_attack_fails(graph, model):
+    class Confused(torch.nn.Module):
+        """It misses the third that an attack would take first."""
+
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, x, edge_index):
+            scores = self.model(x, edge_index)
+            best, second = scores.topk(2).values.unbind(1)
+            return torch.where((best - second < lead)[:, None], -scores, scores)
+
+    lead = model(graph.x, graph.edge_index).topk(2).values.diff().abs().quantile(0.4).item()
+    for max_drop, passes in ((None, False), (0.9, True)):
+        found = gatecrash.compare(model, Confused(), graph, THREAT, effort="quick", max_drop=max_drop)
+        assert (found.found.figures[0].clean.verdict, found.doubts, found.passed) == ("worse", (), passes)
+    plan = ComparePlan.of(graph, graph, THREAT, None, "quick", 0, (None, None), None)
+    figure = found.found.figures[0]
+    assert not plan._holds(figure.model_copy(update={"attacked": Paired(old=0.3, new=0.3, low=-0.1, high=0.1)}))
+
+
+def test_two_models_at_the_floor_are_not_called_alike(graph, model):
+    goal = gatecrash.Goal(graph.test[:20])
+    found = gatecrash.compare(model, model, graph, Threat(20, 300, features="box"), goal=goal, effort="quick")
+    assert (found.verdict, found.passed) == ("no difference", False)
+    assert "cannot tell them apart" in found.doubts[0]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from gatecrash.attacks import CONTROLLED_ATTACKS, OwnLinks
 from gatecrash.core.threat.validation import validate
 from gatecrash.evaluate.audit.parts import part_of, ranking
 from gatecrash.evaluate.price import search
+from gatecrash.evaluate.price.ceiling import most_bought
 from gatecrash.report.price_views import brief
 from gatecrash.results.size import Costs, Size
 
@@ -149,3 +151,35 @@ def test_a_typed_graph_has_a_price():
 def test_bad_input_is_refused(settings, message, graph):
     with pytest.raises(InputError, match=message):
         gatecrash.price(torch.nn.Identity(), graph, CEILING, **{"below": 0.5, **settings})
+
+
+@pytest.mark.parametrize("costs", [Costs(10, 0.7), Costs(1, 1), Costs(0, 3), Costs(7, 0), Costs(30, 1)])
+@pytest.mark.parametrize("max_degree", [None, 3])
+def test_a_cost_buys_what_enumeration_finds(costs, max_degree):
+    graph, threat = awkward_graph(0), Threat(max_degree=max_degree)
+    bought = most_bought(threat, graph, np.arange(5), costs, 30)
+    rooms = {n: replace(threat, nodes=n, edges=1).on(graph).room for n in range(1, 30 if costs.node else 10)}
+    mixes = [(n, e) for n, room in rooms.items() for e in range(room + 1) if costs.of(Size(n, e)) < 30]
+    assert bought[:2] == tuple(np.max([(0, 0), *mixes], axis=0))
+
+
+@pytest.mark.usefixtures("short_pricing")
+def test_a_gate_on_the_cost_needs_a_ceiling_that_holds_every_cheaper_mix(graph, model):
+    gate = {"node_cost": 10, "edge_cost": 0.5, "min_cost": 35, "effort": "quick"}
+    low = gatecrash.price(model, graph, Threat(5, 10), below=0.1, **gate)
+    assert (low.cost, low.passed) == (None, False)
+    assert "up to 3 fake nodes, or up to 49 edges" in low.doubts[0]
+    whole = gatecrash.price(model, graph, below=0.1, **gate)
+    assert (whole.quote.ceiling, whole.cost, whole.passed) == (Size(4, 49), None, True)
+
+
+def test_before_a_gate_passes_its_cost_is_tried_in_every_mix():
+    def flips(nodes, edges):
+        """Only one node with many edges is cheap, and nothing leads there."""
+        return 600 if (nodes == 1 and edges > 85) or nodes * edges > 30000 else 0
+
+    def found(min_cost):
+        return search.PriceSearch(Formula(flips, Size(200, 400)), 0.5, Costs(10, 1)).run(min_cost)
+
+    assert found(None).nodes > 1
+    assert found(100) == Size(1, 89)
