@@ -11,8 +11,9 @@ import gatecrash
 from gatecrash import InputError
 from gatecrash.cli.main import main
 from gatecrash.core import arrays
+from gatecrash.core.graph import limits
 from gatecrash.data import array_files as text
-from gatecrash.data import limits, spill
+from gatecrash.data import spill
 from gatecrash.data.tables import columns, database, screening
 from gatecrash.data.text import words as packing
 from gatecrash.metrics.summary import summarise

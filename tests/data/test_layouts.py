@@ -17,7 +17,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 import gatecrash
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 
 X = np.array([[1, 0], [0.5, 2], [3, 0], [0, 4]], dtype=np.float32)
 Y = np.array([0, 1, 1, 0])
@@ -237,8 +237,8 @@ def test_column_options_are_refused_where_they_would_do_nothing(tmp_path):
 
 
 def test_archives_that_expand_too_far_are_refused(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "HARMLESS_BYTES", limits.MEGABYTE)
-    zeros = bytes(2 * limits.MEGABYTE)
+    monkeypatch.setattr(file_limits, "HARMLESS_BYTES", file_limits.MEGABYTE)
+    zeros = bytes(2 * file_limits.MEGABYTE)
     for name in ("g.zip", "g.npz", "g.pt"):
         with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("edges.npy", zeros)

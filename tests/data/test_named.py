@@ -10,8 +10,9 @@ from support import needs_real_data
 from torch_geometric.io import read_planetoid_data
 
 import gatecrash
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.from_pyg import as_graph
-from gatecrash.data import download, limits, sources
+from gatecrash.data import download, sources
 
 
 @needs_real_data

@@ -11,8 +11,8 @@ from torch_geometric.transforms import ToUndirected
 import gatecrash
 from gatecrash import InputError
 from gatecrash.cli.main import main
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.from_pyg import as_graph
-from gatecrash.data import limits
 from gatecrash.metrics.summary import summarise
 
 SHOP = {

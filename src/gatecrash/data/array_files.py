@@ -14,8 +14,9 @@ import scipy.sparse
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.runtime.progress import announce
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.edges import Edges
 from gatecrash.data.reading import reading
 from gatecrash.data.spill import collect, spill_folder
@@ -30,7 +31,7 @@ def open_npz(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     with reading(path):
         if not zipfile.is_zipfile(path):
             raise InputError(f"{path.name} is not an .npz archive, or is cut short.")
-        limits.check_zip(path)
+        file_limits.check_zip(path)
         with np.load(path, allow_pickle=False) as file:
             yield file
 
@@ -39,13 +40,13 @@ def read_npy(path: Path) -> np.ndarray:
     with reading(path):
         # Mapping checks the shape in the header against the file, before any memory is spent.
         mapped = np.lib.format.open_memmap(path, mode="r")
-        limits.require_in_memory(mapped.size, limits.MAX_FEATURE_VALUES, f"values in {path.name}")
+        file_limits.require_in_memory(mapped.size, limits.MAX_FEATURE_VALUES, f"values in {path.name}")
         return np.asarray(mapped) if spill_folder() else np.array(mapped)
 
 
 def read_json(path: Path) -> Any:
     with reading(path):
-        limits.check_parsed_size(path)
+        file_limits.check_parsed_size(path)
         return json.loads(path.read_bytes())
 
 
@@ -54,7 +55,7 @@ def read_text(path: Path, dtype: type, separator: str | None = None) -> np.ndarr
     with reading(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "loadtxt: input contained no data")
         if path.suffix == ".gz":
-            limits.check_gzip(path)
+            file_limits.check_gzip(path)
         if spill_folder() is None:
             return np.loadtxt(path, dtype=dtype, delimiter=separator, ndmin=2, encoding="utf-8-sig")
         announce(f"Reading {path.name}")

@@ -11,18 +11,19 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.cache import GraphCache
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import UNLABELLED, Graph
 from gatecrash.core.graph.packed_ids import PackedIds
-from gatecrash.data import limits
+from gatecrash.core.graph.split_fields import Split
+from gatecrash.data import file_limits
 from gatecrash.data.derived import derived_as_listed
 from gatecrash.data.edge_merge import tidy_on_disk
 from gatecrash.data.edges import Edges, tidy, with_repeats
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import Options
 from gatecrash.data.spill import collect, spill_folder
-from gatecrash.data.splits import Split
 from gatecrash.data.text.cells import Cells
 from gatecrash.data.text.labels import read_classes
 from gatecrash.data.wording import count
@@ -43,7 +44,7 @@ def assemble(
     other_inputs: tuple[str, ...] = (),
 ) -> Graph:
     """`features` is a dense or sparse matrix, and `labels` holds numbers, names or one-hot rows. Both may be None."""
-    limits.require_in_memory(num_nodes, limits.MAX_NODES, "nodes")
+    file_limits.require_in_memory(num_nodes, limits.MAX_NODES, "nodes")
     if not num_nodes:
         raise InputError("The graph has no nodes.")
     notes, listed = list(notes), edges
@@ -93,7 +94,7 @@ def dense_features(features: Any, num_nodes: int) -> Floats:
         raise InputError(f"The features must have a row for each of {num_nodes:,} nodes, not shape {matrix.shape}.")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"The features must be numbers, not {matrix.dtype} values.")
-    limits.check_streamed_features(*matrix.shape)
+    file_limits.check_streamed_features(*matrix.shape)
     is_sparse = not isinstance(matrix, np.ndarray)
     if spill_folder() is None or (not is_sparse and matrix.dtype == np.float32 and matrix.flags.c_contiguous):
         return _floats(matrix)

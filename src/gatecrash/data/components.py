@@ -23,4 +23,5 @@ def principal_components(graph: Graph, count: int) -> Graph:
     # An axis's sign is the solver's choice. Its largest entry is made positive.
     axes *= axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     notes = (*graph.notes, f"Features are the first {count:,} principal components.")
-    return replace(graph, x=(centred @ axes).to(graph.x.dtype), prescaled=False, columns=(), origin=None, notes=notes)
+    x = (centred @ axes).to(graph.x.dtype)
+    return replace(graph, x=x, prescaled=False, integer_features=False, columns=(), origin=None, notes=notes)

@@ -9,9 +9,9 @@ from pathlib import Path
 import pooch
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph.limits import TooLargeError
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.core.runtime.progress import announce
-from gatecrash.data.limits import TooLargeError
 
 DATA_VARIABLE = "GATECRASH_DATA"
 

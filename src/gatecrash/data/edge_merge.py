@@ -11,10 +11,10 @@ import numpy as np
 
 from gatecrash.core.arrays import Bools, Floats, Ints, row_blocks
 from gatecrash.core.graph.adjacency import Adjacency
+from gatecrash.core.graph.limits import require_at_most
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.runtime.progress import track
 from gatecrash.data.edges import Edges, check_edges, tidying_notes
-from gatecrash.data.limits import require_at_most
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.spill import Spool
 

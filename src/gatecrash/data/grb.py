@@ -80,4 +80,4 @@ def _drawn(graph: Graph, seed: int) -> Graph:
     }
     sets["full"] = np.sort(np.concatenate(list(sets.values())))
     train, val = np.split(rng.permutation(np.setdiff1d(nodes, sets["full"])), [int(total * TRAIN_SHARE)])
-    return replace(graph, train=train, val=val, test_sets=sets)
+    return replace(graph, train=train, val=val, test_sets=sets, split_is_made_up=True)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.errors import InputError, InvalidInjectionError, first_line
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection, refuse_edges
-from gatecrash.data import limits
 from gatecrash.data.array_files import edge_pairs
 from gatecrash.data.wording import count
 

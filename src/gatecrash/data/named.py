@@ -11,10 +11,10 @@ import scipy.sparse
 from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.from_pyg import as_graph
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import Graph, Origin
 from gatecrash.core.runtime.progress import announce
-from gatecrash.data import limits, sources
+from gatecrash.data import sources
 from gatecrash.data.array_files import adjacency_edges
 from gatecrash.data.assembly import assemble
 from gatecrash.data.column_order import ColumnOrder, in_order, names_of, wanted_columns
@@ -109,11 +109,11 @@ def _load(source: Any, options: Options, features: Any, labels: Any) -> Graph:
         raise InputError("features and labels go with a SciPy matrix. Elsewhere, name the column of classes by label.")
     if isinstance(source, nx.Graph):
         return with_split(from_networkx(source, options))
-    if isinstance(source, HeteroData):
+    if isinstance(source, Data | HeteroData):
         return with_split(as_stored(source, options))
-    if isinstance(source, Data | Graph):
-        options.refuse_columns(f"a {type(source).__name__}")
-        return with_split(as_graph(source))
+    if isinstance(source, Graph):
+        options.refuse_columns("a Graph")
+        return with_split(source)
     if isinstance(source, str) and source.lower() in NAMED:
         return _load_named(source.lower(), options)
     if isinstance(source, str | os.PathLike):

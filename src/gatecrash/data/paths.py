@@ -9,11 +9,11 @@ from pathlib import Path
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
+from gatecrash.data.file_limits import check_zip
 from gatecrash.data.layouts import benchmarks, hgb, networks, planetoid
 from gatecrash.data.layouts.matlab import read_mat
 from gatecrash.data.layouts.npz import read_npz
 from gatecrash.data.layouts.pyg import read_saved_data
-from gatecrash.data.limits import check_zip
 from gatecrash.data.reading import Options, reading, unread_files, visible_entries
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.files import SUFFIXES, TableCache, table_suffix

@@ -46,7 +46,7 @@ def load_graph(spec: GraphSpec) -> Graph:
     announce_losses(graph)
     if spec.normalise:
         sums = graph.x.abs().sum(1, keepdim=True)
-        graph = replace(graph, x=graph.x / sums.masked_fill(sums == 0, 1), origin=None)
+        graph = replace(graph, x=graph.x / sums.masked_fill(sums == 0, 1), integer_features=False, origin=None)
     if spec.components:
         graph = principal_components(graph, spec.components)
     if spec.scale_features or spec.grb:

@@ -13,6 +13,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import distinct, fingerprint
 from gatecrash.core.errors import InputError, require_choice
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.checks import exact_floats
 from gatecrash.core.graph.types import NO_RELATION, EdgeValues, NodeType, Relation, Types
 
@@ -36,6 +37,7 @@ class Flat(NamedTuple):
 
 def flattened(data: HeteroData, labelled: str | None) -> Flat:
     """The labelled type comes first, so that its nodes keep their numbers."""
+    _check_sizes(data)
     first = _labelled_type(data, labelled)
     names = sorted(data.node_types, key=lambda name: name != first)
     if not data.edge_types:
@@ -86,12 +88,16 @@ def with_types(data: Data, x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tenso
         if len(given[name]) != count or (given[name] < 0).any():
             raise InputError(f"{name} must hold a number from 0 up for each of {count:,} {name[:4]}s.")
     codes, node_type = given["node_type"].unique(return_inverse=True)
+    limits.require_at_most(len(codes), limits.MAX_NODE_TYPES, "node types")
+    if len(codes) > 1:
+        limits.check_padded(len(x), x.shape[1] + len(codes), "feature")
     node_names, edge_names = (getattr(data, f"_{name}_names", None) for name in given)
     nodes = tuple(
         NodeType(node_names[code] if node_names else str(code), code, (x.shape[1],)) for code in codes.tolist()
     )
     source, target = node_type[edge_index]
     keys, edge_type = ((given["edge_type"] * len(nodes) + source) * len(nodes) + target).unique(return_inverse=True)
+    limits.require_at_most(len(keys), 2 * limits.MAX_RELATIONS, "relations, with their reverses")
     relations = []
     for key in keys.tolist():
         code, pair = divmod(key, len(nodes) ** 2)
@@ -100,6 +106,25 @@ def with_types(data: Data, x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tenso
     parts = edge_index[:, edge_type.argsort(stable=True)].split(edge_type.bincount().tolist(), dim=1)
     types = Types(nodes, _mirrored(relations, parts, len(x)), is_hetero=False)
     return torch.cat([x, one_hot(node_type).to(x)], dim=1) if len(nodes) > 1 else x, edge_type, types
+
+
+def _check_sizes(data: HeteroData) -> None:
+    """Every row is as wide as the widest type's, so the table can be vast though each type's is small."""
+    limits.require_at_most(len(data.node_types), limits.MAX_NODE_TYPES, "node types")
+    limits.require_at_most(len(data.edge_types), 2 * limits.MAX_RELATIONS, "relations, with their reverses")
+    stated = sum(not name.startswith("rev_") for _, name, _ in data.edge_types)
+    limits.require_at_most(stated, limits.MAX_RELATIONS, "relations")
+    rows = sum(int(store.num_nodes or 0) for store in data.node_stores)
+    limits.require_at_most(rows, limits.MAX_NODES, "nodes")
+    marks = len(data.node_types) * (len(data.node_types) > 1)
+    ids = sum(field in store for store in data.node_stores for field in ID_FIELDS)
+    limits.check_padded(rows, _widest(data.node_stores, "x") + ids + marks, "feature")
+    listed = sum(_widest([store], "edge_index") for store in data.edge_stores)
+    limits.check_padded(listed, max(_widest(data.edge_stores, field) for field in EDGE_FIELDS), "edge")
+
+
+def _widest(stores: Sequence[Any], field: str) -> int:
+    return max((prod(getattr(store[field], "shape", ())[1:]) for store in stores if field in store), default=0)
 
 
 def _is_type(data: Data, name: str) -> bool:

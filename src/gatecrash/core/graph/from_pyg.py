@@ -1,17 +1,20 @@
 """A PyG `Data` or `HeteroData` as a `Graph`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from gatecrash.core.arrays import Ints, node_numbers
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.checks import exact_floats
 from gatecrash.core.graph.flattening import EDGE_FIELDS, flattened, has_types, with_types
-from gatecrash.core.graph.graph import MASKS, SPLITS, UNLABELLED, Graph, no_nodes
+from gatecrash.core.graph.graph import MASKS, UNLABELLED, Graph
+from gatecrash.core.graph.split_fields import MADE_UP, digest_of, stored_split
 
 DATA_FIELDS = ("x", "edge_index", "y", "num_nodes", *EDGE_FIELDS, *MASKS)
 TYPE_FIELDS = ("node_type", "edge_type")
@@ -40,15 +43,16 @@ def as_graph(graph: AnyGraph, node_type: str | None = None) -> Graph:
 
 def _from_hetero(data: HeteroData, node_type: str | None) -> Graph:
     x, edge_index, edge_type, edge_values, types, store, count = flattened(data, node_type)
-    y, splits = torch.full((len(x),), UNLABELLED), [no_nodes()] * len(MASKS)
+    y, split = torch.full((len(x),), UNLABELLED), {}
     if types.labelled is not None:
         if (labels := _labels(store.get("y"), count)).shape != (count,):
             raise InputError(f"y must hold one class for each of {count:,} nodes, not {tuple(labels.shape)}.")
-        y[:count], splits = labels, [_split(store, mask, count) for mask in MASKS]
+        limits.require_at_most(int(labels.max()) + 1, limits.MAX_CLASSES, "classes")
+        y[:count], split = labels, _split(data, store, count)
     known = {*DATA_FIELDS, *(field for each in types.nodes for field in each.id_fields)}
     others = (key for each in data.stores for key, value in each.items() if isinstance(value, Tensor))
     other_inputs = tuple(key for key in dict.fromkeys(others) if key not in known)
-    given: dict[str, Any] = edge_values | dict(zip(SPLITS, splits, strict=True))
+    given: dict[str, Any] = edge_values | split
     given["integer_features"] = any(each.is_whole for each in types.nodes)
     return Graph(x, edge_index, y, **given, other_inputs=other_inputs, types=types, edge_type=edge_type)
 
@@ -57,6 +61,8 @@ def without_types(graph: Data) -> Graph:
     for key in ("x", "edge_index"):
         if not isinstance(getattr(graph, key), Tensor):
             raise InputError(f"The Data has no `{key}` tensor.")
+    if graph.x.layout != torch.strided:
+        limits.check_feature_shape(len(graph.x), prod(graph.x.shape[1:]))
     x = graph.x.detach().cpu().to_dense()
     is_integer = not x.is_floating_point() and not x.is_complex() and x.dtype != torch.bool
     if is_integer:
@@ -65,22 +71,19 @@ def without_types(graph: Data) -> Graph:
         x = x.float()
     if graph.edge_index.is_floating_point():
         raise InputError(f"edge_index must hold whole numbers, not {graph.edge_index.dtype}.")
-    train, val, test = (_split(graph, mask, len(x)) for mask in MASKS)
     edge_index, y = graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x))
     weight, attr = (torch.as_tensor(graph[key]).detach().cpu() if key in graph else None for key in EDGE_FIELDS)
     others = tuple(key for key, value in graph if key not in DATA_FIELDS and not isinstance(value, str | int | float))
     given: dict[str, Any] = {"edge_weight": weight, "edge_attr": attr, "other_inputs": others}
-    return Graph(x, edge_index, y, train, val, test, **given, integer_features=is_integer)
+    return Graph(x, edge_index, y, **_split(graph, graph.to_dict(), len(x)), **given, integer_features=is_integer)
 
 
-def _split(data: Data, key: str, num_nodes: int) -> Ints:
-    if key not in data:
-        return no_nodes()
-    mask = torch.as_tensor(data[key])
-    if mask.dim() == 2 and len(mask) == num_nodes and mask.shape[1]:
-        # A column for each of several splits.
-        mask = mask[:, 0] != 0
-    return node_numbers(mask.bool() if mask.dtype == torch.uint8 else mask, num_nodes, key)
+def _split(data: Data | HeteroData, nodes: Mapping[str, Any], num_nodes: int) -> dict[str, Any]:
+    """The arguments of `Graph` that the labelled nodes' store gives."""
+    train, val, test = stored_split(nodes, num_nodes).nodes
+    mark = getattr(data, MADE_UP, None)
+    is_made_up = isinstance(mark, str) and mark == digest_of(test)
+    return {"train": train, "val": val, "test": test, "split_is_made_up": is_made_up}
 
 
 def _labels(y: Tensor | None, num_nodes: int) -> Tensor:
@@ -89,6 +92,8 @@ def _labels(y: Tensor | None, num_nodes: int) -> Tensor:
     y = torch.as_tensor(y).detach().cpu()
     if y.dim() == 2 and y.shape[1] == 1:
         y = y[:, 0]
+    if y.dim() == 2 and len(y) == num_nodes and ((y == 0) | (y == 1)).all() and (y.sum(1) > 1).any():
+        raise InputError("y gives a node several labels. gatecrash audits one class for each node: pass one column.")
     if y.is_floating_point():
         y = y.nan_to_num(nan=UNLABELLED)
         if (y != y.round()).any():

@@ -19,6 +19,7 @@ from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.feature_profile import FeatureProfile
 from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.packed_ids import PackedIds
+from gatecrash.core.graph.split_fields import MADE_UP, digest_of
 from gatecrash.core.graph.structure import Structure
 from gatecrash.core.graph.types import Types
 from gatecrash.core.graph.unflattening import as_hetero, names_by_code, node_codes, relation_codes
@@ -60,7 +61,7 @@ class Graph:
 
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
-    `split_is_made_up` says that the source had no split, so a model from elsewhere may have learnt the test nodes.
+    `split_is_made_up` says that gatecrash chose the test nodes, so a model from elsewhere may have learnt them.
     `integer_features` says that the source's `x` was an integer tensor, which its model expects. `x` is floats anyway.
     In a `HeteroData` that is so of any type's `x`, and each node type's `is_whole` says which.
     `other_inputs` names what the source holds besides, such as `time`, which a model cannot be given.
@@ -296,7 +297,11 @@ class Graph:
         return replace(self, class_names=(*self.class_names, *map(str, unnamed))) if unnamed else self
 
     def to_data(self) -> Any:
-        """The graph as a PyG `Data` or `HeteroData`, with `train_mask`, `val_mask` and `test_mask`."""
+        """The graph as a PyG `Data` or `HeteroData`, with `train_mask`, `val_mask` and `test_mask`.
+
+        If the split is made up, so is that of the graph which this data gives, until `made_up_split` is deleted from
+        it or its test nodes are replaced.
+        """
         x, edge_index, types = self.x.clone(), self.edge_index.clone(), self.types
         values = {name: values.clone() for name, values in self.edge_values.items()}
         if self.integer_features and not (types and types.is_hetero) and not x.frac().any():
@@ -317,6 +322,8 @@ class Graph:
         store.y = self.y[scored]
         for split in SPLITS:
             store[f"{split}_mask"] = torch.isin(scored, torch.from_numpy(getattr(self, split)))
+        if self.split_is_made_up:
+            setattr(data, MADE_UP, digest_of(self.test))
         return data
 
 

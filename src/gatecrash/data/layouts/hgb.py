@@ -10,8 +10,9 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import UNLABELLED, Graph
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.array_files import read_text
 from gatecrash.data.edges import Edges
 from gatecrash.data.reading import Options, reading, unread_files
@@ -47,7 +48,7 @@ def read_hgb(folder: Path, options: Options) -> Graph:
 
 def _info(path: Path, notes: list[str]) -> dict[str, Any]:
     if path.exists():
-        limits.check_parsed_size(path)
+        file_limits.check_parsed_size(path)
         with reading(path):
             if (text := path.read_text(encoding="utf-8-sig")).lstrip().startswith("{"):
                 return json.loads(text)
@@ -56,7 +57,7 @@ def _info(path: Path, notes: list[str]) -> dict[str, Any]:
 
 
 def _rows(path: Path, least: int) -> Iterator[list[str]]:
-    limits.check_parsed_size(path)
+    file_limits.check_parsed_size(path)
     with path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             if len(cells := line.rstrip().split("\t")) >= least:

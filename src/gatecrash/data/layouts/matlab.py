@@ -1,5 +1,7 @@
 """A graph in a MATLAB `.mat` file, under the names that fraud and anomaly data sets use."""
 
+import struct
+import zlib
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,13 @@ import scipy.io
 import scipy.sparse
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import Graph
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.array_files import adjacency_edges
 from gatecrash.data.assembly import assemble, class_numbers, dense_features
 from gatecrash.data.reading import Options
+from gatecrash.data.splits import refuse_unread_split
 from gatecrash.data.typed.assembly import NODE_TYPE, Classes, NodeSet, assemble_typed
 from gatecrash.data.wording import listing, quote
 
@@ -22,10 +26,12 @@ NAMES = {
     "features": ("Attributes", "features", "X"),
     "classes": ("Label", "label", "labels", "gnd", "Y"),
 }
+# From the format of version 5.
+HEADER_BYTES, TAG_BYTES, COMPRESSED, SPARSE_CLASS = 128, 8, 15, 5
 
 
 def read_mat(path: Path, options: Options) -> Graph:
-    limits.check_parsed_size(path)
+    file_limits.check_parsed_size(path)
     try:
         entries = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(path)}
     except NotImplementedError as error:
@@ -44,8 +50,9 @@ def read_mat(path: Path, options: Options) -> Graph:
         shape, kind = entries[name]
         if kind == "struct" or (kind == "cell" and name not in linking):
             raise InputError(f"{quote(name)} in {path.name} is a {kind}. Save a matrix there.")
-        if kind != "sparse":
-            limits.require_at_most(int(np.prod(shape, dtype=float)), limits.MAX_FEATURE_VALUES, f"values in {name}")
+        size = int(np.prod(shape, dtype=float))
+        if size > limits.MAX_FEATURE_VALUES and not _is_sparse(path, name, kind):
+            limits.require_at_most(size, limits.MAX_FEATURE_VALUES, f"values in {name}")
 
     content = scipy.io.loadmat(path, variable_names=wanted)
     notes = [
@@ -60,9 +67,25 @@ def read_mat(path: Path, options: Options) -> Graph:
     labels = _labels(_checked(content[found["classes"]])) if "classes" in found else None
     matrices = dict(chain.from_iterable(_matrices(name, content[name]) for name in linking))
     if len(matrices) != 1:
-        return _typed(matrices, features, labels, options, notes)
-    num_nodes, edges = adjacency_edges(*matrices.values())
-    return assemble(num_nodes, edges, features, labels, options=options, notes=notes)
+        graph = _typed(matrices, features, labels, options, notes)
+    else:
+        graph = assemble(*adjacency_edges(*matrices.values()), features, labels, options=options, notes=notes)
+    # Node numbers in these files count from 0 as often as from 1.
+    refuse_unread_split(graph, unread, "Save the graph as an .npz with its split, or pass those entries to --ignore.")
+    return graph
+
+
+def _is_sparse(path: Path, name: str, kind: str) -> bool:
+    """`whosmat` calls a matrix of booleans logical, whether it is sparse or not. Its class is in its first bytes."""
+    if kind != "logical":
+        return kind == "sparse"
+    with path.open("rb") as file:
+        alone = dict(scipy.io.matlab.varmats_from_mat(file))[name]
+    header, element = alone.read(HEADER_BYTES), alone.read(2**12)
+    word = struct.Struct("<I" if header.endswith(b"IM") else ">I")
+    if word.unpack_from(element) == (COMPRESSED,):
+        element = zlib.decompressobj().decompress(element[TAG_BYTES:], 3 * TAG_BYTES)
+    return word.unpack_from(element, 2 * TAG_BYTES)[0] & 0xFF == SPARSE_CLASS
 
 
 def _is_relation(name: str, shape: tuple[int, ...], kind: str) -> bool:

@@ -10,7 +10,7 @@ import networkx as nx
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.reading import Options, reading
 from gatecrash.data.tables.graph import from_tables
 from gatecrash.data.tables.roles import LABEL_NAMES
@@ -21,7 +21,7 @@ NODE_KEY = "(node)"
 
 def read_gml(path: Path, options: Options) -> Graph:
     with reading(path):
-        limits.check_parsed_size(path)
+        file_limits.check_parsed_size(path)
         # NetworkX refuses a repeated edge unless the file says that it may have them.
         text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", path.read_text(encoding="utf-8-sig"), count=1)
         network = nx.parse_gml(text, label=None)
@@ -39,7 +39,7 @@ def _labels_are_keys(network: Any) -> bool:
 
 def read_graphml(path: Path, options: Options) -> Graph:
     with reading(path):
-        limits.check_parsed_size(path)
+        file_limits.check_parsed_size(path)
         network = nx.read_graphml(path, force_multigraph=True)
     return from_networkx(network, options, path.name, (*LABEL_NAMES, "labelv"))
 

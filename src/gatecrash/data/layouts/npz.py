@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gatecrash.core.arrays import node_numbers
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import SPLITS, Graph
-from gatecrash.data import limits
+from gatecrash.core.graph import limits
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.split_fields import Split, part_named, stored_split
 from gatecrash.data.array_files import adjacency_edges, edge_pairs, open_npz, read_sparse
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
 from gatecrash.data.reading import Options
-from gatecrash.data.splits import Split
+from gatecrash.data.splits import RENAME_THE_SPLIT, refuse_unread_split
 from gatecrash.data.wording import listing
 
 
@@ -71,7 +71,7 @@ def read_npz(path: Path, options: Options) -> Graph:
             node_ids = ()
         if entries.unread:
             notes.append(f"Not read: {listing(entries.unread)}.")
-        return assemble(
+        graph = assemble(
             num_nodes,
             edges,
             features,
@@ -83,6 +83,8 @@ def read_npz(path: Path, options: Options) -> Graph:
             class_names=class_names,
             other_inputs=tuple(entries.unread),
         )
+    refuse_unread_split(graph, entries.unread, RENAME_THE_SPLIT)
+    return graph
 
 
 def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: str) -> tuple[int, Edges]:
@@ -107,20 +109,11 @@ def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: st
 
 
 def _split(entries: _Entries, num_nodes: int, notes: list[str]) -> Split:
-    parts, stored = [], 1
-    for part in SPLITS:
-        nodes = entries.dense(f"{part}_masks", f"{part}_mask")
-        if nodes is None:
-            nodes = entries.dense(f"idx_{part}", f"{part}_idx", f"index_{part}")
-        elif nodes.ndim == 2:
-            masks = nodes if nodes.shape[1] == num_nodes else nodes.T
-            nodes, stored = masks[0] != 0, len(masks)
-        else:
-            nodes = nodes != 0
-        parts.append(node_numbers([] if nodes is None else nodes, num_nodes, f"The {part} split"))
-    if stored > 1:
-        notes.append(f"The file holds {stored} splits, and the first is used.")
-    return parts[0], parts[1], parts[2]
+    named = [name for name in entries.unread if part_named(name) is not None]
+    split = stored_split({name: entries.dense(name) for name in named}, num_nodes)
+    if split.count > 1:
+        notes.append(f"The file holds {split.count} splits, and the first is used.")
+    return split.nodes
 
 
 def _names(entries: _Entries, key: str) -> tuple[str, ...]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import Graph
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.array_files import COMPRESSED_PARTS, compressed, read_text
 from gatecrash.data.assembly import assemble
 from gatecrash.data.edges import Edges
@@ -78,7 +79,7 @@ def read_planetoid(path: Path, options: Options) -> Graph:
 
 
 def _unpickle(path: Path) -> Any:
-    limits.check_parsed_size(path)
+    file_limits.check_parsed_size(path)
     with path.open("rb") as file:
         return _Unpickler(file, encoding="latin1").load()
 

@@ -13,13 +13,14 @@ from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import BaseStorage, EdgeStorage, GlobalStorage, NodeStorage
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.flattening import has_types
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.from_pyg import DATA_FIELDS, TYPE_FIELDS, as_graph
-from gatecrash.core.graph.graph import MASKS, Graph
+from gatecrash.core.graph.graph import Graph
+from gatecrash.core.graph.split_fields import MADE_UP, StoredSplit, stored_split
 from gatecrash.core.runtime.files import load_weights_only
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.reading import Options, reading
-from gatecrash.data.typed.assembly import from_hetero
+from gatecrash.data.splits import RENAME_THE_SPLIT, refuse_unread_split
 from gatecrash.data.wording import listing, quote
 
 SAFE_LIST = [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, HeteroData, BaseStorage, NodeStorage, EdgeStorage]
@@ -32,25 +33,42 @@ def read_saved_data(path: Path, options: Options) -> Graph:
         if isinstance(value, torch.Tensor):
             # A sparse or broadcast tensor can be vast, though its file is small.
             limits.require_at_most(value.numel(), limits.MAX_FEATURE_VALUES, f"values in {quote(name)}")
-    if isinstance(data, HeteroData):
-        graph = as_stored(data, options)
-    else:
-        options.refuse_columns(path.name)
-        _check_type_columns(data)
-        graph = as_graph(data)
+    graph = as_stored(data, options)
+    split = _split_of(data, graph)
 
     notes = [f"A saved {type(data).__name__} is used as stored: no edge is added, merged or dropped."]
-    if several := [mask for name, value in fields if name in MASKS and (mask := torch.as_tensor(value)).dim() == 2]:
-        notes.append(f"The file holds {several[0].shape[1]} splits, and the first is used.")
-    read = set(DATA_FIELDS)
+    if split.count > 1:
+        notes.append(f"The file holds {split.count} splits, and the first is used.")
+    read = {*DATA_FIELDS, MADE_UP}
     if graph.types is not None:
         read |= {*TYPE_FIELDS, *(field for each in graph.types.nodes for field in each.id_fields)}
-    if unread := sorted({name for name, _ in fields if name not in read or name in graph.other_inputs}):
+    read = read.difference(graph.other_inputs).union(split.fields)
+    if unread := sorted({name for name, _ in fields} - read):
         notes.append(f"Not read: {listing(unread)}.")
     return replace(graph, notes=tuple(notes))
 
 
-def as_stored(data: HeteroData, options: Options) -> Graph:
+def as_stored(data: Data | HeteroData, options: Options) -> Graph:
+    if isinstance(data, HeteroData):
+        graph = as_graph(data, _labelled_type(data, options))
+    else:
+        options.refuse_columns("a Data")
+        graph = as_graph(data)
+    # A relation's masks are for predicting links.
+    stores = [data.stores[0], *data.node_stores]
+    arrays = {name for store in stores for name, value in store.items() if not isinstance(value, str | int | float)}
+    refuse_unread_split(graph, sorted(arrays - {*_split_of(data, graph).fields}), RENAME_THE_SPLIT)
+    return graph
+
+
+def _split_of(data: Data | HeteroData, graph: Graph) -> StoredSplit:
+    if not isinstance(data, HeteroData):
+        return stored_split(data.to_dict(), graph.num_nodes)
+    labelled = graph.types and graph.types.labelled_name
+    return stored_split(data[labelled] if labelled else {}, len(graph.scored_nodes))
+
+
+def _labelled_type(data: HeteroData, options: Options) -> str | None:
     """`--label TYPE.y` names the type that is classified."""
     options.refuse("a HeteroData", "id", "ignore", "directed", "allow_unknown_ids", "keep_repeats", "columns")
     choices = {f"{name}.y": name for name in data.node_types if "y" in data[name]}
@@ -58,20 +76,13 @@ def as_stored(data: HeteroData, options: Options) -> Graph:
         if not choices:
             raise InputError("A HeteroData without `y` takes no --label.")
         raise InputError(f"Name the HeteroData's classes: pass --label with one of: {listing(choices)}.")
-    return from_hetero(data, choices.get(options.label or ""))
-
-
-def _check_type_columns(data: Data) -> None:
-    codes = data.get("node_type")
-    if has_types(data) and isinstance(codes, torch.Tensor) and (types := len(codes.unique())) > 1:
-        limits.require_at_most(types, limits.MAX_NODE_TYPES, "node types")
-        limits.check_padded(len(codes), data.num_node_features + types, "feature")
+    return choices.get(options.label or "")
 
 
 def _load(path: Path) -> Any:
     with reading(path):
         if zipfile.is_zipfile(path):
-            limits.check_zip(path)
+            file_limits.check_zip(path)
         try:
             with torch.sparse.check_sparse_tensor_invariants():
                 return load_weights_only(path, SAFE_LIST)

@@ -12,11 +12,13 @@ from gatecrash.core.graph.feature_profile import FeatureProfile
 from gatecrash.core.graph.graph import Derivation
 from gatecrash.core.graph.types import Types
 from gatecrash.core.runtime.files import check_format
-from gatecrash.data.limits import check_parsed_size
+from gatecrash.data.file_limits import check_parsed_size
 from gatecrash.data.reading import reading
 
 MANIFEST = "store.json"
 STORE_FORMAT = 4
+# Before version 4, only a note said that gatecrash chose the test nodes.
+MADE_UP_NOTES = ("No split was given", "No node has a label, so all are test nodes", "GRB's split by degree")
 
 ArrayName = Literal[
     "x",
@@ -61,6 +63,7 @@ class Manifest(BaseModel):
     derived_as_listed: dict[NonNegativeInt, Derivation] = {}
     types: Types | None = None
     integer_features: bool = False
+    split_is_made_up: bool = False
 
 
 def is_store(path: Path) -> bool:
@@ -85,7 +88,11 @@ def read_manifest(folder: Path) -> Manifest:
 def _migrated(manifest: Manifest) -> Manifest:
     """What version 4 added, as far as an earlier store tells."""
     nodes = manifest.types.nodes if manifest.types else ()
-    return manifest.model_copy(update={"integer_features": any(each.is_whole for each in nodes)})
+    added = {
+        "integer_features": any(each.is_whole for each in nodes),
+        "split_is_made_up": any(note.startswith(MADE_UP_NOTES) for note in manifest.notes),
+    }
+    return manifest.model_copy(update=added)
 
 
 def damaged(folder: Path, why: str) -> InputError:

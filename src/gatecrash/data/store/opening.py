@@ -93,6 +93,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         edge_attr=attr,
         notes=manifest.notes,
         test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
+        split_is_made_up=manifest.split_is_made_up,
         prescaled=manifest.prescaled,
         other_inputs=manifest.other_inputs,
         derived_as_listed=manifest.derived_as_listed,

@@ -25,6 +25,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         notes=graph.notes,
         checksums=checksums,  # type: ignore[arg-type]
         features=graph.feature_profile,
+        split_is_made_up=graph.split_is_made_up,
         prescaled=graph.prescaled,
         other_inputs=graph.other_inputs,
         derived_as_listed=graph.derived_as_listed,

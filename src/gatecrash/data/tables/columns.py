@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.spill import Spool, collect, look_up
 from gatecrash.data.tables.database import Database
 from gatecrash.data.text.cells import Cells
@@ -82,7 +82,7 @@ class Columns:
         fewest, width = self._one_row(counts)
         if not width or fewest != width:
             return None
-        limits.check_streamed_features(self._rows, width)
+        file_limits.check_streamed_features(self._rows, width)
         parts = self._parts(f"coalesce(TRY_CAST(unnest({cell}) AS FLOAT), 'inf')", width)
         matrix = collect(part.reshape(-1, width) for part in parts)
         return matrix if np.isfinite([matrix.min(), matrix.max()]).all() else None

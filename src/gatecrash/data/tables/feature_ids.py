@@ -7,7 +7,8 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints
 from gatecrash.core.errors import InputError
-from gatecrash.data.limits import check_feature_shape, check_parsed_size
+from gatecrash.core.graph.limits import check_feature_shape
+from gatecrash.data.file_limits import check_parsed_size
 from gatecrash.data.reading import reading
 from gatecrash.data.tables.features import Block, mark_ids
 from gatecrash.data.tables.files import read_table

@@ -8,8 +8,9 @@ import numpy as np
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.limits import check_feature_shape
 from gatecrash.core.runtime.progress import track
-from gatecrash.data.limits import check_feature_shape, check_streamed_features
+from gatecrash.data.file_limits import check_streamed_features
 from gatecrash.data.spill import collect, look_up, should_spill
 from gatecrash.data.tables import screening
 from gatecrash.data.text.cells import Cells, Table, key, plain_name

@@ -17,8 +17,9 @@ from pathlib import Path
 import duckdb
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.core.runtime.progress import announce
-from gatecrash.data import limits
+from gatecrash.data import file_limits
 from gatecrash.data.reading import reading, visible_entries
 from gatecrash.data.spill import spill_folder
 from gatecrash.data.tables.columns import NUMBER_TYPE, VECTOR_TYPE, Columns
@@ -105,7 +106,7 @@ def _unzipped(path: Path, scratch: Path) -> Path:
     with path.open("rb") as file:
         if not _PACKED.search(path.name) or file.read(len(GZIP_START)) != GZIP_START:
             return path
-    limits.check_gzip(path)
+    file_limits.check_gzip(path)
     with gzip.open(path) as packed, (scratch / path.stem).open("wb") as plain:
         shutil.copyfileobj(packed, plain)
     return scratch / path.stem
@@ -115,9 +116,9 @@ def _load_parquet(database: Database, path: Path) -> list[str]:
     source, parameters = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(path))]
     described = database.execute(f"DESCRIBE SELECT * FROM {source}", parameters).fetchall()
     headers = [clean(row[0]) for row in described]
-    limits.require_at_most(len(headers), limits.MAX_COLUMNS, f"columns in {path.name}")
+    limits.require_at_most(len(headers), file_limits.MAX_COLUMNS, f"columns in {path.name}")
     [(rows,)] = database.execute(f"SELECT count(*) FROM {source}", parameters).fetchall()
-    limits.require_in_memory(rows * len(headers), limits.MAX_FEATURE_VALUES, f"cells in {path.name}")
+    file_limits.require_in_memory(rows * len(headers), limits.MAX_FEATURE_VALUES, f"cells in {path.name}")
     types = [
         row[1] if NUMBER_TYPE.fullmatch(row[1]) or VECTOR_TYPE.fullmatch(row[1]) else "VARCHAR" for row in described
     ]
@@ -132,11 +133,11 @@ def _shape(path: Path, name: str) -> tuple[str, int]:
     DuckDB's own guess is not used: it skips the rows that do not fit it, and takes `#7` for a comment.
     """
     with path.open(encoding="utf-8-sig") as file:
-        sample = "".join(file.readline(limits.MAX_LINE_BYTES) for _ in range(SAMPLE_ROWS))
+        sample = "".join(file.readline(file_limits.MAX_LINE_BYTES) for _ in range(SAMPLE_ROWS))
     lines = [line for line in re.sub(r'"[^"]*"', "_", sample).split("\n") if line.strip()]
     if not lines:
         raise InputError(f"{name} is empty.")
-    limits.require_at_most(max(map(len, lines)), limits.MAX_LINE_BYTES - 1, f"characters in a line of {name}")
+    limits.require_at_most(max(map(len, lines)), file_limits.MAX_LINE_BYTES - 1, f"characters in a line of {name}")
     if (
         by_name(lines[0].strip())
         and " " not in lines[0].strip()
@@ -149,7 +150,7 @@ def _shape(path: Path, name: str) -> tuple[str, int]:
     if not shapes:
         raise InputError(f"{name} has only one column. Separate columns by commas, semicolons or tabs.")
     separator, width = max(shapes, key=lambda shape: (votes[shape], -SEPARATORS.index(shape[0]), shape[1]))
-    limits.require_at_most(width, limits.MAX_COLUMNS, f"columns in {name}")
+    limits.require_at_most(width, file_limits.MAX_COLUMNS, f"columns in {name}")
     return separator, width
 
 
@@ -170,7 +171,7 @@ def _load_text(database: Database, path: Path, separator: str, width: int) -> No
         )
         if not database.execute("SELECT 1 FROM cells WHERE may_go_on LIMIT 1").fetchall():
             return
-        limits.require_at_most(spare, limits.MAX_COLUMNS, f"empty cells at the end of a row of {path.name}")
+        limits.require_at_most(spare, file_limits.MAX_COLUMNS, f"empty cells at the end of a row of {path.name}")
         spare *= 8
 
 

@@ -16,7 +16,7 @@ from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.ids import sorted_by_id
 from gatecrash.data.tables.links import other_inputs, read_edges
 from gatecrash.data.text.cells import Table, plain_name
-from gatecrash.data.text.labels import read_classes, read_split
+from gatecrash.data.text.labels import read_classes, read_split, refuse_split_as_feature
 from gatecrash.data.wording import count, listing
 
 
@@ -58,9 +58,10 @@ def from_tables(
     if label is not None:
         notes.append(f"Classes come from {nodes.names([label])}.")
         labels, class_names = read_classes(nodes.fetch(label), nodes.place(label), notes)
-    blocks = encode(
-        nodes, _wanted(nodes, [column for column in free if column != label], options, notes), labels, notes
-    )
+    free = [column for column in free if column != label]
+    if split is None and label is not None:
+        refuse_split_as_feature(nodes, free)
+    blocks = encode(nodes, _wanted(nodes, free, options, notes), labels, notes)
     x, columns = join([*blocks, read_feature_file(feature_file, numbering, notes)] if feature_file else blocks)
     if len(columns) > 1:
         order_of_columns = listing((column.name for column in columns), 5)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gatecrash.core.errors import InputError
-from gatecrash.data.limits import MAX_CLASSES
+from gatecrash.core.graph.limits import MAX_CLASSES
 from gatecrash.data.tables import screening
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.text.numbers import is_missing, is_plain_number, read_lists

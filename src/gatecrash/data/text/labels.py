@@ -8,14 +8,15 @@ import numpy as np
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import SPLITS, UNLABELLED
-from gatecrash.data.limits import MAX_CLASSES
-from gatecrash.data.splits import Split
-from gatecrash.data.text.cells import Cells, Table, key
+from gatecrash.core.graph.limits import MAX_CLASSES
+from gatecrash.core.graph.split_fields import PARTS, Split, part_named, words_of
+from gatecrash.data.text.cells import Cells, Table, key, plain_name
 from gatecrash.data.text.numbers import is_missing, is_plain_number, read_numbers
 from gatecrash.data.wording import count, listing, quote
 
-PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
-MASKS = {"trainmask": 0, "valmask": 1, "validmask": 1, "testmask": 2}
+SPLIT_WORDS = {"split", "set", "subset", "partition", "fold"}
+# Unlike `is_test` or `partition`, these are seldom features.
+SPLIT_NAMES = ("split", "splits", "datasplit", "fold", "train", "istrain", "intrain", "traintest", "traintestsplit")
 
 
 def read_classes(cells: Cells, place: str, notes: list[str]) -> tuple[Ints, tuple[str, ...]]:
@@ -73,8 +74,7 @@ def near_twins(words: Sequence[str]) -> tuple[str, str] | None:
 def read_split(table: Table, free: list[int], notes: list[str]) -> tuple[Split | None, list[int]]:
     """The split in a column such as `split`, or in `train_mask` and its like, and the columns that held it."""
     part = None
-    used = [column for column in table.called(("split", "set", "subset", "partition", "fold")) if column in free]
-    used = [column for column in used if any(word.casefold() in PARTS for word in table.fetch(column).words)][:1]
+    used = [column for column in free if _names_the_parts(table, column)][:1]
     if used:
         cells = table.fetch(used[0])
         strays = [word for word in cells.words if word.casefold() not in PARTS and not is_missing(word)]
@@ -83,14 +83,39 @@ def read_split(table: Table, free: list[int], notes: list[str]) -> tuple[Split |
         part = np.array([PARTS.get(word.casefold(), -1) for word in cells.words])[cells.codes]
     nodes = [np.empty(0, dtype=np.int64) if part is None else np.flatnonzero(part == index) for index in range(3)]
 
-    for column in [] if used else [column for column in table.called(MASKS) if column in free]:
+    masks = {column: index for column in free if (index := _mask_named(table.headers[column])) is not None}
+    for column, index in () if used else masks.items():
         cells = table.fetch(column)
         values = read_numbers(cells, table.place(column), table.separator, notes)
         if values is None or not np.isin(np.nan_to_num(values), (0, 1)).all():
             raise InputError(f"{table.place(column)} must hold true or false, not {listing(cells.filled, 3)}.")
-        nodes[MASKS[key(table.headers[column])]] = np.flatnonzero(values[cells.codes] == 1)
+        nodes[index] = np.flatnonzero(values[cells.codes] == 1)
         used.append(column)
     if not used:
         return None, []
     notes.append(f"The split comes from {table.names(used)}.")
     return (nodes[0], nodes[1], nodes[2]), used
+
+
+def refuse_split_as_feature(table: Table, free: Sequence[int]) -> None:
+    """For a table with classes in which `read_split` found none."""
+    for column in free:
+        if key(table.headers[column]) in SPLIT_NAMES or part_named(plain_name(table.headers[column])) == 0:
+            raise InputError(
+                f"{table.place(column)} may hold a split, which cannot be read in that form. Give a column split of "
+                f"{', '.join(SPLITS)}, or train_mask, val_mask and test_mask. If it is no split, rename it or pass it "
+                "to --ignore."
+            )
+
+
+def _names_the_parts(table: Table, column: int) -> bool:
+    """Under a looser name, such as `data_split`, a `test` or `valid` alone may mean something else."""
+    header = table.headers[column]
+    if key(header) not in (*SPLIT_WORDS, *SPLIT_NAMES) and not SPLIT_WORDS & {*words_of(header)}:
+        return False
+    parts = {PARTS.get(word.casefold()) for word in table.fetch(column).words} - {None}
+    return bool(parts) if key(header) in SPLIT_WORDS else 0 in parts
+
+
+def _mask_named(header: str) -> int | None:
+    return part_named(key(header)) if "mask" in key(header) else None

@@ -8,15 +8,15 @@ import numpy as np
 from torch_geometric.data import HeteroData
 
 from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.column import Column
-from gatecrash.core.graph.flattening import EDGE_FIELDS, ID_FIELDS
+from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.graph import MASKS, Graph
-from gatecrash.data import limits
+from gatecrash.core.graph.split_fields import Split
 from gatecrash.data.edges import Edges
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import Options
-from gatecrash.data.splits import Split
 from gatecrash.data.typed.relations import Key, tidy_relations
 from gatecrash.data.wording import listing
 
@@ -67,7 +67,7 @@ def assemble_typed(
         # The labels come later, since a type may have fewer nodes than there are classes.
         data[classes.node_type].update(dict(zip(MASKS, classes.split or (), strict=False)))
 
-    graph = from_hetero(data, classes.node_type if classes else None)
+    graph = as_graph(data, classes.node_type if classes else None)
     assert graph.types is not None
     types = replace(
         graph.types, nodes=tuple(replace(each, columns=nodes[each.name].columns) for each in graph.types.nodes)
@@ -84,21 +84,3 @@ def assemble_typed(
         node_ids=tuple(chain.from_iterable(each.ids or () for each in ordered)) or None,
         notes=tuple(dict.fromkeys(notes)),
     )
-
-
-def from_hetero(data: HeteroData, labelled: str | None = None) -> Graph:
-    """Every row is as wide as the widest type's, so the table can be vast though each type's is small."""
-    limits.require_at_most(len(data.node_types), limits.MAX_NODE_TYPES, "node types")
-    limits.require_at_most(len(data.edge_types), 2 * limits.MAX_RELATIONS, "relations")
-    rows = sum(store.num_nodes or 0 for store in data.node_stores)
-    limits.require_at_most(rows, limits.MAX_NODES, "nodes")
-    marks = len(data.node_types) * (len(data.node_types) > 1)
-    ids = sum(field in store for store in data.node_stores for field in ID_FIELDS)
-    limits.check_padded(rows, _widest(data.node_stores, "x") + ids + marks, "feature")
-    listed = sum(np.prod(np.shape(store.get("edge_index", ()))[1:], dtype=int) for store in data.edge_stores)
-    limits.check_padded(int(listed), max(_widest(data.edge_stores, field) for field in EDGE_FIELDS), "edge")
-    return as_graph(data, labelled)
-
-
-def _widest(stores: Sequence[Mapping[str, np.ndarray]], field: str) -> int:
-    return max((int(np.prod(np.shape(store[field])[1:])) for store in stores if field in store), default=0)

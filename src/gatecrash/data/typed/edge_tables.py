@@ -8,7 +8,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
-from gatecrash.data import limits
+from gatecrash.core.graph import limits
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
 from gatecrash.data.tables.links import TYPE_NAMES

@@ -12,7 +12,7 @@ from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.ids import Numbering, sorted_by_id
 from gatecrash.data.tables.links import other_inputs, read_edges
 from gatecrash.data.text.cells import Table
-from gatecrash.data.text.labels import read_classes, read_split
+from gatecrash.data.text.labels import read_classes, read_split, refuse_split_as_feature
 from gatecrash.data.typed.assembly import Classes, NodeSet, assemble_typed
 from gatecrash.data.typed.edge_tables import EdgeTable
 from gatecrash.data.typed.node_tables import NodeTable
@@ -80,6 +80,8 @@ def _classes(
     split, taken = read_split(table, rest, notes)
     y, names = np.full(size, UNLABELLED), tuple[str, ...]()
     if label is not None:
+        if split is None:
+            refuse_split_as_feature(table, rest)
         notes.append(f"Classes come from {table.names([label])} of {quote(name)}.")
         y, names = read_classes(table.fetch(label), table.place(label), notes)
     return Classes(name, y, names, split), [column for column in rest if column not in taken]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gatecrash.core.errors import InputError
-from gatecrash.data import limits
+from gatecrash.core.graph import limits
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key

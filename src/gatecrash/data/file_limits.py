@@ -6,17 +6,10 @@ import zipfile
 from pathlib import Path
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph import limits
 from gatecrash.data.spill import spill_folder
 
-MAX_NODES = 100_000_000
-MAX_FEATURE_VALUES = 1_000_000_000
-MAX_FEATURES = 1_000_000
 MAX_COLUMNS = 20_000
-MAX_CLASSES = 1_000
-MAX_FEATURELESS_NODES = 20_000
-MAX_NODE_TYPES = 1_000
-MAX_RELATIONS = 1_000
-
 MEGABYTE = 2**20
 MAX_LINE_BYTES = 2_000_000
 MAX_PARSED_BYTES = 1024 * MEGABYTE
@@ -29,45 +22,24 @@ FLOAT_BYTES = 4
 USE_CONVERT = "Make a store of it with `gatecrash convert`."
 
 
-class TooLargeError(InputError):
-    """Input past a limit, which may be sound otherwise."""
-
-
-def require_at_most(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise TooLargeError(f"Too many {what}: {size:,}, and the limit is {limit:,}.")
-
-
 def require_in_memory(size: int, limit: int, what: str) -> None:
     """A limit that `convert` does not have, since it keeps these on the disk."""
     if size > limit and spill_folder() is None:
-        raise TooLargeError(f"Too many {what} to load: {size:,}, and the limit is {limit:,}. {USE_CONVERT}")
+        raise limits.TooLargeError(f"Too many {what} to load: {size:,}, and the limit is {limit:,}. {USE_CONVERT}")
 
 
 def check_streamed_features(rows: int, width: int) -> None:
     """For a matrix that is built a few rows at a time."""
-    require_at_most(int(width), MAX_FEATURES, "features")
+    limits.require_at_most(int(width), limits.MAX_FEATURES, "features")
     values, what = int(rows) * int(width), f"feature values ({rows:,} rows of {width:,})"
-    require_in_memory(values, MAX_FEATURE_VALUES, what)
-    if values > MAX_FEATURE_VALUES and (folder := spill_folder()):
-        require_at_most(values, shutil.disk_usage(folder).total // FLOAT_BYTES, f"{what} for this disk")
-
-
-def check_feature_shape(rows: int, width: int) -> None:
-    require_at_most(int(width), MAX_FEATURES, "features")
-    require_at_most(int(rows) * int(width), MAX_FEATURE_VALUES, f"feature values ({rows:,} rows of {width:,})")
-
-
-def check_padded(rows: int, width: int, kind: str) -> None:
-    """For the one table that holds every type's values."""
-    require_at_most(width, MAX_FEATURES, "features")
-    what = f"{kind} values once every type is padded to the widest ({rows:,} rows of {width:,})"
-    require_at_most(rows * width, MAX_FEATURE_VALUES, what)
+    require_in_memory(values, limits.MAX_FEATURE_VALUES, what)
+    if values > limits.MAX_FEATURE_VALUES and (folder := spill_folder()):
+        limits.require_at_most(values, shutil.disk_usage(folder).total // FLOAT_BYTES, f"{what} for this disk")
 
 
 def check_parsed_size(path: Path) -> None:
     """For formats that become Python objects, many times the size of the file."""
-    require_at_most(path.stat().st_size, MAX_PARSED_BYTES, f"bytes in {path.name}")
+    limits.require_at_most(path.stat().st_size, MAX_PARSED_BYTES, f"bytes in {path.name}")
 
 
 def check_zip(path: Path) -> None:
