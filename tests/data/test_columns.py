@@ -15,7 +15,7 @@ LABELS = Cells.of(["ok", "fraud"] * 15).codes
 def encoded(cells, header="c", separator=",", labels=None):
     notes = []
     table = Table("nodes.csv", [header], lambda _: Cells.of(cells), separator)
-    blocks = encode(table, [0], LABELS[: len(cells)] if labels is None else labels, notes)
+    blocks = encode(table, [0], [LABELS[: len(cells)] if labels is None else labels], notes)
     return blocks[0].values.tolist() if blocks else None, " ".join(notes)
 
 

@@ -116,7 +116,7 @@ def test_ids_columns_and_the_split_belong_to_their_types(graph):
 
 
 def test_directed_adds_nothing(load):
-    assert_is(load(SHOP, directed=True), shop())
+    assert_is(load(SHOP, directed=True, ends="user_id,item_id"), shop())
 
 
 @pytest.mark.parametrize("name", ["rev_rates", "rated_by"])

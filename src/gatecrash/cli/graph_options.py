@@ -25,6 +25,10 @@ class Reading:
         list[str] | None,
         Option(metavar="NAMES", help="The model's columns in its order, or an earlier result's folder that has them."),
     ] = None
+    ends: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE,TARGET", help="The edge table's columns of ends. May be repeated for several tables."),
+    ] = None
     directed: Annotated[bool, Option("--directed", help="Keep each edge in the direction that the file gives.")] = False
     keep_repeats: Annotated[bool, Option("--keep-repeats", help="Keep repeated edges and self-loops.")] = False
     allow_unknown_ids: Annotated[
@@ -38,7 +42,7 @@ class Reading:
         if self.columns and len(self.columns) == 1:
             (word,) = self.columns
             columns = Path(word) if os.path.exists(word) else split_names(self.columns)
-        given = vars(self) | {"columns": columns}
+        given = vars(self) | {"columns": columns, "ends": split_names(self.ends)}
         return {name: value for name, value in given.items() if value is not None and value is not False}
 
     def load(self, source: str, protocol: str | None = None) -> "Graph":

@@ -67,6 +67,7 @@ def load(
     columns: ColumnOrder | None = None,
     allow_unknown_ids: bool = False,
     keep_repeats: bool = False,
+    ends: str | Sequence[str] = (),
     features: Any = None,
     labels: Any = None,
     protocol: str | None = None,
@@ -80,18 +81,26 @@ def load(
 
     `columns` is the order that your model expects: names, another graph's `columns`, or an earlier result's folder.
     `allow_unknown_ids` drops any number of edges to ids that no node has. `keep_repeats` keeps repeated edges and
-    self-loops.
+    self-loops. `ends` names the edge table's columns of sources and targets, as `("payer", "payee")`. Further pairs
+    follow it, for further tables.
 
     A typed graph comes from a table for each type, HGB's layout, a `.mat` of several relations or a `HeteroData`.
     There, `label` and `ignore` also take `TYPE.COLUMN`.
     """
     ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
     wanted = wanted_columns(columns or ())
-    options = Options(id, label, ignored, directed, allow_unknown_ids, keep_repeats, names_of(wanted))
+    options = Options(id, label, ignored, directed, allow_unknown_ids, keep_repeats, names_of(wanted), _end_names(ends))
     graph = _load(source, options, features, labels)
     limits.require_at_most(graph.num_classes, limits.MAX_CLASSES, "classes")
     graph = in_order(graph, wanted) if wanted else graph
     return graph if protocol is None else under_protocol(graph, protocol)
+
+
+def _end_names(ends: str | Sequence[str]) -> tuple[str, ...]:
+    names = tuple(ends.split(",") if isinstance(ends, str) else ends or ())
+    if len(names) % 2 or not all(isinstance(name, str) and name.strip() for name in names):
+        raise InputError(f"--ends takes the names of two columns, as SOURCE,TARGET, not {ends!r}.")
+    return tuple(name.strip() for name in names)
 
 
 def announce_losses(graph: Graph) -> None:

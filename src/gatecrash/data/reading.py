@@ -11,7 +11,10 @@ from gatecrash.data.wording import listing
 
 @dataclass(frozen=True)
 class Options:
-    """`columns`, if any, are the only ones of a node table that become features."""
+    """`columns`, if any, are the only ones of a node table that become features.
+
+    `ends` holds a source's column and then a target's, for one edge table or for each of several.
+    """
 
     id: str | None = None
     label: str | None = None
@@ -20,6 +23,7 @@ class Options:
     allow_unknown_ids: bool = False
     keep_repeats: bool = False
     columns: tuple[str, ...] = ()
+    ends: tuple[str, ...] = ()
 
     @property
     def given(self) -> str:
@@ -37,6 +41,11 @@ class Options:
     def refuse_columns(self, what: str) -> None:
         if self.id is not None or self.label is not None or self.ignore:
             raise InputError(f"--id, --label and --ignore name columns of a node table, and {what} has none.")
+        self.refuse_ends(what)
+
+    def refuse_ends(self, what: str) -> None:
+        if self.ends:
+            raise InputError(f"--ends names columns of an edge table, and {what} has none.")
 
 
 @contextmanager

@@ -60,6 +60,7 @@ class GraphSpec(Spec):
     directed: bool = False
     allow_unknown_ids: bool = False
     keep_repeats: bool = False
+    ends: str | tuple[str, ...] = ()
 
 
 class ModelSpec(Spec):

@@ -49,6 +49,7 @@ class Origin:
     columns: tuple[str, ...] = ()
     allow_unknown_ids: bool = False
     keep_repeats: bool = False
+    ends: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -24,11 +24,11 @@ _SUGGESTIVE = {"train", "training", "test", "testing", "validation", "holdout", 
 
 
 class StoredSplit(NamedTuple):
-    """`fields` are those that were read, and `count` is the number of splits that they hold."""
+    """`fields` are those that were read, and `stored` is the number of splits that they hold."""
 
     nodes: Split
     fields: tuple[str, ...]
-    count: int
+    stored: int
 
 
 def words_of(name: str) -> list[str]:

@@ -33,7 +33,7 @@ def is_hgb(folder: Path) -> bool:
 
 
 def read_hgb(folder: Path, options: Options) -> Graph:
-    options.refuse("HGB's layout", "id", "label", "ignore", "allow_unknown_ids", "columns")
+    options.refuse("HGB's layout", "id", "label", "ignore", "allow_unknown_ids", "columns", "ends")
     node_file, link_file, train_file, test_file, info_file = paths = [folder / name for name in FILES]
     notes = ["Read as HGB's layout.", *unread_files(folder, paths)]
     info = _info(info_file, notes)

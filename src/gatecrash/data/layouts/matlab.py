@@ -31,6 +31,7 @@ HEADER_BYTES, TAG_BYTES, COMPRESSED, SPARSE_CLASS = 128, 8, 15, 5
 
 
 def read_mat(path: Path, options: Options) -> Graph:
+    options.refuse_ends(path.name)
     file_limits.check_parsed_size(path)
     try:
         entries = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(path)}

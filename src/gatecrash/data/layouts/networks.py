@@ -47,6 +47,7 @@ def read_graphml(path: Path, options: Options) -> Graph:
 def from_networkx(
     network: Any, options: Options, name: str = "the NetworkX graph", label_names: Sequence[str] = LABEL_NAMES
 ) -> Graph:
+    options.refuse_ends(name)
     if not len(network):
         raise InputError(f"There are no nodes in {name}.")
     attributes = _columns([values for _, values in network.nodes(data=True)], network.graph.get("node_default", {}))
@@ -67,7 +68,7 @@ def from_networkx(
     if options.directed and not network.is_directed():
         notes.append("The graph is undirected, so it has no direction to keep.")
     options = replace(options, id=options.id or NODE_KEY, directed=options.directed and network.is_directed())
-    return from_tables(nodes, edges, options, notes, label_names=label_names)
+    return from_tables(nodes, edges, options, notes, ends=(0, 1), label_names=label_names)
 
 
 def _columns(rows: Sequence[Mapping[Any, Any]], defaults: Mapping[Any, Any]) -> dict[str, list[str | None]]:

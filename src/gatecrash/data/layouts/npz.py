@@ -111,8 +111,8 @@ def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: st
 def _split(entries: _Entries, num_nodes: int, notes: list[str]) -> Split:
     named = [name for name in entries.unread if part_named(name) is not None]
     split = stored_split({name: entries.dense(name) for name in named}, num_nodes)
-    if split.count > 1:
-        notes.append(f"The file holds {split.count} splits, and the first is used.")
+    if split.stored > 1:
+        notes.append(f"The file holds {split.stored} splits, and the first is used.")
     return split.nodes
 
 

@@ -37,8 +37,8 @@ def read_saved_data(path: Path, options: Options) -> Graph:
     split = _split_of(data, graph)
 
     notes = [f"A saved {type(data).__name__} is used as stored: no edge is added, merged or dropped."]
-    if split.count > 1:
-        notes.append(f"The file holds {split.count} splits, and the first is used.")
+    if split.stored > 1:
+        notes.append(f"The file holds {split.stored} splits, and the first is used.")
     read = {*DATA_FIELDS, MADE_UP}
     if graph.types is not None:
         read |= {*TYPE_FIELDS, *(field for each in graph.types.nodes for field in each.id_fields)}
@@ -70,7 +70,7 @@ def _split_of(data: Data | HeteroData, graph: Graph) -> StoredSplit:
 
 def _labelled_type(data: HeteroData, options: Options) -> str | None:
     """`--label TYPE.y` names the type that is classified."""
-    options.refuse("a HeteroData", "id", "ignore", "directed", "allow_unknown_ids", "keep_repeats", "columns")
+    options.refuse("a HeteroData", "id", "ignore", "directed", "allow_unknown_ids", "keep_repeats", "columns", "ends")
     choices = {f"{name}.y": name for name in data.node_types if "y" in data[name]}
     if options.label not in choices and (options.label is not None or len(choices) > 1):
         if not choices:

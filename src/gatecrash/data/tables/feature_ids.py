@@ -13,6 +13,7 @@ from gatecrash.data.reading import reading
 from gatecrash.data.tables.features import Block, mark_ids
 from gatecrash.data.tables.files import read_table
 from gatecrash.data.tables.ids import Numbering
+from gatecrash.data.tables.screening import saved_index
 from gatecrash.data.text.cells import Cells, Table, clean
 from gatecrash.data.text.numbers import read_numbers
 from gatecrash.data.wording import count, listing
@@ -64,6 +65,8 @@ def _from_table(path: Path, notes: list[str]) -> tuple[Cells, Floats, Floats]:
     table = read_table(path, notes)
     ids, values = table.called(ID_COLUMNS), table.called(("value",))
     owners = [column for column in range(len(table.headers)) if column not in ids + values]
+    if len(owners) > 1:
+        owners = [column for column in owners if column not in saved_index(table.headers)]
     if len(ids) != 1 or len(owners) != 1:
         raise InputError(
             f"{path.name} must have a column of node ids, feature_id and, optionally, value, not "

@@ -32,13 +32,19 @@ class Block:
     categories: tuple[str, ...] = ()
 
 
-def encode(table: Table, columns: Sequence[int], labels: Ints | None, notes: list[str]) -> list[Block]:
-    """A block for each column that can serve as a feature, and a note on each that cannot."""
+def encode(
+    table: Table, columns: Sequence[int], labels: Sequence[Ints], notes: list[str], *, of_edges: bool = False
+) -> list[Block]:
+    """A block for each column that can serve as a feature, and a note on each that cannot.
+
+    Each of `labels` has a class for every row, which no column may give away.
+    """
     blocks: list[Block] = []
+    index = screening.saved_index(table.headers)
     width = packed = 0
     for column in track(columns, f"Columns of {table.name}"):
         remarks: list[str] = []
-        block = _encode(table, column, labels, remarks)
+        block = screening.SAVED_INDEX if column in index else _encode(table, column, labels, of_edges, remarks)
         if isinstance(block, str):
             notes.append(f"{table.place(column)} was left out: {block}.")
             continue
@@ -86,12 +92,18 @@ def mark_ids(rows: Ints, ids: np.ndarray, shape_rows: int, place: str, values: F
     return matrix
 
 
-def _encode(table: Table, column: int, labels: Ints | None, notes: list[str]) -> Block | str:
+def _encode(table: Table, column: int, labels: Sequence[Ints], of_edges: bool, notes: list[str]) -> Block | str:
     """The column's block, or the reason why it has none."""
     header, place = table.headers[column], table.place(column)
     name, reason = plain_name(header), screening.by_name(header)
+
+    def of_numbers(values: Floats) -> Block | str:
+        # An edge's times never repeat either.
+        serial = None if of_edges else screening.serial_numbers(values)
+        return serial or _numbers(name, values, labels, place, notes)
+
     if (plain := table.numbers(column)) is not None:
-        return reason or (_numbers(name, plain, labels, place, notes) if plain.ndim == 1 else Block(name, plain))
+        return reason or (of_numbers(plain) if plain.ndim == 1 else Block(name, plain))
     cells = table.fetch(column)
     if reason := "it is empty" if not cells.filled else reason or screening.dates(cells):
         return reason
@@ -99,27 +111,26 @@ def _encode(table: Table, column: int, labels: Ints | None, notes: list[str]) ->
     lists = read_lists(cells) if key(header) in LIST_NAMES or "[]" in header else None
     numbers = None if lists else read_numbers(cells, place, table.separator, notes)
     if numbers is not None:
-        return _numbers(name, numbers[cells.codes], labels, place, notes)
+        return of_numbers(numbers[cells.codes])
     if lists := lists or read_lists(cells):
         return Block(name, _lists(cells, lists, place, notes))
     refuse_spoilt_numbers(cells, place)
     return _categories(name, cells, labels, place, notes)
 
 
-def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
-    if labels is not None:
-        empty = np.isnan(values)
-        reason = (
-            screening.serial_numbers(values)
-            or screening.copies_label(values, labels, one_to_one=True)
-            or (empty.any() and screening.copies_label(empty.astype(np.int64), labels, one_to_one=True))
-        )
-        if reason:
-            return reason
+def _numbers(name: str, values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Block | str:
+    screened = screened_numbers(values, labels, place, notes)
+    return screened if isinstance(screened, str) else Block(name, screened[:, None])
+
+
+def screened_numbers(values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Floats | str:
+    """The values with their gaps filled, or the reason why they are left out."""
+    if reason := next(filter(None, (screening.numbers_copy_label(values, classes) for classes in labels)), None):
+        return reason
     values = fill_gaps(values, place, notes)
-    if labels is not None and screening.separates_classes(values, labels):
+    if any(screening.separates_classes(values, classes) for classes in labels):
         notes.append(f"{place} alone tells the classes apart. If it was derived from them, pass it to --ignore.")
-    return Block(name, as_floats(values)[:, None])
+    return as_floats(values)
 
 
 def as_floats(values: Floats) -> Floats:
@@ -163,9 +174,9 @@ def _lists(cells: Cells, lists: list[Floats | None], place: str, notes: list[str
     return mark_ids(rows, flat, len(lists), place)[cells.codes]
 
 
-def _categories(name: str, cells: Cells, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
-    reason = screening.free_text(cells)
-    if reason or (labels is not None and (reason := screening.copies_label(cells.codes, labels, one_to_one=False))):
+def _categories(name: str, cells: Cells, labels: Sequence[Ints], place: str, notes: list[str]) -> Block | str:
+    leaks = (screening.copies_label(cells.codes, classes, one_to_one=False) for classes in labels)
+    if reason := screening.free_text(cells) or next(filter(None, leaks), None):
         return reason
     if empty := len(cells.codes) - cells.num_filled:
         notes.append(f"{place} has {count(empty, 'empty cell')}, made a category of its own.")

@@ -11,12 +11,13 @@ import numpy as np
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data.reading import Options, unread_files, visible_entries
+from gatecrash.data.tables.ends import asked_ends, named_ends, refuse_unused_ends
 from gatecrash.data.tables.feature_ids import lists_feature_ids
 from gatecrash.data.tables.files import SUFFIXES, TableCache, header_files, read_table, table_suffix
 from gatecrash.data.tables.graph import from_tables
 from gatecrash.data.tables.joins import beside_matrix, with_features
-from gatecrash.data.tables.roles import ID_NAMES, SeveralTypesError, find_id, named_ends
-from gatecrash.data.tables.screening import by_name
+from gatecrash.data.tables.roles import ID_NAMES, SeveralTypesError, find_id
+from gatecrash.data.tables.screening import by_name, is_index_header, saved_index
 from gatecrash.data.text.cells import Table, is_unnamed
 from gatecrash.data.text.numbers import is_plain_number
 from gatecrash.data.wording import listing
@@ -34,14 +35,15 @@ def table_files(folder: Path) -> list[Path]:
 
 
 def read_beside_matrix(table: Path, matrix: Path, options: Options) -> Graph:
+    options.refuse_ends(matrix.name)
     notes: list[str] = []
-    graph = from_tables(*beside_matrix(read_table(table, notes), matrix, options, notes), notes)
+    graph = from_tables(*beside_matrix(read_table(table, notes), matrix, options, notes), notes, ends=(0, 1))
     return noting_unread(graph, [table, matrix])
 
 
 def read_tables(folder: Path, options: Options, cache: TableCache) -> Graph:
     files = table_files(folder)
-    edge_file = _one(_edge_files(files, cache), "edge", files)
+    edge_file = _one(_edge_files(files, options, cache), "edge", files)
     rest = [path for path in files if path != edge_file]
     long_form = [path for path in _called(rest, FEATURE_WORDS) if len(rest) > 1]
     rest = [path for path in rest if path not in long_form] or rest
@@ -58,9 +60,10 @@ def read_tables(folder: Path, options: Options, cache: TableCache) -> Graph:
         raise SeveralTypesError(f"--label names a type, and {nodes.name} has no such column.")
     cache.clear()
     edges = edge_table(edge_file, partial(_is_header, nodes), notes)
+    refuse_unused_ends([edges], options.ends)
     read = list(filter(None, [node_file, edge_file, feature_file]))
     if feature_file is not None and not lists_feature_ids(feature_file):
-        id_column = _id_of_some_nodes(nodes, edges) if options.id is None else nodes.find(options.id, "--id")
+        id_column = _id_of_some_nodes(nodes, edges, options) if options.id is None else nodes.find(options.id, "--id")
         nodes, feature_file = with_features(nodes, id_column, feature_file, notes), None
         options = replace(options, id=nodes.headers[0])
     graph = from_tables(nodes, edges, options, notes, feature_file=feature_file)
@@ -70,9 +73,11 @@ def read_tables(folder: Path, options: Options, cache: TableCache) -> Graph:
     return noting_unread(graph, read)
 
 
-def _id_of_some_nodes(nodes: Table, edges: Table) -> int:
+def _id_of_some_nodes(nodes: Table, edges: Table, options: Options) -> int:
     """A table of classes may list too few of the nodes for the edges to show which column has their ids."""
-    return 0 if len(nodes.headers) == 2 and by_name(nodes.headers[0]) else find_id(nodes, edges)
+    index = saved_index(nodes.headers) if len(nodes.headers) > 2 else set()
+    own = [column for column in range(len(nodes.headers)) if column not in index]
+    return own[0] if len(own) == 2 and by_name(nodes.headers[own[0]]) else find_id(nodes, edges, options)
 
 
 def noting_unread(graph: Graph, read: list[Path]) -> Graph:
@@ -89,7 +94,7 @@ def _called(files: list[Path], words: set[str]) -> list[Path]:
     return [path for path in files if name_words(path) & words]
 
 
-def _edge_files(files: list[Path], cache: TableCache) -> list[Path]:
+def _edge_files(files: list[Path], options: Options, cache: TableCache) -> list[Path]:
     """By name; else by header; else those that are not node tables by name or by a column of ids."""
     if named := _called(files, EDGE_WORDS):
         return named
@@ -97,7 +102,7 @@ def _edge_files(files: list[Path], cache: TableCache) -> list[Path]:
     if len(others) == 1 < len(files):
         return others
     tables = {path: cache.read(path, []) for path in others}
-    with_ends = [path for path, table in tables.items() if named_ends(table.headers)]
+    with_ends = [path for path, table in tables.items() if asked_ends(table, options.ends) or named_ends(table.headers)]
     return with_ends or [path for path, table in tables.items() if not table.called(ID_NAMES)]
 
 
@@ -135,7 +140,7 @@ def _holds_weights(table: Table) -> bool:
 
 
 def _is_header(nodes: Table, row: list[str]) -> bool:
-    if named_ends(row):
+    if named_ends(row) or is_index_header(row):
         return True
     if all(map(is_plain_number, row[:2])):
         return False

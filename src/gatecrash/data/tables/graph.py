@@ -11,6 +11,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.data.assembly import assemble
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles
+from gatecrash.data.tables.direction import depends_on_direction
 from gatecrash.data.tables.feature_ids import read_feature_file
 from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.ids import sorted_by_id
@@ -26,19 +27,25 @@ def from_tables(
     options: Options,
     notes: list[str],
     *,
+    ends: tuple[int, int] | None = None,
     feature_file: Path | None = None,
     label_names: Sequence[str] = roles.LABEL_NAMES,
 ) -> Graph:
+    """`ends` are the edge table's columns of sources and targets, if the caller knows them."""
     if repeated := [name for name, times in Counter(nodes.headers).items() if times > 1]:
         raise InputError(f"{nodes.name} has more than one column named {listing(repeated)}.")
     if not len(nodes.fetch(0).codes):
         raise InputError(f"{nodes.name} has no rows.")
     if not len(edges.fetch(0).codes):
         raise InputError(f"There are no edges in {edges.name}.")
-    id_column = roles.find_id(nodes, edges) if options.id is None else nodes.find(options.id, "--id")
+    id_column = roles.find_id(nodes, edges, options) if options.id is None else nodes.find(options.id, "--id")
     ids = nodes.fetch(id_column)
-    ends = roles.find_ends(edges, ids, nodes.name)
+    question = None
+    if ends is None:
+        ends, question = roles.find_ends(edges, ids, options)
     roles.check_id_spaces(nodes, id_column, edges, ends)
+    if question and options.directed:
+        raise InputError(question)
     nodes, numbering = sorted_by_id(nodes, id_column, lambda word: any(word in edges.fetch(end) for end in ends))
     notes.append(
         f"Nodes: {count(len(numbering), 'row')} of {nodes.name}, sorted by their ids in {nodes.names([id_column])}."
@@ -61,14 +68,15 @@ def from_tables(
     free = [column for column in free if column != label]
     if split is None and label is not None:
         refuse_split_as_feature(nodes, free)
-    blocks = encode(nodes, _wanted(nodes, free, options, notes), labels, notes)
+    blocks = encode(nodes, _wanted(nodes, free, options, notes), [labels], notes)
     x, columns = join([*blocks, read_feature_file(feature_file, numbering, notes)] if feature_file else blocks)
     if len(columns) > 1:
         order_of_columns = listing((column.name for column in columns), 5)
         notes.append(f"Features are in the file's order, which your own model must expect: {order_of_columns}.")
-    return assemble(
+    at_ends = (numbering, numbering), (labels, labels)
+    graph = assemble(
         len(numbering),
-        read_edges(edges, ends, (numbering, numbering), ignored_in_edges, options.allow_unknown_ids, notes),
+        read_edges(edges, ends, *at_ends, ignored_in_edges, options.allow_unknown_ids, notes),
         x,
         labels,
         options=options,
@@ -79,6 +87,9 @@ def from_tables(
         columns=columns,
         other_inputs=other_inputs(edges, [*ends, *ignored_in_edges]),
     )
+    if question and depends_on_direction(graph):
+        raise InputError(question)
+    return graph
 
 
 def _wanted(nodes: Table, free: list[int], options: Options, notes: list[str]) -> list[int]:

@@ -25,7 +25,7 @@ def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) ->
     """A row for each row of the file, whose ids are in its first column, or in one named as the node table's is."""
     ids = nodes.fetch(id_column)
     wide = read_table(path, notes, is_header=lambda row: row[0] not in ids and not all(map(is_plain_number, row)))
-    (key, *_) = wide.matches(nodes.headers[id_column]) or [0]
+    (key, *_) = wide.matches(nodes.headers[id_column]) or [_first_ids(wide)]
     owners = wide.fetch(key)
     if len(ids.words) < len(ids.codes):
         raise InputError(f"{nodes.place(id_column)} repeats an id. Give each node one row.")
@@ -36,6 +36,9 @@ def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) ->
         [column for column in range(len(table.headers)) if column != taken]
         for table, taken in ((nodes, id_column), (wide, key))
     )
+    index = screening.saved_index(wide.headers)
+    notes += [f"{wide.place(column)} was left out: {screening.SAVED_INDEX}." for column in added if column in index]
+    added = [column for column in added if column not in index]
     names = [f"feature {n}" if is_unnamed(wide.headers[c]) else wide.headers[c] for n, c in enumerate(added)]
 
     def fetch(column: int) -> Cells:
@@ -48,6 +51,13 @@ def with_features(nodes: Table, id_column: int, path: Path, notes: list[str]) ->
 
     headers = [nodes.headers[id_column], *(nodes.headers[column] for column in own), *names]
     return Table(f"{nodes.name} and {path.name}", headers, fetch, wide.separator, numbers)
+
+
+def _first_ids(table: Table) -> int:
+    """The first column or, after a saved index, the next if it is named like an id."""
+    index = screening.saved_index(table.headers)
+    first = next((column for column in range(len(table.headers)) if column not in index), 0)
+    return first if screening.by_name(table.headers[first]) else 0
 
 
 def _looked_up(cells: Cells, rows: Ints) -> Cells:
@@ -94,10 +104,10 @@ def _id_column(nodes: Table, options: Options) -> int | None:
     """The one that is named so, or else the first, if it never repeats and holds no quantity."""
     if options.id is not None:
         return nodes.find(options.id, "--id")
-    first = nodes.fetch(0)
-    is_no_quantity = screening.by_name(nodes.headers[0]) or not all(map(is_plain_number, first.filled))
+    first = nodes.fetch(column := _first_ids(nodes))
+    is_no_quantity = screening.by_name(nodes.headers[column]) or not all(map(is_plain_number, first.filled))
     is_id = is_no_quantity and len(first.filled) == len(first.codes)
-    return next(iter(nodes.called(roles.ID_NAMES)), 0 if is_id else None)
+    return next(iter(nodes.called(roles.ID_NAMES)), column if is_id else None)
 
 
 def _numbered(nodes: Table, size: int) -> Table:

@@ -6,13 +6,15 @@ from itertools import chain
 
 import numpy as np
 
-from gatecrash.core.arrays import Floats, row_blocks
+from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
 from gatecrash.data.edges import Edges
 from gatecrash.data.spill import collect, select
-from gatecrash.data.tables.features import as_floats, encode, fill_gaps, join
+from gatecrash.data.tables.ends import named_ends
+from gatecrash.data.tables.features import encode, join, screened_numbers
 from gatecrash.data.tables.ids import Numbering
-from gatecrash.data.tables.roles import WEIGHT_NAMES, named_ends
+from gatecrash.data.tables.roles import WEIGHT_NAMES
+from gatecrash.data.tables.screening import classes_at_ends
 from gatecrash.data.text.cells import Table, plain_name
 from gatecrash.data.text.numbers import read_numbers, refuse_spoilt_numbers
 from gatecrash.data.wording import count, listing, quote
@@ -39,6 +41,7 @@ def read_edges(
     table: Table,
     ends: tuple[int, int],
     numberings: tuple[Numbering, Numbering],
+    labels: tuple[Ints | None, Ints | None],
     ignored: list[int],
     allows_unknown: bool,
     notes: list[str],
@@ -68,8 +71,10 @@ def read_edges(
 
     free = [column for column in range(len(table.headers)) if column not in (*ends, *ignored)]
     weights = [column for column in table.called(WEIGHT_NAMES) if column in free][:1]
-    weight = _weights(table, weights[0], notes) if weights else None
-    attributes, columns = join(encode(table, [column for column in free if column not in weights], None, notes))
+    classes = classes_at_ends((source, target), labels) if free else []
+    weight = _weights(table, weights[0], classes, notes) if weights else None
+    free = [column for column in free if column not in weights]
+    attributes, columns = join(encode(table, free, classes, notes, of_edges=True))
     if columns:
         notes.append(f"Edge attributes come from {listing(column.name for column in columns)}.")
     return Edges(source, target, weight, attributes)
@@ -83,12 +88,12 @@ def _likely_cause(strangers: list[str], ids: Collection[str]) -> str:
     if any(map(_ROUNDED.fullmatch, chain(strangers, ids))):
         return "A spreadsheet has rounded long ids, as in 1.2E+15. Export them again, as text."
     return (
-        "Check --id, and that the node table is whole. If it is a sample on purpose, pass --allow-unknown-ids to drop "
-        "those edges."
+        "Check --id and --ends, and that the node table is whole. If it is a sample on purpose, pass "
+        "--allow-unknown-ids to drop those edges."
     )
 
 
-def _weights(table: Table, column: int, notes: list[str]) -> Floats | None:
+def _weights(table: Table, column: int, classes: list[Ints], notes: list[str]) -> Floats | None:
     place, values = table.place(column), table.numbers(column)
     if values is None or values.ndim > 1:
         cells = table.fetch(column)
@@ -100,5 +105,9 @@ def _weights(table: Table, column: int, notes: list[str]) -> Floats | None:
             refuse_spoilt_numbers(cells, place)
             raise InputError(f"{place} must hold numbers, not {listing(cells.filled, 3)}.")
         values = numbers[cells.codes]
-    notes.append(f"Edge weights come from {table.names([column])}.")
-    return as_floats(fill_gaps(values, place, notes))
+    weights = screened_numbers(values, classes, place, remarks := list[str]())
+    if isinstance(weights, str):
+        notes.append(f"{place} was left out: {weights}.")
+        return None
+    notes += [f"Edge weights come from {table.names([column])}.", *remarks]
+    return weights

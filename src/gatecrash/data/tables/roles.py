@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.limits import MAX_CLASSES
+from gatecrash.data.reading import Options
 from gatecrash.data.tables import screening
-from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
+from gatecrash.data.tables.ends import Ends, columns_of_ids, in_direction, possible_ends, several_ends, stated_ends
+from gatecrash.data.text.cells import Cells, Table
 from gatecrash.data.text.numbers import is_missing, is_plain_number, read_lists
 from gatecrash.data.text.words import places_among
 from gatecrash.data.wording import listing, quote
@@ -17,14 +20,6 @@ LABEL_NAMES = (
     *("fraud", "isfraud", "spam", "isspam"),
 )
 WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
-END_NAMES = [
-    (source + tail, target + tail)
-    for source, target in [
-        *(("source", "target"), ("source", "destination"), ("src", "dst"), ("src", "dest"), ("src", "tgt")),
-        *(("from", "to"), ("start", "end"), ("sender", "receiver"), ("sender", "recipient"), ("outv", "inv")),
-    ]
-    for tail in ("id", "", "node", "nodeid", "account", "user")
-] + [("id1", "id2"), ("node1", "node2")]
 FEW_CLASSES = 50
 # Kinds of thing, as against roles such as `payer` and `friend`, which nodes of one kind may have.
 KINDS = {
@@ -44,26 +39,15 @@ def id_space(header: str) -> str | None:
     return match[1] if (match := _ID_SPACE.fullmatch(header)) else None
 
 
-def named_ends(headers: Sequence[str]) -> tuple[int, int] | None:
-    keys = [key(header) for header in headers]
-    pairs = ((keys.index(source), keys.index(target)) for source, target in END_NAMES if {source, target} <= set(keys))
-    return next(pairs, None)
-
-
-def find_ends(edges: Table, ids: Cells, nodes_name: str) -> tuple[int, int]:
-    if named := named_ends(edges.headers):
-        return named
-    if all(map(is_unnamed, edges.headers)):
-        return 0, 1
-    found = [column for column, cells in _possible_ends(edges).items() if _covers(ids, cells)]
-    if len(edges.headers) == 2:
-        found = [0, 1]
+def find_ends(edges: Table, ids: Cells, options: Options) -> Ends:
+    holds_ids = partial(_covers, ids)
+    if stated := stated_ends(edges, options, holds_ids, is_typed=False):
+        return Ends(stated)
+    everything = range(len(edges.headers))
+    found = everything if len(everything) == 2 else columns_of_ids(edges, options, holds_ids)
     if len(found) != 2:
-        raise InputError(
-            f"Cannot tell which two columns of {edges.name} hold the ids of {nodes_name}: "
-            f"{edges.names(found if len(found) > 2 else range(len(edges.headers)))}. Name them source and target."
-        )
-    return found[0], found[1]
+        raise several_ends(edges, found if len(found) > 2 else everything, is_typed=False)
+    return in_direction(edges, found, is_typed=False)
 
 
 def _kind(header: str) -> str | None:
@@ -87,10 +71,10 @@ def check_id_spaces(nodes: Table, id_column: int, edges: Table, ends: tuple[int,
         )
 
 
-def find_id(nodes: Table, edges: Table) -> int:
+def find_id(nodes: Table, edges: Table, options: Options) -> int:
     """The column that is named like an id, or else the one whose values the edges use."""
     named = nodes.called(ID_NAMES)
-    ends = list(_possible_ends(edges).values())
+    ends = [edges.fetch(column) for column in possible_ends(edges, options)]
 
     def is_used(column: int) -> bool:
         cells = nodes.fetch(column)
@@ -108,12 +92,6 @@ def find_id(nodes: Table, edges: Table) -> int:
     if any(nodes.headers[found[0]] in end for end in ends) and not named:
         raise InputError(f"{nodes.name} starts with the node {quote(nodes.headers[found[0]])}. Add a header row.")
     return found[0]
-
-
-def _possible_ends(edges: Table) -> dict[int, Cells]:
-    skipped = edges.called((*WEIGHT_NAMES, "id"))
-    others = [column for column, name in enumerate(edges.headers) if column not in skipped]
-    return {column: edges.fetch(column) for column in named_ends(edges.headers) or others}
 
 
 def _shared(one: Cells, other: Cells) -> int:

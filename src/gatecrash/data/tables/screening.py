@@ -1,19 +1,23 @@
 """Columns that would make a model look better, or other, than it is. Each test gives its reason, or None."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
-from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.arrays import Floats, Ints, row_blocks
+from gatecrash.data.spill import collect, look_up
 from gatecrash.data.text.cells import ROWS_GLANCED_AT, Cells, is_unnamed, key, plain_name
 
 MAX_CATEGORIES = 256
 # With fewer rows than these, a pattern may well be chance.
 ROWS_FOR_A_PATTERN = 20
 ROWS_FOR_EACH_VALUE = 5
+SAVED_INDEX = "its name marks it as a saved row index"
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid))|.*[a-z](Id|ID)|(?i:index|idx|unnamed: \d+)")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid))|.*[a-z](Id|ID)|(?i:index|idx)")
+_INDEX_NAME = re.compile(r"(?i:index|unnamed: ?\d+(\.\d+)*)|level_0|__index_level_\d+__|__null_dask_index__")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4})([ T].*)?"
 )
@@ -24,9 +28,24 @@ def by_name(header: str) -> str | None:
         return "its header says to ignore it"
     if is_unnamed(header):
         return "it has no name"
+    if _INDEX_NAME.fullmatch(header):
+        return SAVED_INDEX
     if key(header) == "id" or _ID_NAME.fullmatch(plain_name(header)):
         return "its name marks it as an id"
     return None
+
+
+def saved_index(headers: Sequence[str]) -> set[int]:
+    """The columns in which pandas saved its row index. One without a name comes first, and has no header."""
+    if all(map(is_unnamed, headers)):
+        return set()
+    first = takewhile(lambda c: is_unnamed(headers[c]) or headers[c] == f"level_{c}", range(len(headers)))
+    return {*first, *(column for column, header in enumerate(headers) if _INDEX_NAME.fullmatch(header))}
+
+
+def is_index_header(row: Sequence[str]) -> bool:
+    """`,0,1`, as pandas writes above an index and columns that have no names."""
+    return list(row) == ["", *map(str, range(len(row) - 1))]
 
 
 def dates(cells: Cells) -> str | None:
@@ -64,7 +83,7 @@ def free_text(cells: Cells) -> str | None:
 
 def copies_label(values: np.ndarray, labels: Ints, *, one_to_one: bool) -> str | None:
     """Whether each of a few values occurs in one class only."""
-    num_classes = labels.max() + 1
+    num_classes = int(labels.max(initial=0)) + 1
     for part, classes in _glance_then_all(values, labels):
         distinct, codes = np.unique(part, return_inverse=True)
         pairs = len(np.unique(codes * num_classes + classes))
@@ -75,6 +94,14 @@ def copies_label(values: np.ndarray, labels: Ints, *, one_to_one: bool) -> str |
     return None if one_to_one and len(distinct) > len(np.unique(classes)) else "it gives the class away"
 
 
+def numbers_copy_label(values: Floats, labels: Ints) -> str | None:
+    """By their values, or by which of them are empty."""
+    if reason := copies_label(values, labels, one_to_one=True):
+        return reason
+    has_gaps = np.isnan(values.max(initial=0))
+    return copies_label(np.isnan(values), labels, one_to_one=True) if has_gaps else None
+
+
 def separates_classes(values: Floats, labels: Ints) -> bool:
     """Whether thresholds on this one number sort every labelled node into its class."""
     for part, classes in _glance_then_all(values, labels):
@@ -83,6 +110,28 @@ def separates_classes(values: Floats, labels: Ints) -> bool:
         if changes.sum() >= max(len(np.unique(classes)), 1) or not (np.diff(part[order])[changes] > 0).all():
             return False
     return _enough(classes)
+
+
+def classes_at_ends(ends: Sequence[Ints], labels: Sequence[Ints | None]) -> list[Ints]:
+    """For each edge, what a column of it could give away: an end's class, or that of either, or that both have one.
+
+    An end counts if its labelled nodes are enough for a pattern, however many edges each has.
+    """
+    found = []
+    for nodes, classes in zip(ends, labels, strict=True):
+        if classes is not None:
+            is_linked = np.zeros(len(classes), dtype=bool)
+            is_linked[nodes] = True
+            found += [look_up(classes.astype(np.int16), nodes)] if _enough(classes[is_linked & (classes >= 0)]) else []
+    if len(found) < 2:
+        return found
+    source, target = found
+
+    def of_both(combine: np.ufunc) -> Ints:
+        parts = ((source[rows], target[rows]) for rows in row_blocks(len(source)))
+        return collect(np.where(np.minimum(*part) < 0, -1, combine(*part)).astype(np.int16) for part in parts)
+
+    return [source, target, *map(of_both, (np.maximum, np.minimum, np.equal))]
 
 
 def _glance_then_all(values: np.ndarray, labels: Ints) -> Iterator[tuple[np.ndarray, Ints]]:

@@ -133,6 +133,11 @@ class Table:
                 return found
         return []
 
+    def named_by(self, entries: Iterable[str]) -> set[int]:
+        """The columns that an option names, where an entry may hold several names with commas between."""
+        names = (name for entry in entries for name in ([entry] if self.matches(entry) else entry.split(",")))
+        return {column for name in names for column in self.matches(name)}
+
     def find(self, name: str, option: str) -> int:
         found = self.matches(name)
         if not found:

@@ -1,6 +1,8 @@
 """Classes and splits from columns of a node table."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +19,10 @@ from gatecrash.data.wording import count, listing, quote
 SPLIT_WORDS = {"split", "set", "subset", "partition", "fold"}
 # Unlike `is_test` or `partition`, these are seldom features.
 SPLIT_NAMES = ("split", "splits", "datasplit", "fold", "train", "istrain", "intrain", "traintest", "traintestsplit")
+_MARKS = {"0", "1", "0.", "1.", "0.0", "1.0"}
+_BREAK = r"[|;,]"
+# NumPy prints a list without commas.
+_SPACED_BREAK = rf"{_BREAK}|'\s+'|(?<=[\d.])\s+(?=\d)"
 
 
 def read_classes(cells: Cells, place: str, notes: list[str]) -> tuple[Ints, tuple[str, ...]]:
@@ -25,6 +31,7 @@ def read_classes(cells: Cells, place: str, notes: list[str]) -> tuple[Ints, tupl
     if all(map(is_plain_number, known)):
         number, names = _numbered(known, place)
     else:
+        _refuse_several_labels(cells.filled, place)
         number, names = _named(cells.filled, place)
         if len(known) < len(names):
             doubtful = listing(filter(is_missing, names))
@@ -59,6 +66,33 @@ def _named(words: Sequence[str], place: str) -> tuple[dict[str, int], tuple[str,
     if twins := near_twins(words):
         raise InputError(f"{place} holds both {quote(twins[0])} and {quote(twins[1])}. Spell each class one way.")
     return {word: number for number, word in enumerate(words)}, tuple(words)
+
+
+def _refuse_several_labels(words: Sequence[str], place: str) -> None:
+    """`red|green` beside `green` is two labels. `Food, Drink` is one name, and what all nodes have is no label."""
+    given = {word: _items(word) for word in words if not is_missing(word)}
+    # `[1, 0, 1]` marks the first label and the third.
+    are_marks = len({*map(len, given.values())}) == 1 and all({*items} <= _MARKS for items in given.values())
+    lists: dict[str, set[object]] = {
+        word: {place for place, item in enumerate(items) if float(item)} if are_marks else {*items}
+        for word, items in given.items()
+    }
+    times = Counter(item for items in lists.values() for item in items)
+    for word, items in lists.items():
+        own = [item for item in items if times[item] < len(lists)]
+        if len(own) > 1 and any(times[item] > 1 for item in own):
+            raise InputError(
+                f"{place} gives a node several labels, as in {quote(word)}. gatecrash audits one class for each "
+                "node. Give the label to audit a column of 0 and 1, and pass that to --label. If each cell is the "
+                "name of one class, write it without separators."
+            )
+
+
+def _items(word: str) -> list[str]:
+    inner = word.strip("[](){} ")
+    is_spaced = inner != word or all(map(is_plain_number, inner.split()))
+    items = (item.strip("'\" ") for item in re.split(_SPACED_BREAK if is_spaced else _BREAK, inner))
+    return list(filter(None, items))
 
 
 def near_twins(words: Sequence[str]) -> tuple[str, str] | None:

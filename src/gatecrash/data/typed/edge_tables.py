@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import limits
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
+from gatecrash.data.tables.ends import Ends, Pair, in_direction, several_ends, stated_ends
 from gatecrash.data.tables.links import TYPE_NAMES
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.text.words import places_among
@@ -18,7 +20,6 @@ from gatecrash.data.typed.names import refuse_twins, relation_in_name, type_call
 from gatecrash.data.typed.node_tables import NodeTable
 from gatecrash.data.typed.parts import part_of, stacked, without
 from gatecrash.data.typed.relations import Key
-from gatecrash.data.typed.roles import ignored_everywhere
 from gatecrash.data.wording import listing, quote
 
 END_TYPE_NAMES = (
@@ -27,22 +28,17 @@ END_TYPE_NAMES = (
 )
 UNKNOWN = -1
 
-Ends = tuple[int, int]
-EdgeTable = tuple[Table, Ends]
+EdgeTable = tuple[Table, Pair]
 
 
 def by_relation(
-    table: Table, words: Sequence[str], nodes: Mapping[str, NodeTable], options: Options
+    table: Table, ends: Pair, words: Sequence[str], nodes: Mapping[str, NodeTable], options: Options
 ) -> Iterator[tuple[Key, EdgeTable]]:
     """`words` are those of the file's name. Rows of one name that join several pairs of types are several relations."""
     types, (source, own_name, target) = list(nodes), relation_in_name(words, nodes)
-    ends = _ends(table, nodes)
-    in_headers = [_type_of_header(table.headers[end], nodes) for end in ends]
-    if source != target and in_headers == [target, source] and not roles.named_ends(table.headers):
-        ends = ends[1], ends[0]
     if not (size := len(table.fetch(ends[0]).codes)):
         raise InputError(f"There are no edges in {table.name}.")
-    ignored = ignored_everywhere(table, options.ignore)
+    ignored = table.named_by(options.ignore)
     typed = [c for c, header in enumerate(table.headers) if key(header) in TYPE_NAMES or header == "~label"]
     typed = [column for column in typed if column not in (*ends, *ignored)][:1]
     names = table.fetch(typed[0]) if typed else Cells([""], np.zeros(size, dtype=np.int64))
@@ -82,25 +78,45 @@ def _merged(parts: Sequence[EdgeTable]) -> EdgeTable:
     return table, _places(table, names)
 
 
-def _places(table: Table, headers: Sequence[str]) -> Ends:
+def _places(table: Table, headers: Sequence[str]) -> Pair:
     first = table.headers.index(headers[0])
     return first, table.headers.index(headers[1], first + 1 if headers[0] == headers[1] else 0)
 
 
-def _ends(table: Table, nodes: Mapping[str, NodeTable]) -> Ends:
-    if named := roles.named_ends(table.headers):
-        return named
-    if all(map(is_unnamed, table.headers)) or (len(table.headers) == 2 and _holds_ids(table.fetch(0), nodes)):
+def find_ends(table: Table, words: Sequence[str], nodes: Mapping[str, NodeTable], options: Options) -> Ends:
+    """`words` are those of the file's name. One like `user_rates_item` states the direction."""
+    if stated := stated_ends(table, options, partial(_mostly_ids, nodes=nodes), is_typed=True):
+        return Ends(stated)
+    found = in_direction(table, _two_columns(table, nodes, options), is_typed=True)
+    source, _, target = relation_in_name(words, nodes)
+    for pair in (found.columns, found.columns[::-1]) if found.question and source != target else ():
+        if [_type_of_header(table.headers[end], nodes) for end in pair] == [source, target]:
+            return Ends(pair)
+    return found
+
+
+def _two_columns(table: Table, nodes: Mapping[str, NodeTable], options: Options) -> Sequence[int]:
+    if len(table.headers) == 2 and _holds_ids(table.fetch(0), nodes):
         return 0, 1
-    of_types = [column for column, header in enumerate(table.headers) if _type_of_header(header, nodes)]
-    like_ids = [c for c, header in enumerate(table.headers) if screening.by_name(header) and not is_unnamed(header)]
-    for found in (of_types, like_ids):
-        if len(found) == 2:
-            return found[0], found[1]
+    spent = table.named_by(options.ignore) | screening.saved_index(table.headers)
+    free = {column: header for column, header in enumerate(table.headers) if column not in spent}
+    of_types = [column for column, header in free.items() if _type_of_header(header, nodes)]
+    like_ids = [column for column, header in free.items() if screening.by_name(header) and not is_unnamed(header)]
+    only_two = [column for column in free if len(free) == 2 and _holds_ids(table.fetch(column), nodes)]
+    for found in (of_types, like_ids, only_two):
+        if len(found) == 2 and len(of_types) <= 2:
+            return found
+    if len(several := {*of_types, *like_ids}) > 2:
+        raise several_ends(table, several, is_typed=True)
     raise InputError(
         f"Cannot tell whether {table.name} holds nodes or edges: it has {listing(table.headers)}. Name a node table's "
-        "column of ids id, and an edge table's ends source and target."
+        "column of ids id, or pass an edge table's ends as --ends SOURCE,TARGET."
     )
+
+
+def _mostly_ids(cells: Cells, nodes: Mapping[str, NodeTable]) -> bool:
+    is_id = np.any([places_among(cells.filled, each.ids.words) >= 0 for each in nodes.values()], axis=0)
+    return 2 * int(is_id.sum()) > len(cells.filled)
 
 
 def _holds_ids(cells: Cells, nodes: Mapping[str, NodeTable]) -> bool:

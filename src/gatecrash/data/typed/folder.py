@@ -7,10 +7,12 @@ from pathlib import Path
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data.reading import Options
+from gatecrash.data.tables.direction import depends_on_direction
+from gatecrash.data.tables.ends import named_ends, refuse_unused_ends
 from gatecrash.data.tables.files import TableCache, table_stem
 from gatecrash.data.tables.folder import EDGE_WORDS, NODE_WORDS, edge_table, name_words, noting_unread, table_files
 from gatecrash.data.tables.graph import from_tables
-from gatecrash.data.tables.roles import named_ends
+from gatecrash.data.tables.screening import is_index_header
 from gatecrash.data.text.cells import Table
 from gatecrash.data.text.numbers import is_plain_number
 from gatecrash.data.typed import edge_tables, node_tables
@@ -21,7 +23,7 @@ from gatecrash.data.typed.node_tables import NodeTable
 from gatecrash.data.typed.relations import UNNAMED, Key
 from gatecrash.data.wording import listing, quote
 
-_NAME_THE_ENDS = "name its ends source and target"
+_NAME_THE_ENDS = "pass its ends as --ends SOURCE,TARGET"
 
 
 def read_typed_tables(folder: Path, options: Options, cache: TableCache) -> Graph:
@@ -40,23 +42,38 @@ def read_typed_tables(folder: Path, options: Options, cache: TableCache) -> Grap
     nodes = node_tables.merged(node_parts)
     _require_both(nodes, edge_files, files, options)
 
-    edge_parts: list[tuple[Key, EdgeTable]] = []
+    edge_files = {path: _headed(path, table, nodes, notes) for path, table in edge_files.items()}
+    refuse_unused_ends(list(edge_files.values()), options.ends)
+    edge_parts, questions = list[tuple[Key, EdgeTable]](), dict[Key, str]()
     for path, table in edge_files.items():
-        edge_parts += edge_tables.by_relation(_headed(path, table, nodes, notes), names[path], nodes, options)
+        ends, question = edge_tables.find_ends(table, names[path], nodes, options)
+        if question and options.directed:
+            raise InputError(question)
+        edge_parts += (parts := list(edge_tables.by_relation(table, ends, names[path], nodes, options)))
+        # Between two types, a relation and its reverse hold the same whichever comes first.
+        questions |= {key: question for key, _ in parts if question and key[0] == key[2]}
     edges = edge_tables.merged(edge_parts)
     _refuse_copies(edge_files, names, edges)
+    graph = _graph(nodes, edges, options, notes)
+    for key, question in questions.items():
+        if depends_on_direction(graph, graph.types.names.relations.index(key) if graph.types else None):
+            raise InputError(question)
+    return noting_unread(graph, files)
+
+
+def _graph(nodes: Mapping[str, NodeTable], edges: Mapping[Key, EdgeTable], options: Options, notes: list[str]) -> Graph:
     if len(nodes) == len(edges) == 1 and "." not in (options.label or ""):
         # A plain graph, in several parts.
-        [only], [(table, _)] = nodes.values(), edges.values()
+        [only], [(table, ends)] = nodes.values(), edges.values()
         options = replace(options, id=only.table.headers[only.id_column])
-        return noting_unread(from_tables(only.table, table, options, notes), files)
+        return from_tables(only.table, table, options, notes, ends=ends)
     for name, each in nodes.items():
         if not each.is_declared and not any(name in key[::2] for key in edges):
             raise InputError(
                 f"No edge names a node of {each.table.name}. If it holds edges, {_NAME_THE_ENDS}. If it holds more "
                 "columns of other nodes, join them to their table. Otherwise move it out of the folder."
             )
-    return noting_unread(from_typed_tables(nodes, edges, options, notes), files)
+    return from_typed_tables(nodes, edges, options, notes)
 
 
 def _require_both(
@@ -90,6 +107,6 @@ def _headed(path: Path, table: Table, nodes: Mapping[str, NodeTable], notes: lis
     def is_header(row: list[str]) -> bool:
         ids = (each.ids for each in nodes.values())
         is_edge = all(map(is_plain_number, row[:2])) or any(word in cells for cells in ids for word in row[:2])
-        return bool(named_ends(row)) or not is_edge
+        return bool(named_ends(row)) or is_index_header(row) or not is_edge
 
     return table if is_header(table.headers) else edge_table(path, is_header, notes)

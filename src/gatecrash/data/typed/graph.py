@@ -53,8 +53,9 @@ def from_typed_tables(
     }
     relations, others = {}, list[str]()
     for (key, (table, ends)), some in zip(edges.items(), ignored[len(nodes) :], strict=True):
-        at_ends = numberings[key[0]], numberings[key[2]]
-        relations[key] = read_edges(table, ends, at_ends, some, options.allow_unknown_ids, notes, title(key, edges))
+        source, target = (classes.y if classes and name == labelled else None for name in key[::2])
+        at_ends = (numberings[key[0]], numberings[key[2]]), (source, target)
+        relations[key] = read_edges(table, ends, *at_ends, some, options.allow_unknown_ids, notes, title(key, edges))
         others += other_inputs(table, [*ends, *some])
     graph = assemble_typed(node_sets, relations, classes, options, notes)
     return replace(graph, other_inputs=tuple(dict.fromkeys(others)))
@@ -92,6 +93,6 @@ def _node_set(
 ) -> NodeSet:
     unused = [] if classes else read_split(table, free, [])[1]
     notes += [f"{table.place(column)} was left out: only the labelled type has a split." for column in unused]
-    labels = classes.y if classes else np.full(len(numbering), UNLABELLED)
+    labels = [classes.y] if classes else []
     x, columns = join(encode(table, [column for column in free if column not in unused], labels, notes))
     return NodeSet(len(numbering), x, numbering.ids, columns)

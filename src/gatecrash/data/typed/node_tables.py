@@ -12,11 +12,11 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph import limits
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import roles, screening
+from gatecrash.data.tables.ends import asked_ends, named_ends
 from gatecrash.data.text.cells import Cells, Table, is_unnamed, key
 from gatecrash.data.typed.assembly import NODE_TYPE
 from gatecrash.data.typed.names import refuse_twins, type_called, type_in_header
 from gatecrash.data.typed.parts import part_of, stacked, without
-from gatecrash.data.typed.roles import ignored_everywhere
 from gatecrash.data.wording import listing
 
 TYPE_HEADERS = re.compile(r".*:label|~label|_labels|node_?(type|labels)|ntype", re.I)
@@ -40,10 +40,14 @@ def find_ids(table: Table, name: str, options: Options, *, is_named_so: bool) ->
     """A node table's column of ids, and None for an edge table. `is_named_so` says that the file is called nodes."""
     columns = range(len(table.headers))
     declared = [column for column in table.called(["id"]) if ":id" in table.headers[column].lower()]
-    if roles.named_ends(table.headers) and not (is_named_so or declared):
+    if (named_ends(table.headers) or asked_ends(table, options.ends)) and not (is_named_so or declared):
         return None
     like_ids = [c for c in columns if screening.by_name(table.headers[c]) and not is_unnamed(table.headers[c])]
-    own = [c for c in columns if (c in like_ids or c == 0) and type_in_header(table.headers[c], [name])]
+    index = screening.saved_index(table.headers)
+    # A saved index holds the ids only if no other column is named like them.
+    like_ids = [column for column in like_ids if column not in index] or like_ids
+    first = next((column for column in columns if column not in index), 0)
+    own = [c for c in columns if (c in like_ids or c == first) and type_in_header(table.headers[c], [name])]
     found = declared or table.called(roles.ID_NAMES) or own
     asked = table.matches(options.id) if options.id else []
     if len(found) == 1:
@@ -110,7 +114,7 @@ def _merged(parts: Sequence[NodeTable], is_renamed: bool) -> NodeTable:
 def _type_column(table: Table, options: Options) -> int | None:
     """`labels` and `type` more often hold classes or a feature, so they must show that they hold types."""
     asked = (options.label or "").rpartition(".")[0]
-    taken = {*ignored_everywhere(table, options.ignore), *table.matches(options.label or "")}
+    taken = {*table.named_by(options.ignore), *table.matches(options.label or "")}
     for column, header in enumerate(table.headers):
         if column in taken:
             continue

@@ -47,12 +47,6 @@ def find_ignored(tables: Sequence[tuple[str, Table]], asked: Sequence[str]) -> l
     return found
 
 
-def ignored_everywhere(table: Table, asked: Sequence[str]) -> set[int]:
-    """The columns that are named without a type, which is known before the table's own types are."""
-    names = (name for entry in asked for name in ([entry] if table.matches(entry) else entry.split(",")))
-    return {column for name in names for column in table.matches(name)}
-
-
 def _unasked(tables: Mapping[str, Table], free: Mapping[str, Sequence[int]]) -> tuple[str | None, int | None]:
     """With many tables, a column that merely could hold classes is never taken for them."""
     named = {name: roles.named_labels(table, free[name], roles.LABEL_NAMES) for name, table in tables.items()}
