@@ -51,6 +51,12 @@ def test_ends_that_pandas_named(folder, edges):
     assert gatecrash.load(folder(nodes_csv=USERS, edges_csv=edges), directed=True).edge_index.tolist() == [[2], [1]]
 
 
+@pytest.mark.parametrize("edges", [",own,other,amount\n0,2,1.0,5\n", ",payer,payee,note\n0,2,1.0,a\n"])
+def test_an_index_never_stands_in_for_an_end_whose_ids_are_unknown(folder, edges):
+    with pytest.raises(InputError, match="writes the ids as decimals"):
+        gatecrash.load(folder(nodes_csv=USERS, edges_csv=edges))
+
+
 def is_fraud(node):
     return int(node % 4 == 0)
 

@@ -75,7 +75,7 @@ def refuse_unused_ends(tables: Sequence[Table], asked: Sequence[str]) -> None:
 def possible_ends(table: Table, options: Options) -> Sequence[int]:
     """By the headers and the options alone."""
     sure = [pair for pair in _named_pairs(table.headers) if not _may_be_a_span(table, pair)]
-    return asked_ends(table, options.ends) or [end for pair in sure for end in pair] or _free(table, options)
+    return asked_ends(table, options.ends) or [end for pair in sure for end in pair] or candidates(table, options)
 
 
 def stated_ends(table: Table, options: Options, holds_ids: Callable[[Cells], bool], *, is_typed: bool) -> Pair | None:
@@ -88,7 +88,7 @@ def stated_ends(table: Table, options: Options, holds_ids: Callable[[Cells], boo
     named = [pair for pair in _named_pairs(table.headers) if not ignored & {*pair}]
     sure = [pair for pair in named if not _may_be_a_span(table, pair)]
     taken = ignored.union(*named)
-    pairs = named + [pair for pair in _pairs_of_roles(table.headers) if not taken & {*pair}]
+    pairs = named + [pair for pair in pairs_of_roles(table.headers) if not taken & {*pair}]
     # Gephi writes an edge's lifetime as `start` and `end`, beside its `source` and `target`.
     pairs = [pair for pair in pairs if _may_be_a_span(table, pair) != 1] or pairs
     if len(pairs) == len(sure) == 1:
@@ -107,10 +107,18 @@ def stated_ends(table: Table, options: Options, holds_ids: Callable[[Cells], boo
 
 
 def columns_of_ids(table: Table, options: Options, holds_ids: Callable[[Cells], bool]) -> list[int]:
-    """A saved index counts only where it is needed, as `level_0` and `level_1` are after stacking a matrix."""
-    found = [column for column in _free(table, options) if holds_ids(table.fetch(column))]
+    return [column for column in candidates(table, options) if holds_ids(table.fetch(column))]
+
+
+def candidates(table: Table, options: Options) -> list[int]:
+    """The columns whose names do not rule them out. Small amounts and times would pass for numbered nodes.
+
+    A saved index counts only where it is needed, as `level_0` and `level_1` are after stacking a matrix.
+    """
+    ignored = table.named_by(options.ignore).union(table.called(["id"]))
+    free = [c for c, header in enumerate(table.headers) if c not in ignored and not _names_a_quantity(header)]
     index = saved_index(table.headers)
-    return rest if len(rest := [column for column in found if column not in index]) >= 2 else found
+    return rest if len(rest := [column for column in free if column not in index]) >= 2 else free
 
 
 def in_direction(table: Table, pair: Sequence[int], *, is_typed: bool) -> Ends:
@@ -144,12 +152,8 @@ def _spelt(table: Table, columns: Iterable[int], is_typed: bool) -> list[str]:
     return [_prefix(table) * is_typed + table.headers[column].replace(",", " ") for column in columns]
 
 
-def _free(table: Table, options: Options) -> list[int]:
-    """Small amounts and times pass for numbered nodes, so their names must rule them out."""
-    ignored = table.named_by(options.ignore).union(table.called(["id"]))
-    free = [column for column in range(len(table.headers)) if column not in ignored]
-    quantities = [c for c in free if QUANTITY_WORDS & {*words_of(table.headers[c])} and not by_name(table.headers[c])]
-    return [column for column in free if column not in quantities]
+def _names_a_quantity(header: str) -> bool:
+    return bool(QUANTITY_WORDS.intersection(words_of(header))) and not by_name(header)
 
 
 def _named_pairs(headers: Sequence[str]) -> list[Pair]:
@@ -163,7 +167,7 @@ def _may_be_a_span(table: Table, pair: Pair) -> int:
     return 0 if source.startswith("~") else SPANS.get((key(source), key(target)), 0)
 
 
-def _pairs_of_roles(headers: Sequence[str]) -> list[Pair]:
+def pairs_of_roles(headers: Sequence[str]) -> list[Pair]:
     """Such as `nameOrig` and `nameDest`, but not `from_bank` and `to_bank`."""
     rests = [(_without(header, SOURCE_WORDS), _without(header, TARGET_WORDS)) for header in headers]
     sided = [column for column, sides in enumerate(rests) if any(sides)]

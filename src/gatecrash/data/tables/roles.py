@@ -8,7 +8,16 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.limits import MAX_CLASSES
 from gatecrash.data.reading import Options
 from gatecrash.data.tables import screening
-from gatecrash.data.tables.ends import Ends, columns_of_ids, in_direction, possible_ends, several_ends, stated_ends
+from gatecrash.data.tables.ends import (
+    Ends,
+    candidates,
+    columns_of_ids,
+    in_direction,
+    pairs_of_roles,
+    possible_ends,
+    several_ends,
+    stated_ends,
+)
 from gatecrash.data.text.cells import Cells, Table
 from gatecrash.data.text.numbers import is_missing, is_plain_number, read_lists
 from gatecrash.data.text.words import places_among
@@ -45,6 +54,9 @@ def find_ends(edges: Table, ids: Cells, options: Options) -> Ends:
         return Ends(stated)
     everything = range(len(edges.headers))
     found = everything if len(everything) == 2 else columns_of_ids(edges, options, holds_ids)
+    if len(found) < 2:
+        # Reading the likeliest pair says why its ids are not the nodes'.
+        found = [end for pair in pairs_of_roles(edges.headers) for end in pair] or candidates(edges, options)
     if len(found) != 2:
         raise several_ends(edges, found if len(found) > 2 else everything, is_typed=False)
     return in_direction(edges, found, is_typed=False)
