@@ -11,8 +11,8 @@ from torch_geometric.transforms import ToUndirected
 import gatecrash
 from gatecrash import InputError
 from gatecrash.cli.main import main
+from gatecrash.core.graph import limits
 from gatecrash.core.graph.from_pyg import as_graph
-from gatecrash.data import limits
 from gatecrash.metrics.summary import summarise
 
 SHOP = {
@@ -116,7 +116,7 @@ def test_ids_columns_and_the_split_belong_to_their_types(graph):
 
 
 def test_directed_adds_nothing(load):
-    assert_is(load(SHOP, directed=True), shop())
+    assert_is(load(SHOP, directed=True, ends="user_id,item_id"), shop())
 
 
 @pytest.mark.parametrize("name", ["rev_rates", "rated_by"])

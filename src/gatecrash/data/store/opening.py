@@ -93,11 +93,13 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         edge_attr=attr,
         notes=manifest.notes,
         test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
+        split_is_made_up=manifest.split_is_made_up,
         prescaled=manifest.prescaled,
         other_inputs=manifest.other_inputs,
         derived_as_listed=manifest.derived_as_listed,
         types=manifest.types,
         edge_type=edge_type,
+        integer_features=manifest.integer_features,
         cache=cache.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)

@@ -12,7 +12,7 @@ from gatecrash.data.tables.features import encode, join
 from gatecrash.data.tables.ids import Numbering, sorted_by_id
 from gatecrash.data.tables.links import other_inputs, read_edges
 from gatecrash.data.text.cells import Table
-from gatecrash.data.text.labels import read_classes, read_split
+from gatecrash.data.text.labels import read_classes, read_split, refuse_split_as_feature
 from gatecrash.data.typed.assembly import Classes, NodeSet, assemble_typed
 from gatecrash.data.typed.edge_tables import EdgeTable
 from gatecrash.data.typed.node_tables import NodeTable
@@ -53,8 +53,9 @@ def from_typed_tables(
     }
     relations, others = {}, list[str]()
     for (key, (table, ends)), some in zip(edges.items(), ignored[len(nodes) :], strict=True):
-        at_ends = numberings[key[0]], numberings[key[2]]
-        relations[key] = read_edges(table, ends, at_ends, some, options.allow_unknown_ids, notes, title(key, edges))
+        source, target = (classes.y if classes and name == labelled else None for name in key[::2])
+        at_ends = (numberings[key[0]], numberings[key[2]]), (source, target)
+        relations[key] = read_edges(table, ends, *at_ends, some, options.allow_unknown_ids, notes, title(key, edges))
         others += other_inputs(table, [*ends, *some])
     graph = assemble_typed(node_sets, relations, classes, options, notes)
     return replace(graph, other_inputs=tuple(dict.fromkeys(others)))
@@ -80,6 +81,8 @@ def _classes(
     split, taken = read_split(table, rest, notes)
     y, names = np.full(size, UNLABELLED), tuple[str, ...]()
     if label is not None:
+        if split is None:
+            refuse_split_as_feature(table, rest)
         notes.append(f"Classes come from {table.names([label])} of {quote(name)}.")
         y, names = read_classes(table.fetch(label), table.place(label), notes)
     return Classes(name, y, names, split), [column for column in rest if column not in taken]
@@ -90,6 +93,6 @@ def _node_set(
 ) -> NodeSet:
     unused = [] if classes else read_split(table, free, [])[1]
     notes += [f"{table.place(column)} was left out: only the labelled type has a split." for column in unused]
-    labels = classes.y if classes else np.full(len(numbering), UNLABELLED)
+    labels = [classes.y] if classes else []
     x, columns = join(encode(table, [column for column in free if column not in unused], labels, notes))
     return NodeSet(len(numbering), x, numbering.ids, columns)
