@@ -17,8 +17,15 @@ def stream(seed: int, *purpose: str) -> np.random.Generator:
 
 
 @contextmanager
-def torch_seeded(rng: np.random.Generator) -> Iterator[None]:
-    """Seed PyTorch's global generator, which layers draw from, and give the caller's state back after."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+def torch_seeded(seed: np.random.Generator | int) -> Iterator[None]:
+    """Seed PyTorch's global generators, which layers draw from, and give the caller's states back after."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
+        seed_torch(seed if isinstance(seed, int) else int(seed.integers(2**63)))
         yield
+
+
+def seed_torch(seed: int) -> None:
+    """The CPU's generator and, once CUDA is in use, each GPU's. Asking earlier would start CUDA on a CPU run."""
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)

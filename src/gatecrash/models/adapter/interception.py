@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from gatecrash.core.runtime.seeds import seed_torch, torch_seeded
 
 DROPOUTS = {"dropout", "dropout1d", "dropout2d", "alpha_dropout", "feature_alpha_dropout"}
 SAMPLERS = {"rand", "randn", "randint", "randperm", "bernoulli", "normal", "uniform", "multinomial", "gumbel_softmax"}
@@ -45,7 +46,7 @@ class Interception(TorchFunctionMode):
             return func(args[0].detach(), *args[1:], **kwargs) + (args[0] - args[0].detach())
         elif name in SAMPLERS and self._draw is not None:
             self._samples += 1
-            torch.default_generator.manual_seed(self._draw * 2**16 + self._samples)
+            seed_torch(self._draw * 2**16 + self._samples)
         return func(*args, **kwargs)
 
 
@@ -54,8 +55,7 @@ def globally_seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of PyTorch, NumPy and Python, and give their states back after."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with torch_seeded(seed):
             np.random.seed(seed)
             random.seed(seed)
             yield
