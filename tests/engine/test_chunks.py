@@ -26,6 +26,7 @@ from torch_geometric.nn import (
     GAT,
     GIN,
     Aggregation,
+    FeaStConv,
     GATConv,
     GCNConv,
     MessagePassing,
@@ -34,7 +35,7 @@ from torch_geometric.nn import (
     TransformerConv,
 )
 
-from gatecrash import InputError
+from gatecrash import InputError, Pipeline
 from gatecrash.core import arrays
 from gatecrash.core.runtime import scratch
 from gatecrash.engine import build_engine, patched
@@ -42,6 +43,7 @@ from gatecrash.engine.accelerators import cached_model as surgery
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models import chunks as inference
 from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.adapter.failures import blaming_model
 from gatecrash.models.chunks import chunked_layers
 from gatecrash.models.chunks import decomposition as form
 from gatecrash.models.zoo.builtin import LAYERS
@@ -128,6 +130,44 @@ def test_chunks_give_the_plain_pass_without_a_message_for_every_edge(name, monke
         torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION), expected)
         torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION, rows=rows), expected[rows])
     assert max(counts) < GRAPH.edge_index.shape[1] / 2
+
+
+@pytest.mark.parametrize("name", ["gcn", "user style", "transformer"])
+@pytest.mark.parametrize("spared", [0, 1])
+def test_a_shortcut_that_fails_gives_way_to_the_plain_pass(name, spared, monkeypatch):
+    """It fails in its trial, or after it."""
+    model, calls = randomised((KNOWN | OTHERS)[name], 0), []
+    classifier = as_classifier(model, GRAPH)
+
+    def failing(*args):
+        calls.append(None)
+        return scratch.filled(*args) if len(calls) <= spared else {}["fault"]
+
+    for module in (form, chunked_layers):
+        monkeypatch.setattr(module, "filled", failing)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(classifier, GRAPH, INJECTION), plain_scores(model))
+    assert len(calls) > spared
+
+
+@pytest.mark.parametrize("loops", [True, False])
+def test_a_layer_that_fails_without_edges_is_audited(loops):
+    model = randomised(lambda: Chain(FeaStConv(F, C, heads=2, add_self_loops=loops)), 0)
+    with torch.no_grad():
+        torch.testing.assert_close(real_scores(as_classifier(model, GRAPH), GRAPH, INJECTION), plain_scores(model))
+
+
+def test_a_failure_of_the_plain_pass_is_still_the_models():
+    classifier = as_classifier(randomised(OTHERS["transformer"], 0), GRAPH)
+    with torch.no_grad(), pytest.raises(InputError, match="The model failed"), blaming_model():
+        classifier(GRAPH.x[:5], GRAPH.edge_index)
+
+
+def test_a_layer_keeps_its_signature_in_chunks():
+    layer = randomised(lambda: GCNConv(F, C), 0)
+    with torch.no_grad():
+        scores = real_scores(as_classifier(Pipeline(layer), GRAPH), GRAPH, INJECTION)
+    torch.testing.assert_close(scores, plain_scores(layer))
 
 
 def test_a_model_with_many_classes_is_found_to_have_a_gradient():

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from gatecrash.core.errors import first_line
+from gatecrash.core.errors import GatecrashError, first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
 
 TOLERANCE = 1e-4
 REPEATABLE = 1e-5
 """The tolerance between two runs of the very same pass."""
 LIBRARIES = ("torch", "torch_geometric", "numpy", "contextlib")
-MODEL_CODE = ("gatecrash.models.adapter", "gatecrash.models.zoo")
+MODEL_CODE = ("gatecrash.models.adapter", "gatecrash.models.zoo", "gatecrash.models.chunks.chunked_layers")
+"""Modules through which only the model's own errors pass."""
 
 
 class UnsupportedError(Exception):
@@ -52,6 +53,19 @@ def attempt(refusals: list[str] | None = None) -> Iterator[None]:
         if is_out_of_memory(error) or not is_the_models(error):
             raise
         refusals.append(f"the model fails there: {first_line(error)}")
+
+
+@contextmanager
+def falling_back() -> Iterator[None]:
+    """Tries a shortcut of the judge. Whatever fails in it, the plain pass follows and says whether the model works.
+
+    Only a lack of memory or of disk passes through, since the plain pass needs more.
+    """
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error) or (isinstance(error, GatecrashError) and isinstance(error.__cause__, OSError)):
+            raise
 
 
 def is_the_models(error: Exception) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor
 
+from gatecrash.core.agreement import falling_back
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.scratch import joined
@@ -20,7 +21,8 @@ def real_scores(
     injection, features = injection.on(graph), injection.features if features is None else features
     if model.is_plain_chain and wants_chunks(graph.edge_index):
         rows = np.arange(graph.num_nodes + len(features)) if rows is None else rows
-        return chain_scores(model, graph, injection.with_features(features), rows)
+        with falling_back():
+            return chain_scores(model, graph, injection.with_features(features), rows)
     x = joined(graph.x, features.to(graph.x.dtype))
     scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1), injection.edge_numbers(graph))
     return scores if rows is None else take(scores, rows)

@@ -5,8 +5,8 @@ it runs as it is.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
+from functools import partial, update_wrapper
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from gatecrash.core.agreement import UnsupportedError, agree, attempt
+from gatecrash.core.agreement import UnsupportedError, agree, falling_back
 from gatecrash.core.arrays import group_pointers, row_blocks, spans, stable_order
 from gatecrash.core.graph.in_edges import InEdges, pieces
 from gatecrash.core.graph.structure import Structure
@@ -47,7 +47,8 @@ def in_chunks(model: nn.Module, known: Structure) -> Iterator[None]:
     layers = [m for m in model.modules() if isinstance(m, MessagePassing)]
     layers = [layer for layer in layers if not (OVERRIDDEN & vars(layer).keys() or has_hooks(layer))]
     for layer in layers:
-        layer.forward = partial(_forward, layer, layer.forward, known)
+        # A model may read a layer's signature to decide what to pass it.
+        layer.forward = update_wrapper(partial(_forward, layer, layer.forward, known), layer.forward)
         layer.propagate = partial(_propagate, layer, layer.propagate)
     try:
         yield
@@ -57,14 +58,12 @@ def in_chunks(model: nn.Module, known: Structure) -> Iterator[None]:
 
 
 def _forward(layer: MessagePassing, plain: Callable[..., Any], known: Structure, /, *args: Any, **kwargs: Any) -> Any:
-    with suppress(UnsupportedError):
+    with falling_back():
         x, edge_index, forms, has_edge_values = read_call(layer, args, kwargs)
         if is_large(edge_index) and len(x) >= TRIAL_ROWS and not has_edge_values:
             few = _trial_rows(x)
-            if _agree(
-                lambda: _by_forms(forms, few, InEdges.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS),
-                lambda: plain(few, TRIAL_GRAPH),
-            ):
+            chunked = _by_forms(forms, few, InEdges.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS)
+            if agree(chunked, plain(few, TRIAL_GRAPH)):
                 return _by_forms(forms, x, InEdges.of(edge_index, len(x), known))
     return plain(*args, **kwargs)
 
@@ -89,8 +88,15 @@ def _by_forms(
 def _propagate(
     layer: MessagePassing, plain: Callable[..., Any], /, edge_index: Any, size: Any = None, **given: Any
 ) -> Any:
-    if not (is_edge_list(edge_index) and is_large(edge_index)):
-        return plain(edge_index, size=size, **given)
+    if is_edge_list(edge_index) and is_large(edge_index):
+        with falling_back():
+            return _propagate_in_chunks(layer, plain, edge_index, size, given)
+    return plain(edge_index, size=size, **given)
+
+
+def _propagate_in_chunks(
+    layer: MessagePassing, plain: Callable[..., Any], edge_index: Tensor, size: Any, given: dict[str, Any]
+) -> Any:
     by_edge = [
         key for key, value in given.items() if isinstance(value, Tensor) and value.shape[:1] == edge_index[0].shape
     ]
@@ -103,10 +109,9 @@ def _propagate(
     places = _trial_places(receivers[order.numpy()])
     senders = edge_index[int(layer.flow != "source_to_target")][order].numpy()
     few = order[np.union1d(places, _from_same_senders(senders, places))]
-    trial = partial(_over_chunks, layer, over, receivers[few.numpy()], few, TRIAL_EDGES // TRIAL_CHUNKS)
-    if _agree(trial, lambda: over(few)):
-        return _over_chunks(layer, over, receivers, order, EDGES_PER_CHUNK)
-    return plain(edge_index, size=size, **given)
+    if not agree(_over_chunks(layer, over, receivers[few.numpy()], few, TRIAL_EDGES // TRIAL_CHUNKS), over(few)):
+        raise UnsupportedError("chunks change the layer's output")
+    return _over_chunks(layer, over, receivers, order, EDGES_PER_CHUNK)
 
 
 def _trial_places(receivers: np.ndarray) -> np.ndarray:
@@ -132,7 +137,7 @@ def _over_chunks(
         raise _AggregatedError(aggregate(inputs, index - first, dim_size=count))
 
     def assemble(inputs: Tensor, dim_size: int, **_: Any) -> Tensor:
-        # Called for no edges, so that the layer's update then runs once, on all rows.
+        # Called for a single edge, so that the layer's update then runs once, on all rows.
         pointers = group_pointers(ends, dim_size)
 
         def compute(rows: slice) -> Tensor:
@@ -147,13 +152,6 @@ def _over_chunks(
 
     layer.aggregate = assemble
     try:
-        return over(order[:0])
+        return over(order[:1])
     finally:
         del layer.aggregate
-
-
-def _agree(chunked: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
-    with attempt():
-        ours, theirs = chunked(), plain()
-        return isinstance(theirs, Tensor) and agree(ours, theirs)
-    return False
