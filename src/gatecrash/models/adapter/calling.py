@@ -15,6 +15,7 @@ from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values
 from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.pipeline import Pipeline
+from gatecrash.models.wrappers import declaring
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import unwrapped
 
@@ -75,7 +76,7 @@ def _calls_with_tensors(
     data = Call("data", values | typed, tuple(notes), arguments={"node_type": "node_type"} if typed else {})
     if isinstance(model, Pipeline):
         return [data]
-    parameters = inspect.signature(_declaring(model).forward).parameters.values()
+    parameters = inspect.signature(declaring(model).forward).parameters.values()
     is_required, takes_any = _named(model), any(p.kind == p.VAR_KEYWORD for p in parameters)
     if takes_any and (held := [name for name in graph.other_inputs if name.startswith("edge_")]):
         raise adapters.for_input(held[0], is_held=True)
@@ -114,20 +115,12 @@ def _calls_with_tensors(
 
 def _named(model: nn.Module) -> dict[str, bool]:
     """The arguments of `forward`, and whether each is required."""
-    parameters = inspect.signature(_declaring(model).forward).parameters.values()
+    parameters = inspect.signature(declaring(model).forward).parameters.values()
     return {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
 def _unused(values: dict[str, Tensor]) -> tuple[str, ...]:
     return tuple(f"The graph's edges have {WORDS[name]}, but the model is not given them." for name in values)
-
-
-def _declaring(model: nn.Module) -> nn.Module:
-    """The module whose `forward` names the arguments, inside any wrapper that passes them on."""
-    model = unwrapped(model)
-    parameters, children = inspect.signature(model.forward).parameters.values(), list(model.children())
-    passes_on = all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
-    return _declaring(children[0]) if passes_on and len(children) == 1 else model
 
 
 def _check_arguments(is_required: dict[str, bool], graph: Graph) -> None:

@@ -23,6 +23,7 @@ from gatecrash.models.adapter.probe import Findings, check_width, probe
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.hooks import has_hooks
+from gatecrash.models.wrappers import without_wrappers
 from gatecrash.models.zoo.builtin import BuiltinModel, type_counts
 from gatecrash.models.zoo.pruning import Pruned, unwrapped
 from gatecrash.models.zoo.senders import Rules, Senders
@@ -195,7 +196,7 @@ def as_classifier(
             return model
         model = model.whole
     source = vars(model).get(SOURCE) if isinstance(model, nn.Module) else None
-    if isinstance(model, Trusted):
+    if isinstance(model := without_wrappers(model), Trusted):
         if type(model) is not Trusted or "forward" in vars(model) or model._forward_hooks or model._forward_pre_hooks:
             raise InputError("A subclass of Trusted, or a hook on one, would go unseen. Put it on the model inside.")
         classifier = as_classifier(model.model, graph, fake_edge, threshold)
@@ -225,7 +226,7 @@ def as_classifier(
                 f"{error} Its lazy `{has_no_weights[0]}` has no values. Were its weights loaded?"
             ) from error
     classifier = Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold, graph).eval()
-    classifier.source = vars(model).pop(SOURCE, None)
+    classifier.source = vars(model).pop(SOURCE, source)
     return classifier
 
 

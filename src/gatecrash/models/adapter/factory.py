@@ -19,7 +19,8 @@ from gatecrash.core.runtime.files import load_weights_only
 from gatecrash.core.runtime.seeds import stream, torch_seeded
 from gatecrash.models.adapter.estimator import Estimator, is_estimator
 from gatecrash.models.adapter.pipeline import Pipeline
-from gatecrash.models.zoo.storage import holds_rule, read_model, with_weights
+from gatecrash.models.wrappers import WRAPPED_AS, without_wrappers
+from gatecrash.models.zoo.storage import INSIDE, holds_rule, read_model, with_weights
 from gatecrash.models.zoo.trust import Trusted
 
 FIRST_WEIGHTS = "_gatecrash_first_weights"
@@ -43,7 +44,7 @@ def from_factory(
         raise InputError(f"{name} gives a model with predict_proba, which takes no --weights. Load it in the factory.")
     if state is not None:
         try:
-            with_weights(model, state)
+            with_weights(model, _renamed(state, model))
         except RuntimeError as error:
             why = str(error).splitlines()[-1].strip().rstrip(".")
             raise InputError(f"{weights} does not fit the model from {name}: {why}.") from error
@@ -51,6 +52,22 @@ def from_factory(
     elif all(p.grad is None for p in model.parameters()) and _digest(model) != _digest(_made(name, graph, seed + 1)):
         vars(model)[FIRST_WEIGHTS] = _digest(model)
     return model
+
+
+def _renamed(state: Mapping[str, Tensor], model: nn.Module) -> Mapping[str, Tensor]:
+    """Under the model's own keys, if either was wrapped otherwise than the other, as a whole or in part."""
+    if set(state) == set(own := model.state_dict()):
+        return state
+    for prefix in (f"{name}." for name in WRAPPED_AS):
+        if all(key.startswith(prefix) for key in state) and state:
+            return _renamed({key.removeprefix(prefix): value for key, value in state.items()}, model)
+    names = {_bare(key): key for key in own}
+    is_one_to_one = len(names) == len(own) and len(set(map(_bare, state))) == len(state)
+    return {names.get(_bare(key), key): value for key, value in state.items()} if is_one_to_one else state
+
+
+def _bare(key: str) -> str:
+    return ".".join(part for part in key.split(".") if part not in WRAPPED_AS).removeprefix(INSIDE)
 
 
 def is_untrained(model: nn.Module) -> bool:
@@ -74,7 +91,7 @@ def _made(name: str, graph: Graph, seed: int) -> nn.Module:
         raise InputError(f"Cannot make a model from {name}: {first_line(error)}.") from error
     if not (isinstance(model, nn.Module) or is_estimator(model)):
         raise InputError(f"{name} must return a torch.nn.Module or have predict_proba, not {type(model).__name__}.")
-    return model if isinstance(model, nn.Module) else Pipeline(model)
+    return without_wrappers(model) if isinstance(model, nn.Module) else Pipeline(model)
 
 
 def read_weights(path: Path) -> Mapping[str, Tensor]:

@@ -12,8 +12,8 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.models.adapter.estimator import Estimator, is_estimator
+from gatecrash.models.wrappers import declaring, without_wrappers
 from gatecrash.models.zoo.builtin import BuiltinModel
-from gatecrash.models.zoo.pruning import unwrapped
 
 Transform = Callable[[Any], Any]
 SECOND_CHOICES = {"edge_index": "adj_t", "adj": "adj_t"}
@@ -40,7 +40,7 @@ class Pipeline(nn.Module):
             )
         if not (transform is None or callable(transform)):
             raise InputError(f"transform must be a function from a Data to a Data, not {type(transform).__name__}.")
-        self.model: nn.Module = model if isinstance(model, nn.Module) else Estimator(model)
+        self.model: nn.Module = without_wrappers(model) if isinstance(model, nn.Module) else Estimator(model)
         self.transform = transform
         self.training = self.model.training
 
@@ -64,7 +64,7 @@ class Pipeline(nn.Module):
         return output[: len(raw.x)] if isinstance(output, Tensor) and len(output) > len(raw.x) else output
 
     def _output(self, data: Data | HeteroData) -> Any:
-        parameters = inspect.signature(unwrapped(self.model).forward).parameters.values()
+        parameters = inspect.signature(declaring(self.model).forward).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         required = [each.name for each in named if each.default is each.empty]
         if not named or (len(required) == 1 and _field_for(required[0], data, False) not in data):

@@ -12,6 +12,7 @@ from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.chunks import wants_chunks
 from gatecrash.models.chunks.chunked_layers import in_chunks
+from gatecrash.models.wrappers import uncompiled
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class Runner:
         return self
 
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
-        x = x.to(self.dtype)
+        with uncompiled():
+            return self._mean(model, x.to(self.dtype), edge_index, edges)
+
+    def _mean(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None) -> Any:
         if not self.draws:
             with in_chunks(model, self.structure) if wants_chunks(edge_index) else nullcontext():
                 return self._once(model, x, edge_index, edges, None)
