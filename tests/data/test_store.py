@@ -47,7 +47,7 @@ def contents(graph):
     return replace(summarise(graph), name=""), sides, tensors, graph.node_ids, graph.feature_profile, [*graph.test]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_earlier_versions_still_open(version):
     assert contents(gatecrash.load(STORED.with_name(f"store-{version}"))) == contents(UNTIDY)
 
@@ -132,7 +132,7 @@ def test_a_forged_array_is_refused_though_its_checksum_fits(store, name, values,
 
 @pytest.mark.parametrize(
     ("change", "why"),
-    [({"version": 4}, "Upgrade"), ({"checksums": {"../x": 0}}, "bad"), ({"checksums": {}}, "no array")],
+    [({"version": 5}, "Upgrade"), ({"checksums": {"../x": 0}}, "bad"), ({"checksums": {}}, "no array")],
 )
 def test_a_bad_manifest_is_refused(store, change, why):
     (store / "store.json").write_text(json.dumps(json.loads((store / "store.json").read_text()) | change))

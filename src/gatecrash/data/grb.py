@@ -29,7 +29,7 @@ def scale_features(graph: Graph | Data) -> Graph:
     x = (graph.x - graph.x.mean()).div_(std).atan_().mul_(2 / math.pi)
     notes = (*(note for note in graph.notes if note != UNSCALED), "Features have GRB's arctan scaling.")
     # The values are no longer those of the user's columns, nor what the origin gives.
-    return replace(graph, x=x, prescaled=True, columns=(), origin=None, notes=notes)
+    return replace(graph, x=x, prescaled=True, integer_features=False, columns=(), origin=None, notes=notes)
 
 
 def split_by_degree(graph: Graph | Data, seed: int = 0, tests: str = "full") -> Graph:

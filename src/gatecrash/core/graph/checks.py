@@ -20,6 +20,17 @@ def checked_range(x: Tensor) -> tuple[float, float]:
     raise InputError(f"The features hold {value} at node {rows.start + row}, column {column}.")
 
 
+def exact_floats(x: Tensor, what: str) -> Tensor:
+    """Integers as float32. They may be codes, and a rounded code is another one."""
+    floats = x.float()
+    if x.element_size() >= floats.element_size() and len(changed := x[floats.to(x.dtype) != x]):
+        raise InputError(
+            f"{what} holds the integer {changed[0].item():,}, which float32 would round. Number codes from 0. "
+            "If the values are quantities, convert them yourself, with x.double() or x.float()."
+        )
+    return floats
+
+
 def is_finite(values: Tensor) -> bool:
     return not values.numel() or all(bound.isfinite() for bound in values.aminmax())
 

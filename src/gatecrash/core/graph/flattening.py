@@ -13,6 +13,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import distinct, fingerprint
 from gatecrash.core.errors import InputError, require_choice
+from gatecrash.core.graph.checks import exact_floats
 from gatecrash.core.graph.types import NO_RELATION, EdgeValues, NodeType, Relation, Types
 
 EDGE_FIELDS = ("edge_weight", "edge_attr")
@@ -133,10 +134,9 @@ def _node_type(data: HeteroData, name: str, count: int) -> NodeType:
     whole = [f for f in ("x", *ID_FIELDS) if isinstance(store.get(f), Tensor) and not store[f].is_floating_point()]
     ids = [field for field in whole if store[field].numel() == count]
     ids = [field for field in ids if field != "x" or _is_numbering(store.x)]
-    if large := [field for field in whole if store[field].numel() and store[field].max() > MOST_IDS]:
-        ids = [field for field in ids if field not in large]
-        if "x" in large:
-            raise InputError(f"The `x` of {name!r} holds whole numbers past the limit of {MOST_IDS:,}.")
+    ids = [field for field in ids if field == "x" or store[field].long().abs().max() <= MOST_IDS]
+    if "x" in whole:
+        exact_floats(store.x.to_dense(), f"The `x` of {name!r}")
     return NodeType(name, code, None if x is None else tuple(x.shape[1:]), "x" in whole, tuple(ids))
 
 

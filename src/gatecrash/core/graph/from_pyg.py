@@ -9,6 +9,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import Ints, node_numbers
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph.checks import exact_floats
 from gatecrash.core.graph.flattening import EDGE_FIELDS, flattened, has_types, with_types
 from gatecrash.core.graph.graph import MASKS, SPLITS, UNLABELLED, Graph, no_nodes
 
@@ -48,6 +49,7 @@ def _from_hetero(data: HeteroData, node_type: str | None) -> Graph:
     others = (key for each in data.stores for key, value in each.items() if isinstance(value, Tensor))
     other_inputs = tuple(key for key in dict.fromkeys(others) if key not in known)
     given: dict[str, Any] = edge_values | dict(zip(SPLITS, splits, strict=True))
+    given["integer_features"] = any(each.is_whole for each in types.nodes)
     return Graph(x, edge_index, y, **given, other_inputs=other_inputs, types=types, edge_type=edge_type)
 
 
@@ -56,7 +58,10 @@ def without_types(graph: Data) -> Graph:
         if not isinstance(getattr(graph, key), Tensor):
             raise InputError(f"The Data has no `{key}` tensor.")
     x = graph.x.detach().cpu().to_dense()
-    if x.dtype != torch.float64:
+    is_integer = not x.is_floating_point() and not x.is_complex() and x.dtype != torch.bool
+    if is_integer:
+        x = exact_floats(x, "x")
+    elif x.dtype != torch.float64:
         x = x.float()
     if graph.edge_index.is_floating_point():
         raise InputError(f"edge_index must hold whole numbers, not {graph.edge_index.dtype}.")
@@ -64,7 +69,8 @@ def without_types(graph: Data) -> Graph:
     edge_index, y = graph.edge_index.detach().cpu().long(), _labels(graph.y, len(x))
     weight, attr = (torch.as_tensor(graph[key]).detach().cpu() if key in graph else None for key in EDGE_FIELDS)
     others = tuple(key for key, value in graph if key not in DATA_FIELDS and not isinstance(value, str | int | float))
-    return Graph(x, edge_index, y, train, val, test, edge_weight=weight, edge_attr=attr, other_inputs=others)
+    given: dict[str, Any] = {"edge_weight": weight, "edge_attr": attr, "other_inputs": others}
+    return Graph(x, edge_index, y, train, val, test, **given, integer_features=is_integer)
 
 
 def _split(data: Data, key: str, num_nodes: int) -> Ints:

@@ -61,6 +61,8 @@ class Graph:
     A copy made by `dataclasses.replace` shares whatever is known about the tensors that it keeps.
     `test_sets` are a benchmark's, by name. `prescaled` says that `x` is on its scale, which a model should keep.
     `split_is_made_up` says that the source had no split, so a model from elsewhere may have learnt the test nodes.
+    `integer_features` says that the source's `x` was an integer tensor, which its model expects. `x` is floats anyway.
+    In a `HeteroData` that is so of any type's `x`, and each node type's `is_whole` says which.
     `other_inputs` names what the source holds besides, such as `time`, which a model cannot be given.
     `derived_as_listed` has the features that follow from the edges as the source listed them.
 
@@ -89,6 +91,7 @@ class Graph:
     derived_as_listed: dict[int, Derivation] = field(default_factory=dict)
     types: Types | None = None
     edge_type: Tensor | None = None
+    integer_features: bool = False
     cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
@@ -296,6 +299,8 @@ class Graph:
         """The graph as a PyG `Data` or `HeteroData`, with `train_mask`, `val_mask` and `test_mask`."""
         x, edge_index, types = self.x.clone(), self.edge_index.clone(), self.types
         values = {name: values.clone() for name, values in self.edge_values.items()}
+        if self.integer_features and not (types and types.is_hetero) and not x.frac().any():
+            x = x.long()
         if types is None or self.edge_type is None:
             data = store = Data(x=x, edge_index=edge_index, **values)
         elif types.is_hetero:

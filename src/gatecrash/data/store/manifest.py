@@ -16,7 +16,7 @@ from gatecrash.data.limits import check_parsed_size
 from gatecrash.data.reading import reading
 
 MANIFEST = "store.json"
-STORE_FORMAT = 3
+STORE_FORMAT = 4
 
 ArrayName = Literal[
     "x",
@@ -60,6 +60,7 @@ class Manifest(BaseModel):
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[NonNegativeInt, Derivation] = {}
     types: Types | None = None
+    integer_features: bool = False
 
 
 def is_store(path: Path) -> bool:
@@ -74,10 +75,17 @@ def read_manifest(folder: Path) -> Manifest:
         content = json.loads(path.read_bytes())
     check_format(path, content, "store", STORE_FORMAT)
     try:
-        return Manifest.model_validate(content)
+        manifest = Manifest.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
         raise damaged(folder, f"{MANIFEST} has a bad {'.'.join(map(str, fault['loc']))!r}") from error
+    return manifest if manifest.version >= 4 else _migrated(manifest)
+
+
+def _migrated(manifest: Manifest) -> Manifest:
+    """What version 4 added, as far as an earlier store tells."""
+    nodes = manifest.types.nodes if manifest.types else ()
+    return manifest.model_copy(update={"integer_features": any(each.is_whole for each in nodes)})
 
 
 def damaged(folder: Path, why: str) -> InputError:

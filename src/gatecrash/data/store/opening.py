@@ -98,6 +98,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         derived_as_listed=manifest.derived_as_listed,
         types=manifest.types,
         edge_type=edge_type,
+        integer_features=manifest.integer_features,
         cache=cache.knowing("fingerprint", content, manifest.fingerprint),
     )
     _check_profile(manifest.features, graph)

@@ -29,6 +29,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         other_inputs=graph.other_inputs,
         derived_as_listed=graph.derived_as_listed,
         types=graph.types,
+        integer_features=graph.integer_features,
     )
     write_atomically(folder / MANIFEST, manifest.model_dump_json().encode())
 
