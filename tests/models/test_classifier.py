@@ -124,11 +124,6 @@ def test_one_output_is_read_and_the_threshold_honoured(after, threshold):
     torch.testing.assert_close(scores[:, 1] - scores[:, 0], 50 * expected()[:60, 0] - cut)
 
 
-def test_a_logit_between_0_and_1_is_not_taken_for_a_probability():
-    classifier = as_classifier(Around(lambda z: 0.3 + z[:, :1] / 50), TWO_CLASSES)
-    assert real_scores(classifier, TWO_CLASSES, INJECTION).argmax(1).all()
-
-
 @pytest.mark.parametrize(("graph", "threshold"), [(GRAPH, 0.5), (TWO_CLASSES, 1.0), (TWO_CLASSES, "high")])
 def test_a_threshold_that_makes_no_sense_is_refused(graph, threshold):
     with pytest.raises(InputError, match="threshold"):

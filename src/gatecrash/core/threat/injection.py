@@ -207,6 +207,8 @@ class Injection:
             codes = node_codes(attacked.types, attacked.x), relation_codes(attacked.types)[attacked.edge_type]
             ready |= {name: code for name, code in zip(TYPE_FIELDS, codes, strict=True) if name in graph}
             ready["x"] = attacked.x[:, : attacked.types.width]
+        if attacked.integer_features and ready["x"].to(graph.x.dtype).to(ready["x"].dtype).equal(ready["x"]):
+            ready["x"] = ready["x"].to(graph.x.dtype)
         return self._extend(graph, ready)
 
     def _applied(self, graph: Graph, fake_edge: FakeEdge) -> Graph:

@@ -13,6 +13,7 @@ from gatecrash.core.graph.graph import UNLABELLED, Graph
 from gatecrash.core.graph.types import Types
 from gatecrash.core.threat.domains import DOMAINS, Domain
 from gatecrash.core.threat.domains.box import Box
+from gatecrash.core.threat.domains.columns import Columns
 from gatecrash.core.threat.domains.copies import Copies
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit, column_named, limited, limits_on
 from gatecrash.core.threat.domains.padded import Padded
@@ -55,10 +56,10 @@ class RowRules:
             assert types is not None
             (row,) = types.padded(self.node_type, self.graph.x.new_empty(1, 0))
             return Box(row, row)
-        if features == "box" and types is not None and types.nodes[self.node_type].is_whole:
-            # The model is given whole numbers, and may look them up.
-            features = "realistic"
-        own = limited(DOMAINS[features](self.real), self.limits)
+        # The model is given whole numbers, and may look them up.
+        is_whole = types.nodes[self.node_type].is_whole if types and types.is_hetero else self.graph.integer_features
+        make = Columns.integer_box if is_whole and features == "box" else DOMAINS[features]
+        own = limited(make(self.real), [each.in_whole_numbers() for each in self.limits] if is_whole else self.limits)
         if inside is not None and isinstance(own, Copies):
             own = own.inside(inside.own if isinstance(inside, Padded) else inside)
         return own if types is None else Padded.of(own, types, self.node_type)

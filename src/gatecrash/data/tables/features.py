@@ -7,7 +7,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.column import Column, packed_gaps
 from gatecrash.core.runtime.progress import track
 from gatecrash.data.limits import check_feature_shape, check_streamed_features
 from gatecrash.data.spill import collect, look_up, should_spill
@@ -29,6 +29,7 @@ class Block:
     name: str
     values: Floats
     categories: tuple[str, ...] = ()
+    gaps: str = ""
 
 
 def encode(table: Table, columns: Sequence[int], labels: Ints | None, notes: list[str]) -> list[Block]:
@@ -56,7 +57,7 @@ def join(blocks: Sequence[Block]) -> tuple[Floats | None, tuple[Column, ...]]:
     stops = np.cumsum([block.values.shape[1] for block in blocks]).tolist()
     check_streamed_features(len(blocks[0].values), stops[-1])
     columns = tuple(
-        Column(block.name, stop - block.values.shape[1], stop, block.categories)
+        Column(block.name, stop - block.values.shape[1], stop, block.categories, block.gaps)
         for block, stop in zip(blocks, stops, strict=True)
     )
     if len(blocks) == 1:
@@ -100,14 +101,15 @@ def _encode(table: Table, column: int, labels: Ints | None, notes: list[str]) ->
     if numbers is not None:
         return _numbers(name, numbers[cells.codes], labels, place, notes)
     if lists := lists or read_lists(cells):
-        return Block(name, _lists(cells, lists, place, notes))
+        is_empty = np.array([items is None for items in lists])[cells.codes]
+        return Block(name, _lists(cells, lists, place, notes), gaps=packed_gaps(is_empty))
     refuse_spoilt_numbers(cells, place)
     return _categories(name, cells, labels, place, notes)
 
 
 def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: list[str]) -> Block | str:
+    empty = np.isnan(values)
     if labels is not None:
-        empty = np.isnan(values)
         reason = (
             screening.serial_numbers(values)
             or screening.copies_label(values, labels, one_to_one=True)
@@ -118,7 +120,7 @@ def _numbers(name: str, values: Floats, labels: Ints | None, place: str, notes: 
     values = fill_gaps(values, place, notes)
     if labels is not None and screening.separates_classes(values, labels):
         notes.append(f"{place} alone tells the classes apart. If it was derived from them, pass it to --ignore.")
-    return Block(name, as_floats(values)[:, None])
+    return Block(name, as_floats(values)[:, None], gaps=packed_gaps(empty))
 
 
 def as_floats(values: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """One way to give a graph to a model's `forward`."""
 
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from gatecrash.core.errors import InputError
 from gatecrash.core.graph.types import Types
 from gatecrash.core.graph.unflattening import as_hetero, node_codes
 from gatecrash.models.adapter.pipeline import Pipeline
@@ -19,6 +20,10 @@ class Call:
 
     `decoys` name fields of a `Data` that hold something unusable, so that a model which reads them fails. With `types`,
     the model is given each node's own columns only, and `arguments` maps further ones to the fields that they take.
+
+    A model that takes all types in one tensor may rely on the order that `to_homogeneous()` gives. So `sorts_nodes`
+    puts fake nodes among those of their type, and `sorts_edges_by` names the argument with the edges' types.
+    `whole` gives `x` as integers. `part` holds the keys that lead from the model's output to its scores.
     """
 
     takes: Literal["tensors", "data", "features", "dicts", "hetero"]
@@ -28,6 +33,10 @@ class Call:
     types: Types | None = None
     arguments: dict[str, str] = field(default_factory=dict)
     overlaid: bool = False
+    sorts_nodes: bool = False
+    sorts_edges_by: str | None = None
+    whole: bool = False
+    part: tuple[Any, ...] = ()
 
     @property
     def splits_types(self) -> bool:
@@ -36,16 +45,18 @@ class Call:
 
     @property
     def moves_rows(self) -> bool:
-        return self.types is not None and self.types.is_hetero and len(self.types.nodes) > 1
+        return self.sorts_nodes or (self.splits_types and self.types is not None and len(self.types.nodes) > 1)
 
     def _order(self, x: Tensor) -> Tensor | None:
-        """That of `to_homogeneous()`, for a model that takes all of a `HeteroData`'s nodes in one tensor."""
-        if self.types is None or not self.moves_rows or self.splits_types or self.overlaid:
+        if self.types is None or not self.sorts_nodes or self.overlaid:
             return None
         return node_codes(self.types, x).argsort(stable=True)
 
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
         """`edges` numbers each edge as the graph does; numbers past the last are fake. By default they count up."""
+        return reduce(getitem, self.part, self._output(model, x, edge_index, edges))
+
+    def _output(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None) -> Any:
         given = {}
         for name, values in self.edge_values.items():
             edges = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
@@ -56,8 +67,12 @@ class Call:
                 return self._by_type(model, self.types, x, edge_index, given)
             if (order := self._order(x)) is not None:
                 x, edge_index = x.index_select(0, order), order.argsort()[edge_index]
+            if self.sorts_edges_by is not None and not self.overlaid:
+                order = given[self.sorts_edges_by].argsort(stable=True)
+                edge_index, given = edge_index[:, order], {name: values[order] for name, values in given.items()}
             given |= {name: node_codes(self.types, x) for name in self.arguments}
             x = x if x.shape[1] == self.types.width else x[:, : self.types.width].contiguous()
+        x = x.round().long() if self.whole else x
         if self.takes == "data":
             return model(Data(x=x, edge_index=edge_index, **given, **dict.fromkeys(self.decoys, object())))
         return model(x) if self.takes == "features" else model(x, edge_index, **given)
@@ -79,10 +94,6 @@ class Call:
             for store in data.stores:
                 store[decoy] = object()
         if self.takes == "hetero":
-            output = model(data, name) if isinstance(model, Pipeline) else model(data)
-        else:
-            x_dict, *others = (data.collect(each, allow_empty=True) for each in ("x", *self.arguments.values()))
-            output = model(x_dict, data.edge_index_dict, **dict(zip(self.arguments, others, strict=True)))
-        if isinstance(output, dict) and name not in output:
-            raise InputError(f"The model returns scores for {', '.join(map(str, output))}, but not for {name}.")
-        return output[name] if isinstance(output, dict) else output
+            return model(data, name) if isinstance(model, Pipeline) else model(data)
+        x_dict, *others = (data.collect(each, allow_empty=True) for each in ("x", *self.arguments.values()))
+        return model(x_dict, data.edge_index_dict, **dict(zip(self.arguments, others, strict=True)))

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.graph import MASKS, Graph
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import Types
-from gatecrash.core.graph.unflattening import relation_codes
+from gatecrash.core.graph.unflattening import node_codes, relation_codes
 from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values
+from gatecrash.models.adapter import labels
 from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.pipeline import Pipeline
@@ -44,13 +45,26 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     typed = _calls_by_type(model, types, fake, values | {"edge_type": relations}) if types.labelled is not None else []
     if isinstance(model, Pipeline) and typed:
         return typed
+    codes = relation_codes(types)[relations]
     try:
-        flat = _calls_with_tensors(model, graph, fake, values, relation_codes(types)[relations])
+        flat = _calls_with_tensors(model, graph, fake, values, codes)
     except InputError:
         if not typed:
             raise
         flat = []
-    return [*typed, *(replace(call, types=types) for call in flat)]
+    return [*typed, *(_in_order(call, graph, types, codes) for call in flat)]
+
+
+def _in_order(call: Call, graph: Graph, types: Types, codes: Tensor) -> Call:
+    """Nodes and edges stay sorted by type if the real ones are, as a `HeteroData`'s become."""
+
+    def is_sorted(real: Tensor) -> bool:
+        return types.is_hetero or bool((real.diff() >= 0).all())
+
+    sorts_nodes = len(types.nodes) > 1 and is_sorted(node_codes(types, graph.x))
+    sorts_edges = len(types.relations) > 1 and is_sorted(codes[: graph.num_listed])
+    name = next((name for name, values in call.edge_values.items() if values is codes and sorts_edges), None)
+    return replace(call, types=types, sorts_nodes=sorts_nodes, sorts_edges_by=name)
 
 
 def _calls_by_type(model: nn.Module, types: Types, fake: dict[str, Tensor], values: dict[str, Tensor]) -> list[Call]:
@@ -128,14 +142,16 @@ def _check_arguments(is_required: dict[str, bool], graph: Graph) -> None:
     for place, name in enumerate(names):
         if MATRIX.fullmatch(name) and (place < 2 or is_required[name] or name in graph.other_inputs):
             raise adapters.for_matrix(name)
+    held = {_stem(field): field for field in graph.other_inputs}
+    if any(labels.is_named(name, is_required[name] or _stem(name) in held) for name in names[1:]):
+        offered = (*held, "edgeindex", "edgetype", "nodetype")
+        given = [name for name in names if is_required[name] or _field_for(name) or _stem(name) in offered]
+        raise labels.for_arguments(is_required, {name: held.get(_stem(name)) for name in given}, graph)
     if names[1] != "edge_index" and ("edge_index" in names or names[1] == "x"):
         raise adapters.for_order([name for name in names if is_required[name] or name == "edge_index"])
     for name in names[1:]:
-        for held in graph.other_inputs:
-            if _stem(held) == _stem(name):
-                raise adapters.for_input(name, is_held=True, field=held)
-        if name in ("y", *MASKS):
-            raise adapters.for_labels(name)
+        if _stem(name) in held:
+            raise adapters.for_input(name, is_held=True, field=held[_stem(name)])
 
 
 def _stem(name: str) -> str:

@@ -17,9 +17,10 @@ from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.core.threat.goal import class_number
 from gatecrash.models.adapter.calling import possible_calls
-from gatecrash.models.adapter.estimator import is_estimator
+from gatecrash.models.adapter.estimator import Estimator, is_estimator
+from gatecrash.models.adapter.outputs import check_width
 from gatecrash.models.adapter.pipeline import Pipeline
-from gatecrash.models.adapter.probe import Findings, check_width, probe
+from gatecrash.models.adapter.probe import Findings, probe
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.hooks import has_hooks
@@ -210,6 +211,9 @@ def as_classifier(
 
     has_no_weights = [name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)]
     model, notes = frozen_copy(model)
+    for each in model.modules():
+        if isinstance(each, Pipeline) and isinstance(each.model, Estimator):
+            notes += each.model.match(graph, is_transformed=each.transform is not None)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
         _check_fits(inner, graph)

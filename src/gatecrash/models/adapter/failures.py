@@ -27,7 +27,7 @@ def blaming_model(during: str = "") -> Iterator[None]:
         if not calls or isinstance(error, GatecrashError) or is_out_of_memory(error) or not is_the_models(error):
             raise
         x, edge_index = (frames[calls[0]][0].f_locals[name].detach() for name in ("x", "edge_index"))
-        values = f" with features from {x.min():g} to {x.max():g}" if x.numel() else ""
+        values = f" with features from {known.min():g} to {known.max():g}" if len(known := x[~x.isnan()]) else ""
         places = [
             f" ({Path(frame.f_code.co_filename).name}, line {line})"
             for frame, line in frames[calls[0] :]

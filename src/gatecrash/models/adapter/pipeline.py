@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 from torch_geometric.data import Data, HeteroData
 
+from gatecrash.core.agreement import attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
@@ -56,12 +58,16 @@ class Pipeline(nn.Module):
             if "x" not in data[node_type]:
                 raise InputError(f"The transform leaves the type {node_type!r} no `x` for {self.model.name} to read.")
             return self.model(data[node_type].x)
-        output = self._output(data)
-        if isinstance(raw, HeteroData):
-            is_joined = isinstance(data, Data) and "node_type" in data and len(output) == len(data.node_type)
-            return output[data.node_type == raw.node_types.index(node_type)] if is_joined else output
-        # A transform may add nodes of its own, as `VirtualNode` does.
-        return output[: len(raw.x)] if isinstance(output, Tensor) and len(output) > len(raw.x) else output
+
+        def of_own_nodes(rows: Tensor) -> Tensor:
+            if isinstance(data, HeteroData) or rows.shape[:1] != (data.num_nodes,):
+                return rows
+            if isinstance(raw, HeteroData):
+                return rows[data.node_type == raw.node_types.index(node_type)] if "node_type" in data else rows
+            # A transform may add nodes of its own, as `VirtualNode` does.
+            return rows[: len(raw.x)] if len(rows) > len(raw.x) else rows
+
+        return tree_map_only(Tensor, of_own_nodes, self._output(data))
 
     def _output(self, data: Data | HeteroData) -> Any:
         parameters = inspect.signature(declaring(self.model).forward).parameters.values()
@@ -89,11 +95,17 @@ def transformed_graph(graph: Graph, transform: Transform, only_features: bool = 
     """With the graph's own labels and splits. Unless `only_features`, the transform must leave an `edge_index`."""
     if graph.types is not None:
         raise InputError("On a graph with types, a transform needs a model of your own, not a built-in one.")
-    raw = Data(
-        x=graph.x.clone(), edge_index=graph.edge_index.clone(), **{k: v.clone() for k, v in graph.edge_values.items()}
-    )
+
+    def prepared(x: Tensor) -> Any:
+        values = {name: each.clone() for name, each in graph.edge_values.items()}
+        return transformed(Data(x=x, edge_index=graph.edge_index.clone(), **values), transform)
+
     try:
-        data = transformed(raw, transform)
+        data = None
+        with attempt():
+            data = prepared(graph.x.long()) if graph.integer_features else None
+        data = prepared(graph.x.clone()) if data is None else data
+        data.x = data.x if data.x.is_floating_point() else data.x.float()
     except Exception as error:
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import getitem
 
 import torch
 from torch import Tensor, nn
 
-from gatecrash.core.agreement import REPEATABLE, agree, attempt
+from gatecrash.core.agreement import REPEATABLE, UnsupportedError, agree, attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import LinkType
@@ -14,11 +16,16 @@ from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.core.threat.injection import Injection
+from gatecrash.models.adapter import labels
 from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.calling import possible_calls
+from gatecrash.models.adapter.estimator import estimators_in
+from gatecrash.models.adapter.feature_names import check_order
+from gatecrash.models.adapter.gaps import Gaps
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.adapter.new_nodes import closed_types, links_read_backwards
+from gatecrash.models.adapter.outputs import find_scores, subscripts
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.readouts import (
     Readout,
@@ -50,11 +57,13 @@ class Findings:
 def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> Findings:
     with globally_seeded(0), torch.no_grad():
         runner, output = _first_run(model, graph, dtype, fake_edge)
+        runner, output, gaps = _with_gaps(model, graph, runner, output)
         runner, output, randomness = _steadied(model, graph, runner, output)
-        runner, readout, form = _read(model, graph, runner, output)
+        runner, readout, form = _read(model, graph, _with_floats(model, graph, runner, output), output)
         clean = readout(output := _run(model, graph, runner))
         if not clean.isfinite().all():
             raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
+        _check_transformed_order(model, graph, runner)
         check_class_order(runner.call.for_all_nodes(clean, graph.x), graph)
         closed = closed_types(model, graph, runner, output)
         open_types = [number for number in range(type_counts(graph)[0]) if number not in closed]
@@ -67,17 +76,10 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
         runner,
         readout,
         has_gradient,
-        (*runner.call.notes, *randomness, *form, *gradient, *closed.values()),
+        (*runner.call.notes, *gaps, *randomness, *form, *gradient, *closed.values()),
         closed,
         backwards,
     )
-
-
-def check_width(width: int, graph: Graph) -> None:
-    # A class that no labelled node has may still be among the unlabelled ones.
-    may_hide_classes = width > graph.num_classes and bool((graph.y < 0).any())
-    if max(width, 2) not in (max(graph.num_classes, 2), len(graph.used_classes)) and not may_hide_classes:
-        raise InputError(f"The model gives {width:,} scores for a node, but the graph has {graph.num_classes} classes.")
 
 
 def _run(model: nn.Module, graph: Graph, runner: Runner, factor: float = 1.0) -> Tensor:
@@ -86,7 +88,11 @@ def _run(model: nn.Module, graph: Graph, runner: Runner, factor: float = 1.0) ->
 
 def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> tuple[Runner, Tensor]:
     errors = []
-    for call in possible_calls(model, graph, fake_edge):
+    calls = possible_calls(model, graph, fake_edge)
+    if _has_integers(graph):
+        # Its owner may have made floats of them before the call.
+        calls = [replace(call, whole=whole) for call in calls for whole in (True, False)[call.splits_types :]]
+    for call in calls:
         runner = Runner(call, dtype, graph.structure)
         try:
             output = _run(model, graph, runner)
@@ -95,13 +101,15 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
                 raise
             errors.append((call, error))
         else:
-            _check_output(output, graph, len(graph.scored_nodes) if call.splits_types else graph.num_nodes)
+            part, notes = find_scores(output, call, graph)
+            runner = replace(runner, call=replace(call, part=part, notes=(*call.notes, *notes)))
             _check_reads_nothing_else(model, graph, runner)
-            return runner, output
-    call, failure = errors[0]
-    for name in graph.other_inputs if call.takes in ("data", "hetero") else ():
-        if repr(name) in str(failure):
-            raise _for_held(name, call) from failure
+            return runner, reduce(getitem, part, output)
+    # Of a call with integers and its twin with floats, the failure that is about something else says more.
+    call, failure = errors[errors[0][0].whole and "Long" in str(errors[0][1])]
+    for name in (*graph.other_inputs, "train_mask", "y") if call.takes in ("data", "hetero") else ():
+        if repr(name) in str(failure) or (name == "y" and _misses_y(model, graph, call, dtype, failure)):
+            raise _for_held(name, call, graph) from failure
     if isinstance(failure, InputError):
         raise failure
     given = "".join(f", when given `{name}`" for name in call.edge_values)
@@ -111,7 +119,33 @@ def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fa
     raise InputError(f"The model failed on this graph, {given}: {first_line(failure)}.") from failure
 
 
-def _for_held(name: str, call: Call) -> InputError:
+def _misses_y(model: nn.Module, graph: Graph, call: Call, dtype: torch.dtype, failure: Exception) -> bool:
+    """A `Data` without labels answers None for `y`, so the error does not name it. It changes with `y`, though."""
+    try:
+        _run(model, graph, Runner(replace(call, decoys=("y",)), dtype, graph.structure))
+    except Exception as error:
+        return not is_out_of_memory(error) and "None" in str(failure) and "None" not in str(error)
+    return True
+
+
+def _has_integers(graph: Graph) -> bool:
+    """Whether all rows in one tensor are integers, which takes every type's."""
+    types = graph.types.nodes if graph.types and graph.types.is_hetero else ()
+    return graph.integer_features and all(each.is_whole for each in types if each.width)
+
+
+def _with_floats(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> Runner:
+    """A model that makes floats of its integers can be given those, through which a gradient passes."""
+    floats = replace(runner, call=replace(runner.call, whole=False))
+    with attempt():
+        if runner.call.whole and agree(_run(model, graph, floats), output, REPEATABLE):
+            return floats
+    return runner
+
+
+def _for_held(name: str, call: Call, graph: Graph) -> InputError:
+    if labels.is_named(name, is_needed=True):
+        return labels.for_field(name, graph)
     return adapters.for_typed_input(name) if call.splits_types else adapters.for_input(name, True, takes_data=True)
 
 
@@ -126,16 +160,17 @@ def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) ->
 
     if runner.call.takes in ("data", "hetero") and graph.other_inputs and reads(*graph.other_inputs):
         for name in filter(reads, graph.other_inputs):
-            raise _for_held(name, runner.call)
+            raise _for_held(name, runner.call, graph)
 
 
-def _check_output(output: object, graph: Graph, count: int) -> None:
-    if not isinstance(output, Tensor) or output.dim() not in (1, 2) or len(output) != count:
-        given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise InputError(f"The model must return one row for each of {count:,} nodes, not {given}.")
-    if not output.is_floating_point():
-        raise InputError(f"The model must return a score for each class, not {output.dtype} values.")
-    check_width(output[0].numel(), graph)
+def _with_gaps(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
+    """An estimator that takes missing values is served with them, and not with the reader's filling."""
+    if estimators_in(model) and (gaps := Gaps.of(graph)) is not None:
+        with attempt():
+            unfilled = _run(model, graph, with_gaps := replace(runner, gaps=gaps))
+            if unfilled.isfinite().all():
+                return with_gaps, unfilled, ["The estimator takes missing values, so empty cells were given as NaN."]
+    return runner, output, []
 
 
 def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
@@ -152,6 +187,12 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
     raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
 
 
+def _check_transformed_order(model: nn.Module, graph: Graph, runner: Runner) -> None:
+    for estimator in (each for each in estimators_in(model) if each.unplaced_names):
+        with estimator.register_forward_pre_hook(lambda each, given: check_order(each.unplaced_names, given[0], graph)):
+            _run(model, graph, runner)
+
+
 def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Readout, list[str]]:
     is_single = output[0].numel() == 1
     second = (two := graph.with_classes(2)).class_names[two.used_classes[1]]
@@ -160,11 +201,13 @@ def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tup
         return as_logits
     note = "The model returns probabilities. They were turned into logits, so that saturation hides no weakness."
     with Interception() as seen:
-        once = _run(model, graph, Runner(runner.call, runner.dtype, graph.structure))
+        once = _run(model, graph, replace(runner, skips_dropout=False, draws=()))
     is_exact_already = seen.squash == "log_softmax" and not is_single and output.min() < 0
     if explains(seen.logits, once) and not is_exact_already:
         return replace(runner, unsquashes=True), from_logits, [note] * bool(output.min() >= 0)
     if not looks_like_probabilities(output) or (is_single and _leaves_unit_range(model, graph, runner)):
+        if is_single and output.min() >= 0:
+            raise adapters.for_raw_score(float(output.min()), float(output.max()), subscripts(runner.call.part))
         return as_logits
     return runner, from_probabilities, ["The model's outputs were read as probabilities."]
 
@@ -175,7 +218,7 @@ def _may_be_log_of_softmax(output: Tensor) -> bool:
 
 
 def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
-    """A logit may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
+    """A raw score may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
     with attempt():
         far = torch.cat([_run(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
         return bool(((far < 0) | (far > 1)).any())
@@ -195,7 +238,7 @@ def _has_gradient(model: nn.Module, graph: Graph, runner: Runner, readout: Reado
         edge_index = Injection(trial.features, links).edge_index
     features = trial.features.clone().requires_grad_()
     # NumPy refuses a tensor that needs a gradient, and autograd an output that has none.
-    with tolerating(RuntimeError, TypeError), torch.enable_grad():
+    with tolerating(RuntimeError, TypeError, UnsupportedError), torch.enable_grad():
         scores = readout(runner(model, joined(x, features), edge_index, numbers))
         (gradient,) = torch.autograd.grad((scores * torch.randn_like(scores)).sum(), features)
         return bool(gradient.nan_to_num().any())

@@ -1,5 +1,7 @@
 """Refusals of a model whose inputs cannot be given to it, each with the code that adapts the model."""
 
+from collections.abc import Sequence
+
 from gatecrash.core.errors import AdapterNeededError, InputError
 
 _HEAD = """\
@@ -35,8 +37,23 @@ _OF_NODES = """\
         return self.model({arguments})
 
 
+# If it is made from labels, first blank it for all but the training nodes.
 width, shape, dtype = data.x.shape[1], data.{name}.shape[1:], data.{name}.dtype
 data.x = torch.cat([data.x, data.{name}.reshape(len(data.x), -1).to(data.x.dtype)], dim=1)
+"""
+_PART = """\
+    def forward(self, *args, **kwargs):
+        return self.model(*args, **kwargs){part}
+"""
+_RAW_SCORE = """\
+class Adapted(torch.nn.Module):
+    def __init__(self, model, cutoff):
+        super().__init__()
+        self.model, self.cutoff = model, cutoff
+
+    def forward(self, *args, **kwargs):
+        lead = self.model(*args, **kwargs){part}.flatten() - self.cutoff
+        return torch.stack([-lead, lead], dim=1) / 2
 """
 _ADVICE = "Audit Adapted(model) instead"
 
@@ -58,11 +75,19 @@ def for_order(names: list[str]) -> AdapterNeededError:
     )
 
 
-def for_labels(name: str) -> AdapterNeededError:
+def for_parts(parts: Sequence[str]) -> AdapterNeededError:
     return AdapterNeededError(
-        f"The model's forward takes `{name}`, but a model is given no labels or splits. If it predicts without them, "
-        "audit Adapted(model) instead:",
-        _HEAD + _ORDER.format(arguments="x, edge_index"),
+        f"The model returns several things that may be its scores: {', '.join(parts)}. {_ADVICE}, with the right one:",
+        _HEAD + _PART.format(part=parts[0]),
+    )
+
+
+def for_raw_score(lowest: float, highest: float, part: str) -> AdapterNeededError:
+    return AdapterNeededError(
+        f"The model gives one score for a node, from {lowest:.3g} to {highest:.3g} on this graph. That is no "
+        "probability and, being never negative, hardly a logit, so where the second class starts is not known. Audit "
+        "Adapted(model, cutoff) without a threshold. If it is a logit after all, the cut-off is 0:",
+        _RAW_SCORE.format(part=part),
     )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gatecrash.core.graph.structure import Structure
 from gatecrash.models.adapter.call import Call
+from gatecrash.models.adapter.gaps import Gaps
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.chunks import wants_chunks
 from gatecrash.models.chunks.chunked_layers import in_chunks
@@ -27,6 +28,7 @@ class Runner:
         draws: If it is random in another way, the seeds of the fixed draws that are averaged.
         unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
         rounds: It rounds values that follow from the features, which would hide them from a gradient.
+        gaps: The table's empty cells, if it takes them as NaN.
     """
 
     call: Call
@@ -36,11 +38,13 @@ class Runner:
     draws: tuple[int, ...] = ()
     unsquashes: bool = False
     rounds: bool = False
+    gaps: Gaps | None = None
 
     def __deepcopy__(self, _: object) -> "Runner":
         return self
 
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
+        x = x if self.gaps is None else self.gaps(x)
         with uncompiled():
             return self._mean(model, x.to(self.dtype), edge_index, edges)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.domains.base import Domain, Violations
 
 
@@ -17,6 +18,13 @@ class Columns(Domain):
     whole: Tensor
     two_valued: Tensor
     groups: tuple[slice, ...]
+
+    @classmethod
+    def integer_box(cls, graph: Graph) -> "Columns":
+        """Any whole numbers within each column's own range. Each may be a code into a table of its own."""
+        profile = graph.feature_profile
+        lower, upper = graph.x.new_tensor(profile.lower), graph.x.new_tensor(profile.upper)
+        return cls(lower, upper, graph.num_features, torch.tensor(profile.whole), torch.tensor(profile.two_valued), ())
 
     @cached_property
     def _optional(self) -> Tensor:

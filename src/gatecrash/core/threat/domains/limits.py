@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from numbers import Real
 
@@ -31,6 +31,12 @@ class Limit:
     stop: int
     lowest: float
     highest: float
+
+    def in_whole_numbers(self) -> "Limit":
+        lowest, highest = float(np.ceil(self.lowest)), float(np.floor(self.highest))
+        if lowest > highest:
+            raise InputError(f"Column {self.name!r} holds integers, and none keeps to its limit.")
+        return replace(self, lowest=lowest, highest=highest)
 
 
 def limits_on(graph: Graph, fixed: Iterable[Fixed], bounds: Iterable[Bounded]) -> tuple[Limit, ...]:
