@@ -12,6 +12,7 @@ from gatecrash import Injection, InputError, Pipeline, Threat
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.models.adapter.classifier import as_classifier
+from gatecrash.models.adapter.pipeline import transformed_graph
 
 NODES = torch.arange(60)
 DATA = Data(
@@ -85,3 +86,19 @@ def test_floats_are_given_only_where_they_change_nothing(prepare, given, has_gra
 
 def test_an_applied_injection_never_rounds_a_fraction():
     assert Injection(torch.tensor([[0.5, 1]]), torch.tensor([[60], [0]])).apply(DATA).x[-1, 0] == 0.5
+
+
+def one_hot(data):
+    data.x = nn.functional.one_hot(data.x[:, 0], 4).float()
+
+
+def with_means(data):
+    means = scatter(data.x[data.edge_index[0]], data.edge_index[1], dim_size=len(data.x), reduce="mean")
+    data.x = torch.cat([data.x, means], dim=1)
+
+
+@pytest.mark.parametrize("transform", [one_hot, with_means])
+def test_a_built_in_model_is_audited_on_what_a_transform_gave_it_in_training(transform):
+    model = gatecrash.train("gcn", seen := transformed_graph(GRAPH, transform), hidden=4, epochs=2)
+    scores = as_classifier(Pipeline(model, transform), GRAPH)(GRAPH.x, GRAPH.edge_index)
+    torch.testing.assert_close(scores, model(seen.x, seen.edge_index))

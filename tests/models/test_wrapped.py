@@ -109,6 +109,12 @@ def test_a_wrapper_hides_no_hook_and_no_rule(wrap):
     assert as_classifier(wrap(Trusted(wrap(plain), torch.ones(60, dtype=torch.bool))), GRAPH).name == "Trusted Net"
 
 
+def test_a_hook_on_a_linear_layer_is_copied_too():
+    model = randomised(Net, 0)
+    model.layers[0].lin.register_forward_hook(lambda _, __, output: -output)
+    assert as_classifier(model, GRAPH)(GRAPH.x, GRAPH.edge_index).equal(model(GRAPH.x, GRAPH.edge_index))
+
+
 def test_a_distributed_model_is_audited_without_its_group(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)

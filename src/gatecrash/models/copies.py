@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch_geometric.nn import Linear
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
@@ -29,7 +30,7 @@ class _Detaching(TorchFunctionMode):
 
 def deep_copy(model: Module) -> Module:
     """What cannot be copied, such as a lock or an open file, is shared. A module or a tensor never is."""
-    refused: dict[int, Any] = {id(module): module for module in model.modules() if is_wrapper(module)}
+    refused: dict[int, Any] = {id(module): module for module in model.modules() if _copies_badly(module)}
     while True:
         try:
             with _Detaching():
@@ -44,14 +45,19 @@ def deep_copy(model: Module) -> Module:
             refused[id(path[-1])] = path[-1]
 
 
+def _copies_badly(module: nn.Module) -> bool:
+    """In PyG 2.6, a `Linear` copies itself by making a new one, which draws random numbers and has no hooks."""
+    return is_wrapper(module) or (isinstance(module, Linear) and hasattr(Linear, "__deepcopy__"))
+
+
 def _copy_around(model: Module, refused: dict[int, Any]) -> Module:
     """The `refused` modules are copied attribute by attribute, and wrappers without their machinery."""
     memo = {key: _stand_in(value) for key, value in refused.items()}
-    copied = copy.deepcopy(model, memo)
-    for module in (value for value in refused.values() if isinstance(value, nn.Module)):
+    for module in (value for value in reversed(refused.values()) if isinstance(value, nn.Module)):
         names = vars(nn.Module()) if is_wrapper(module) else vars(module)
         state = {name: getattr(module, name) for name in names if name != "_compiled_call_impl"}
         vars(memo[id(module)]).update({name: copy.deepcopy(value, memo) for name, value in state.items()})
+    copied = copy.deepcopy(model, memo)
     for module in copied.modules():
         for name, value in vars(module).items():
             # A compiled method is a closure, which would go on calling the user's own model.

@@ -17,7 +17,7 @@ from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.core.threat.goal import class_number
 from gatecrash.models.adapter.calling import possible_calls
-from gatecrash.models.adapter.estimator import Estimator, is_estimator
+from gatecrash.models.adapter.estimator import estimators_in, is_estimator
 from gatecrash.models.adapter.outputs import check_width
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.probe import Findings, probe
@@ -211,9 +211,9 @@ def as_classifier(
 
     has_no_weights = [name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)]
     model, notes = frozen_copy(model)
-    for each in model.modules():
-        if isinstance(each, Pipeline) and isinstance(each.model, Estimator):
-            notes += each.model.match(graph, is_transformed=each.transform is not None)
+    is_transformed = any(isinstance(each, Pipeline) and each.transform is not None for each in model.modules())
+    for estimator in estimators_in(model):
+        notes += estimator.match(graph, is_transformed)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
         _check_fits(inner, graph)

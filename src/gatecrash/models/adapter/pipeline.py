@@ -100,12 +100,15 @@ def transformed_graph(graph: Graph, transform: Transform, only_features: bool = 
         values = {name: each.clone() for name, each in graph.edge_values.items()}
         return transformed(Data(x=x, edge_index=graph.edge_index.clone(), **values), transform)
 
-    try:
-        data = None
+    def from_integers() -> Any:
+        """As in an audit, unless the transform or a built-in model needs floats."""
         with attempt():
-            data = prepared(graph.x.long()) if graph.integer_features else None
-        data = prepared(graph.x.clone()) if data is None else data
-        data.x = data.x if data.x.is_floating_point() else data.x.float()
+            if graph.integer_features and (data := prepared(graph.x.long())).x.is_floating_point():
+                return data
+        return None
+
+    try:
+        data = from_integers() or prepared(graph.x.clone())
     except Exception as error:
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise

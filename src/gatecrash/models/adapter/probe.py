@@ -2,31 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import getitem
 
 import torch
 from torch import Tensor, nn
 
 from gatecrash.core.agreement import REPEATABLE, UnsupportedError, agree, attempt
-from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import LinkType
-from gatecrash.core.runtime.memory import is_out_of_memory, tolerating
+from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.core.threat.injection import Injection
-from gatecrash.models.adapter import labels
 from gatecrash.models.adapter import refusals as adapters
-from gatecrash.models.adapter.call import Call
-from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.estimator import estimators_in
 from gatecrash.models.adapter.feature_names import check_order
+from gatecrash.models.adapter.first_run import first_run, run_clean
 from gatecrash.models.adapter.gaps import Gaps
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.adapter.new_nodes import closed_types, links_read_backwards
-from gatecrash.models.adapter.outputs import find_scores, subscripts
-from gatecrash.models.adapter.pipeline import Pipeline
+from gatecrash.models.adapter.outputs import subscripts
 from gatecrash.models.adapter.readouts import (
     Readout,
     explains,
@@ -56,11 +51,11 @@ class Findings:
 
 def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> Findings:
     with globally_seeded(0), torch.no_grad():
-        runner, output = _first_run(model, graph, dtype, fake_edge)
+        runner, output = first_run(model, graph, dtype, fake_edge)
         runner, output, gaps = _with_gaps(model, graph, runner, output)
         runner, output, randomness = _steadied(model, graph, runner, output)
         runner, readout, form = _read(model, graph, _with_floats(model, graph, runner, output), output)
-        clean = readout(output := _run(model, graph, runner))
+        clean = readout(output := run_clean(model, graph, runner))
         if not clean.isfinite().all():
             raise InputError("The model's output holds NaN or an infinite value on the clean graph.")
         _check_transformed_order(model, graph, runner)
@@ -82,107 +77,35 @@ def probe(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdg
     )
 
 
-def _run(model: nn.Module, graph: Graph, runner: Runner, factor: float = 1.0) -> Tensor:
-    return runner(model, joined(graph.x).mul_(factor), joined(graph.edge_index))
-
-
-def _first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: FakeEdge) -> tuple[Runner, Tensor]:
-    errors = []
-    calls = possible_calls(model, graph, fake_edge)
-    if _has_integers(graph):
-        # Its owner may have made floats of them before the call.
-        calls = [replace(call, whole=whole) for call in calls for whole in (True, False)[call.splits_types :]]
-    for call in calls:
-        runner = Runner(call, dtype, graph.structure)
-        try:
-            output = _run(model, graph, runner)
-        except Exception as error:
-            if is_out_of_memory(error) or (isinstance(error, InputError) and isinstance(model, Pipeline)):
-                raise
-            errors.append((call, error))
-        else:
-            part, notes = find_scores(output, call, graph)
-            runner = replace(runner, call=replace(call, part=part, notes=(*call.notes, *notes)))
-            _check_reads_nothing_else(model, graph, runner)
-            return runner, reduce(getitem, part, output)
-    # Of a call with integers and its twin with floats, the failure that is about something else says more.
-    call, failure = errors[errors[0][0].whole and "Long" in str(errors[0][1])]
-    for name in (*graph.other_inputs, "train_mask", "y") if call.takes in ("data", "hetero") else ():
-        if repr(name) in str(failure) or (name == "y" and _misses_y(model, graph, call, dtype, failure)):
-            raise _for_held(name, call, graph) from failure
-    if isinstance(failure, InputError):
-        raise failure
-    given = "".join(f", when given `{name}`" for name in call.edge_values)
-    given = f"whose nodes have {graph.types.width if graph.types else graph.num_features:,} features{given}"
-    if call.splits_types:
-        given = f"when given {'dicts of features and edges' if call.takes == 'dicts' else 'it as a HeteroData'}"
-    raise InputError(f"The model failed on this graph, {given}: {first_line(failure)}.") from failure
-
-
-def _misses_y(model: nn.Module, graph: Graph, call: Call, dtype: torch.dtype, failure: Exception) -> bool:
-    """A `Data` without labels answers None for `y`, so the error does not name it. It changes with `y`, though."""
-    try:
-        _run(model, graph, Runner(replace(call, decoys=("y",)), dtype, graph.structure))
-    except Exception as error:
-        return not is_out_of_memory(error) and "None" in str(failure) and "None" not in str(error)
-    return True
-
-
-def _has_integers(graph: Graph) -> bool:
-    """Whether all rows in one tensor are integers, which takes every type's."""
-    types = graph.types.nodes if graph.types and graph.types.is_hetero else ()
-    return graph.integer_features and all(each.is_whole for each in types if each.width)
-
-
 def _with_floats(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> Runner:
     """A model that makes floats of its integers can be given those, through which a gradient passes."""
     floats = replace(runner, call=replace(runner.call, whole=False))
     with attempt():
-        if runner.call.whole and agree(_run(model, graph, floats), output, REPEATABLE):
+        if runner.call.whole and agree(run_clean(model, graph, floats), output, REPEATABLE):
             return floats
     return runner
-
-
-def _for_held(name: str, call: Call, graph: Graph) -> InputError:
-    if labels.is_named(name, is_needed=True):
-        return labels.for_field(name, graph)
-    return adapters.for_typed_input(name) if call.splits_types else adapters.for_input(name, True, takes_data=True)
-
-
-def _check_reads_nothing_else(model: nn.Module, graph: Graph, runner: Runner) -> None:
-    """A model that takes a `Data` may look for a field, and carry on differently without it."""
-
-    def reads(*names: str) -> bool:
-        with attempt():
-            _run(model, graph, replace(runner, call=replace(runner.call, decoys=names)))
-            return False
-        return True
-
-    if runner.call.takes in ("data", "hetero") and graph.other_inputs and reads(*graph.other_inputs):
-        for name in filter(reads, graph.other_inputs):
-            raise _for_held(name, runner.call, graph)
 
 
 def _with_gaps(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
     """An estimator that takes missing values is served with them, and not with the reader's filling."""
     if estimators_in(model) and (gaps := Gaps.of(graph)) is not None:
         with attempt():
-            unfilled = _run(model, graph, with_gaps := replace(runner, gaps=gaps))
+            unfilled = run_clean(model, graph, with_gaps := replace(runner, gaps=gaps))
             if unfilled.isfinite().all():
                 return with_gaps, unfilled, ["The estimator takes missing values, so empty cells were given as NaN."]
     return runner, output, []
 
 
 def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Tensor, list[str]]:
-    if agree(output, _run(model, graph, runner), REPEATABLE):
+    if agree(output, run_clean(model, graph, runner), REPEATABLE):
         return runner, output, []
     remedies = {
         "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
         f"Each figure is the mean over {len(DRAWS)} fixed draws, without dropout": replace(runner, draws=DRAWS),
     }
     for remedy, steady in remedies.items():
-        output = _run(model, graph, steady)
-        if agree(output, _run(model, graph, steady), REPEATABLE):
+        output = run_clean(model, graph, steady)
+        if agree(output, run_clean(model, graph, steady), REPEATABLE):
             return steady, output, [f"The model is random in evaluation mode. {remedy}."]
     raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
 
@@ -190,7 +113,7 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
 def _check_transformed_order(model: nn.Module, graph: Graph, runner: Runner) -> None:
     for estimator in (each for each in estimators_in(model) if each.unplaced_names):
         with estimator.register_forward_pre_hook(lambda each, given: check_order(each.unplaced_names, given[0], graph)):
-            _run(model, graph, runner)
+            run_clean(model, graph, runner)
 
 
 def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tuple[Runner, Readout, list[str]]:
@@ -201,7 +124,7 @@ def _read(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) -> tup
         return as_logits
     note = "The model returns probabilities. They were turned into logits, so that saturation hides no weakness."
     with Interception() as seen:
-        once = _run(model, graph, replace(runner, skips_dropout=False, draws=()))
+        once = run_clean(model, graph, replace(runner, skips_dropout=False, draws=()))
     is_exact_already = seen.squash == "log_softmax" and not is_single and output.min() < 0
     if explains(seen.logits, once) and not is_exact_already:
         return replace(runner, unsquashes=True), from_logits, [note] * bool(output.min() >= 0)
@@ -220,7 +143,7 @@ def _may_be_log_of_softmax(output: Tensor) -> bool:
 def _leaves_unit_range(model: nn.Module, graph: Graph, runner: Runner) -> bool:
     """A raw score may lie between 0 and 1 on every real node, but not on features far outside the real ones."""
     with attempt():
-        far = torch.cat([_run(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
+        far = torch.cat([run_clean(model, graph, runner, factor) for factor in (FAR_OUT, -FAR_OUT)])
         return bool(((far < 0) | (far > 1)).any())
     return False
 
