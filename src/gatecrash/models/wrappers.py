@@ -1,14 +1,11 @@
 """Wrappers that change how fast or where a model runs, and not what it computes."""
 
-import inspect
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import nn
-
-from gatecrash.models.zoo.pruning import unwrapped
 
 WRAPPED_AS = ("module", "_orig_mod")
 """What `DataParallel` and its distributed twin call the model inside, and what `torch.compile` does."""
@@ -36,14 +33,6 @@ def without_wrappers(model: Any) -> Any:
     while isinstance(model, nn.Module) and is_wrapper(model) and not (model._forward_hooks or model._forward_pre_hooks):
         model = next(model.children())
     return model
-
-
-def declaring(model: nn.Module) -> nn.Module:
-    """The module whose `forward` names the arguments, inside any wrapper that passes them on."""
-    model = unwrapped(model)
-    parameters, children = inspect.signature(model.forward).parameters.values(), list(model.children())
-    passes_on = all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
-    return declaring(children[0]) if passes_on and len(children) == 1 else model
 
 
 def uncompiled() -> AbstractContextManager[Any]:

@@ -16,7 +16,7 @@ from gatecrash.models.adapter import labels
 from gatecrash.models.adapter import refusals as adapters
 from gatecrash.models.adapter.call import Call
 from gatecrash.models.adapter.pipeline import Pipeline
-from gatecrash.models.wrappers import declaring
+from gatecrash.models.adapter.signature import declaring
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import unwrapped
 

@@ -14,7 +14,8 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.models.adapter.estimator import Estimator, is_estimator
-from gatecrash.models.wrappers import declaring, without_wrappers
+from gatecrash.models.adapter.signature import declaring
+from gatecrash.models.wrappers import without_wrappers
 from gatecrash.models.zoo.builtin import BuiltinModel
 
 Transform = Callable[[Any], Any]
