@@ -7,7 +7,7 @@ import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.core.graph.column import Column
+from gatecrash.core.graph.column import Column, packed_gaps
 from gatecrash.core.graph.limits import check_feature_shape
 from gatecrash.core.runtime.progress import track
 from gatecrash.data.file_limits import check_streamed_features
@@ -30,6 +30,7 @@ class Block:
     name: str
     values: Floats
     categories: tuple[str, ...] = ()
+    gaps: str = ""
 
 
 def encode(
@@ -63,7 +64,7 @@ def join(blocks: Sequence[Block]) -> tuple[Floats | None, tuple[Column, ...]]:
     stops = np.cumsum([block.values.shape[1] for block in blocks]).tolist()
     check_streamed_features(len(blocks[0].values), stops[-1])
     columns = tuple(
-        Column(block.name, stop - block.values.shape[1], stop, block.categories)
+        Column(block.name, stop - block.values.shape[1], stop, block.categories, block.gaps)
         for block, stop in zip(blocks, stops, strict=True)
     )
     if len(blocks) == 1:
@@ -113,7 +114,8 @@ def _encode(table: Table, column: int, labels: Sequence[Ints], of_edges: bool, n
     if numbers is not None:
         return of_numbers(numbers[cells.codes])
     if lists := lists or read_lists(cells):
-        return Block(name, _lists(cells, lists, place, notes))
+        is_empty = np.array([items is None for items in lists])[cells.codes]
+        return Block(name, _lists(cells, lists, place, notes), gaps=packed_gaps(is_empty))
     refuse_spoilt_numbers(cells, place)
     return _categories(name, cells, labels, place, notes)
 

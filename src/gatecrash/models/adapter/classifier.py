@@ -17,12 +17,14 @@ from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.edge_values import FakeEdge
 from gatecrash.core.threat.goal import class_number
 from gatecrash.models.adapter.calling import possible_calls
-from gatecrash.models.adapter.estimator import is_estimator
+from gatecrash.models.adapter.estimator import estimators_in, is_estimator
+from gatecrash.models.adapter.outputs import check_width
 from gatecrash.models.adapter.pipeline import Pipeline
-from gatecrash.models.adapter.probe import Findings, check_width, probe
+from gatecrash.models.adapter.probe import Findings, probe
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.hooks import has_hooks
+from gatecrash.models.wrappers import without_wrappers
 from gatecrash.models.zoo.builtin import BuiltinModel, type_counts
 from gatecrash.models.zoo.pruning import Pruned, unwrapped
 from gatecrash.models.zoo.senders import Rules, Senders
@@ -195,7 +197,7 @@ def as_classifier(
             return model
         model = model.whole
     source = vars(model).get(SOURCE) if isinstance(model, nn.Module) else None
-    if isinstance(model, Trusted):
+    if isinstance(model := without_wrappers(model), Trusted):
         if type(model) is not Trusted or "forward" in vars(model) or model._forward_hooks or model._forward_pre_hooks:
             raise InputError("A subclass of Trusted, or a hook on one, would go unseen. Put it on the model inside.")
         classifier = as_classifier(model.model, graph, fake_edge, threshold)
@@ -209,6 +211,9 @@ def as_classifier(
 
     has_no_weights = [name for name, weight in model.named_parameters() if nn.parameter.is_lazy(weight)]
     model, notes = frozen_copy(model)
+    is_transformed = any(isinstance(each, Pipeline) and each.transform is not None for each in model.modules())
+    for estimator in estimators_in(model):
+        notes += estimator.match(graph, is_transformed)
     dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), graph.x.dtype)
     if type(inner := unwrapped(model)) is BuiltinModel:
         _check_fits(inner, graph)
@@ -225,7 +230,7 @@ def as_classifier(
                 f"{error} Its lazy `{has_no_weights[0]}` has no values. Were its weights loaded?"
             ) from error
     classifier = Classifier(model, findings, (*notes, *findings.notes), fake_edge, threshold, graph).eval()
-    classifier.source = vars(model).pop(SOURCE, None)
+    classifier.source = vars(model).pop(SOURCE, source)
     return classifier
 
 

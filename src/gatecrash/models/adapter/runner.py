@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from gatecrash.core.graph.structure import Structure
 from gatecrash.models.adapter.call import Call
+from gatecrash.models.adapter.gaps import Gaps
 from gatecrash.models.adapter.interception import Interception, globally_seeded
 from gatecrash.models.chunks import wants_chunks
 from gatecrash.models.chunks.chunked_layers import in_chunks
+from gatecrash.models.wrappers import uncompiled
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Runner:
         draws: If it is random in another way, the seeds of the fixed draws that are averaged.
         unsquashes: Its last softmax or sigmoid saturates, so what went into that stands for the output.
         rounds: It rounds values that follow from the features, which would hide them from a gradient.
+        gaps: The table's empty cells, if it takes them as NaN.
     """
 
     call: Call
@@ -35,12 +38,17 @@ class Runner:
     draws: tuple[int, ...] = ()
     unsquashes: bool = False
     rounds: bool = False
+    gaps: Gaps | None = None
 
     def __deepcopy__(self, _: object) -> "Runner":
         return self
 
     def __call__(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Any:
-        x = x.to(self.dtype)
+        x = x if self.gaps is None else self.gaps(x)
+        with uncompiled():
+            return self._mean(model, x.to(self.dtype), edge_index, edges)
+
+    def _mean(self, model: nn.Module, x: Tensor, edge_index: Tensor, edges: Tensor | None) -> Any:
         if not self.draws:
             with in_chunks(model, self.structure) if wants_chunks(edge_index) else nullcontext():
                 return self._once(model, x, edge_index, edges, None)
