@@ -139,8 +139,8 @@ def test_unfinished_work_is_not_used_for_another_threat(command, monkeypatch):
 def test_unfinished_work_is_not_used_for_another_transform(command, monkeypatch, changed):
     """Each change leaves the clean scores as they are."""
     sources = {
-        "steps.py": "import helpers\ndef prepare(data):\n    data.x = helpers.clip(data.x).clamp(max=9)\n    return data",
-        "helpers.py": "def clip(x):\n    return x.clamp(max=9) * (float(open('limit.txt').read()) if len(x) > 400 else 1)",
+        "steps.py": "import helpers\ndef prepare(data):\n    data.x = helpers.clip(data.x).clamp(max=9)",
+        "helpers.py": "def clip(x):\n    return x.clamp(max=9) * int(open('limit.txt').read()) ** (len(x) > 400)",
         "limit.txt": "9",
     }
     monkeypatch.setattr(sys, "path", [os.getcwd(), *sys.path])

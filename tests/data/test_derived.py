@@ -37,7 +37,8 @@ COLUMNS = {
     "shared-out sum": [mean(A).T @ X],
     "two-hop normalised sum": [normalised(each) @ normalised(each) @ X for each in (A, A + EYE)],
     "two-hop mean": [mean(A) @ mean(A) @ X, mean(A + EYE) @ mean(A + EYE) @ X, mean(WITHIN) @ X, mean(ONWARD) @ X],
-    "two-hop sum": [A @ A @ X, WITHIN * (1 - A) @ X, WITHIN.sum(1)],
+    "two-hop sum": [A @ A @ X, WITHIN * (1 - A) @ X],
+    "two-hop count": [WITHIN.sum(1)],
     "mean of the degree": [mean(A) @ A.sum(1)],
     "count of training nodes of class": [np.log1p(A @ FRAUD), ONWARD @ FRAUD],
     "share of training nodes of class": [

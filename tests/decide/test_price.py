@@ -101,7 +101,7 @@ def test_the_price_is_that_of_an_injection_that_the_model_confirms(graph, model,
     found.save(tmp_path)
     again = gatecrash.load_price(tmp_path)
     assert (again.quote, again.injection.pack()) == (found.quote, found.injection.pack())
-    assert json.loads((tmp_path / "price.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "price.json").read_text())["version"] == 2
     assert len((tmp_path / "price-fake-edges.csv").read_text().splitlines()) == 1 + found.injection.num_edges
 
 

@@ -15,7 +15,7 @@ from gatecrash import Goal, InputError, Threat
 from gatecrash.core.graph.column import Column
 from gatecrash.data.derived import derived_edge_values, derived_features
 
-QUICK = {"attacks": ["random"], "access": "white-box", "min_accuracy": 0.0}
+QUICK = {"attacks": ["random"], "access": "white-box", "min_accuracy": 0.0, "graph_free": True}
 
 
 class Answers(nn.Module):
@@ -45,7 +45,7 @@ def with_column(graph, values):
 
 
 def test_a_trained_model_raises_no_doubt(model, graph):
-    result = gatecrash.audit(model, graph, **QUICK)
+    result = gatecrash.audit(model, graph, **QUICK | {"graph_free": False})
     assert result.doubts == ()
     assert result.passed
 

@@ -1,4 +1,4 @@
-"""A gate passes only a model that was tested: one that reads its edges, on nodes that are new to it, as it is served."""
+"""A gate passes only a model that reads its edges, and was tested as it is served, on nodes that are new to it."""
 
 import copy
 from dataclasses import replace
@@ -116,10 +116,16 @@ class Sampling(nn.Module):
         return scatter(x[senders], receivers, dim_size=len(x))
 
 
-def test_a_random_models_figure_is_the_mean_of_its_draws_figures(graph):
+class Dropping(nn.Module):
+    def forward(self, x, edge_index):
+        return scatter(nn.functional.dropout(x)[edge_index[0]], edge_index[1], dim_size=len(x))
+
+
+@pytest.mark.parametrize("kind", [Sampling, Dropping])
+def test_a_random_models_figure_is_the_mean_of_its_draws_figures(graph, kind):
     graph = replace(graph, x=nn.functional.one_hot(graph.y).float())
-    result = gatecrash.audit(Sampling(), graph, THREAT, **GATED)
-    attacked, classifier = result.injection.apply(graph), as_classifier(Sampling(), graph)
+    result = gatecrash.audit(kind(), graph, THREAT, **GATED)
+    attacked, classifier = result.injection.apply(graph), as_classifier(kind(), graph)
 
     def accuracy(model, on):
         return float((model(on.x, on.edge_index).argmax(1)[graph.test] == graph.y[graph.test]).double().mean())
@@ -127,5 +133,13 @@ def test_a_random_models_figure_is_the_mean_of_its_draws_figures(graph):
     for figure, on in ((result.clean_accuracy, graph), (result.robust_accuracy, attacked)):
         assert figure == pytest.approx(np.mean([accuracy(draw, on) for draw in classifier.each_draw()]))
     torch.manual_seed(0)
-    served = np.mean([accuracy(Sampling(), graph) for _ in range(50)])
+    served = np.mean([accuracy(kind(), graph) for _ in range(50)])
     assert abs(result.clean_accuracy - served) < 0.03 < accuracy(classifier, graph) - served
+
+
+def test_an_attacked_graph_keeps_masks_of_several_splits(graph, model):
+    data = graph.to_data()
+    for split in ("train", "val", "test"):
+        data[f"{split}_masks"] = data.pop(f"{split}_mask").repeat(2, 1)
+    attacked = gatecrash.audit(model, data, THREAT, **GATED).injection.apply(data)
+    assert np.array_equal(gatecrash.load(attacked).test, graph.test)

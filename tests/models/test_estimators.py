@@ -168,3 +168,10 @@ def test_gaps_survive_a_pickle_and_are_never_another_tables(tmp_path):
     assert (predictions(again, graph) == trees.predict(x.numpy())).all()
     with pytest.raises(InputError, match="those of another table"):
         predictions(Pipeline(trees), replace(graph, x=graph.x.flip(0)))
+
+
+def test_columns_in_an_earlier_tables_order_keep_their_own_gaps(tmp_path):
+    earlier, _ = table_with_gaps(tmp_path / "earlier", True)
+    graph, _ = table_with_gaps(tmp_path / "later", False)
+    ordered = gatecrash.load(tmp_path / "later", columns=earlier.columns[::-1])
+    assert ordered.columns[1].gaps == graph.columns[0].gaps != earlier.columns[0].gaps

@@ -56,7 +56,7 @@ def in_order(graph: Graph, wanted: Sequence[str | Column]) -> Graph:
         shape = asked if isinstance(asked, Column) else have[name]
         start = len(sources)
         sources += _features(have[name], shape)
-        columns.append(replace(shape, start=start, stop=len(sources)))
+        columns.append(replace(shape, start=start, stop=len(sources), gaps=have[name].gaps))
     x, places = graph.x.numpy(), np.array(sources)
     x = collect(np.where(places == ABSENT, 0, x[rows][:, places]) for rows in row_blocks(*x.shape))
     notes = [note for note in graph.notes if not note.startswith("Features are in the file's order")]

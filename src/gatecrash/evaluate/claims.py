@@ -49,7 +49,7 @@ class Claims:
         """Stops, and shows where, unless some way of reading the expected answers fits every one of them."""
         if (expected := self.expected) is None:
             return
-        if model.runner.draws:
+        if model.runner.is_random:
             raise InputError("The model is random, so its answers cannot be checked against expected ones.")
         with torch.no_grad():
             logits = real_scores(model, graph, Injection.empty(graph), rows=expected.nodes).double().numpy()

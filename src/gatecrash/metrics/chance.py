@@ -17,7 +17,7 @@ def beats_chance(predictions: Ints, labels: Ints) -> bool:
         np.bincount(each, minlength=max(predictions.max(), labels.max()) + 1) for each in (labels, predictions)
     )
     weights, total = (sizes > 0) / sizes.clip(1), len(labels)
-    found, expected = weights[labels[predictions == labels]].sum(), weights @ answers / total
+    found, expected = weights[labels[predictions == labels]].sum(), answers[sizes > 0].sum() / total
     if found <= expected + ROUNDING:
         return False
     # Hoeffding's variance of a permuted sum, in Cantelli's inequality, spares most models the deals.

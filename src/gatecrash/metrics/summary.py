@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gatecrash.core.arrays import Ints, distinct, row_blocks
+from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 
@@ -64,7 +65,7 @@ def summarise(graph: Graph) -> GraphSummary:
         repeated_edges=_repeated_edges(graph),
         edge_weights=graph.edge_weight is not None,
         edge_attributes=0 if graph.edge_attr is None else graph.edge_attr.shape[1:].numel(),
-        columns=[asdict(column) for column in graph.columns],
+        columns=[_described(column) for column in graph.columns],
         notes=list(graph.notes),
         node_types=node_types,
         relations=_relations(graph),
@@ -101,7 +102,7 @@ def _node_types(graph: Graph) -> list[dict[str, Any]]:
             "nodes": len(nodes := graph.nodes_of(number)),
             "features": each.width,
             "labelled": int(has_label[nodes].sum()),
-            "columns": [asdict(column) for column in each.columns],
+            "columns": [_described(column) for column in each.columns],
         }
         for number, each in enumerate(types.nodes)
     ]
@@ -133,3 +134,7 @@ def _relations(graph: Graph) -> list[dict[str, Any]]:
             }
         )
     return found
+
+
+def _described(column: Column) -> dict[str, object]:
+    return {name: value for name, value in asdict(column).items() if name != "gaps"}

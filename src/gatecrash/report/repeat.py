@@ -39,6 +39,8 @@ def python(result: AuditFigures) -> str:
         arguments["min_accuracy"] = repr(accuracies[0])
     if setting.model.threshold is not None:
         arguments["threshold"] = repr(setting.model.threshold)
+    if setting.model.graph_free:
+        arguments["graph_free"] = "True"
     if result.rare_class is not None and not any(run.at_rare_class for run in result.runs):
         arguments["rare_class"] = "False"
     return "\n".join(

@@ -87,13 +87,13 @@ class Graph:
     origin: Origin | None = None
     notes: tuple[str, ...] = ()
     test_sets: dict[str, Ints] = field(default_factory=dict)
-    split_is_made_up: bool = False
     prescaled: bool = False
     other_inputs: tuple[str, ...] = ()
     derived_as_listed: dict[int, Derivation] = field(default_factory=dict)
     types: Types | None = None
     edge_type: Tensor | None = None
     integer_features: bool = False
+    split_is_made_up: bool = False
     cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 

@@ -67,6 +67,12 @@ def stored_split(fields: Mapping[str, Any], num_nodes: int) -> StoredSplit:
     return StoredSplit((train, val, test), tuple(dict.fromkeys(read)), count)
 
 
+def padded_splits(name: str, value: Tensor, num_nodes: int, added: int) -> Tensor:
+    """A field with a mask in each row gets room for new nodes, which are in no split. Any other stays as it is."""
+    is_masks = part_named(name) is not None and value.dim() == 2 and value.shape[1] == num_nodes
+    return torch.cat([value, value.new_zeros(len(value), added)], 1) if is_masks else value
+
+
 def _parts_in(field: str, fields: Mapping[str, Any]) -> list[tuple[int, str, Any]]:
     if (part := part_named(field)) is not None:
         return [(part, field, fields[field])]

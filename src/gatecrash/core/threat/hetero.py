@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from gatecrash.core.graph.graph import UNLABELLED, Graph
+from gatecrash.core.graph.split_fields import padded_splits
 from gatecrash.core.graph.unflattening import as_hetero
 
 
@@ -28,4 +29,6 @@ def extended_hetero(data: HeteroData, attacked: Graph) -> HeteroData:
                 blank = UNLABELLED if key == "y" and value.dtype.is_signed else 0
                 added = new[key][before:] if key in new else value.new_full((after - before, *value.shape[1:]), blank)
                 result[name][key] = torch.cat([value.to_dense(), added.to(value.device, value.dtype)])
+            elif is_nodes and isinstance(value, Tensor):
+                result[name][key] = padded_splits(key, value, before, after - before)
     return result

@@ -16,6 +16,7 @@ from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, InvalidInjectionError
 from gatecrash.core.graph.from_pyg import TYPE_FIELDS, as_graph, without_types
 from gatecrash.core.graph.graph import UNLABELLED, Graph
+from gatecrash.core.graph.split_fields import padded_splits
 from gatecrash.core.graph.types import NO_RELATION, LinkType, TypeNames
 from gatecrash.core.graph.unflattening import node_codes, relation_codes
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
@@ -242,6 +243,7 @@ class Injection:
                 fill = UNLABELLED if key == "y" and value.dtype.is_signed else 0
                 added = value.new_full((self.num_nodes, *value.shape[1:]), fill)
             else:
+                attacked[key] = padded_splits(key, value, data.num_nodes, self.num_nodes)
                 continue
             attacked[key] = torch.cat([value, added])
         attacked.update({key: value.to(data.x.device) for key, value in ready.items()})

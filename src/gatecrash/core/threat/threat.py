@@ -25,6 +25,7 @@ MOST_DEFAULT_NODES = 500
 MOST_FAKE_VALUES = 2**28
 MOST_FAKE_EDGES = 10**8
 TARGETS = "targets"
+STATIC_EDGES = (*EDGE_FIELDS, "edge_index")
 NO_NODES = np.empty(0, dtype=np.int64)
 
 
@@ -47,7 +48,8 @@ class Threat:
         bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
         fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
         stealth: Whether every fake node must lie within the real nodes' usual range of CAD and of homophily.
-        static: Columns, or `edge_weight`, that seem to follow from the graph but that no fake node changes in fact.
+        static: Columns, `edge_weight`, or a model's own `edge_index`, that seem to follow from the graph but that no
+            fake node changes in fact.
         controlled: Real nodes that the attacker owns: `"targets"`, or numbers, a mask or ids. They may add edges to
             linkable nodes, within the same budget. Their features stay.
         relations: With types, those that new edges may have; by default all. A mapping also gives the least and the
@@ -152,7 +154,7 @@ class Threat:
         )
         degree = min(self.max_degree or edges, edges)
         for name in self.static:
-            if name not in EDGE_FIELDS:
+            if name not in STATIC_EDGES:
                 features_named(graph, name)
         domain = rows.domain(self.features)
         if self.stealth and (domain.is_fixed or graph.num_nodes < 2):

@@ -122,7 +122,7 @@ def _encode(table: Table, column: int, labels: Sequence[Ints], of_edges: bool, n
 
 def _numbers(name: str, values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Block | str:
     screened = screened_numbers(values, labels, place, notes)
-    return screened if isinstance(screened, str) else Block(name, screened[:, None])
+    return screened if isinstance(screened, str) else Block(name, screened[:, None], gaps=packed_gaps(np.isnan(values)))
 
 
 def screened_numbers(values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Floats | str:

@@ -32,5 +32,6 @@ def doubts_about(model: Classifier, graph: Graph, threat: Threat, nodes: Ints, s
         return real_scores(model, graph, Injection.empty(graph), rows=wanted).argmax(1).numpy()
 
     untrained = [UNTRAINED] * any(map(is_untrained, model.model.modules()))
-    made_up = [MADE_UP_SPLIT] * (graph.split_is_made_up and not was_trained_on(model.model, graph))
+    may_be_learnt = graph.split_is_made_up and len(graph.labelled(graph.test)) > 0
+    made_up = [MADE_UP_SPLIT] * (may_be_learnt and not was_trained_on(model.model, graph))
     return (*untrained, *of_predictions(graph, predict), *of_stored_values(model, graph, threat), *made_up)

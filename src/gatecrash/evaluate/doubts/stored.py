@@ -6,34 +6,27 @@ from functools import cache, partial
 from itertools import chain
 
 import torch
-from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch import Tensor
 
 from gatecrash.core.agreement import REPEATABLE, agree, attempt
 from gatecrash.core.graph.column import Column
-from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.graph import Derivation, Graph
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.rows import features_named
-from gatecrash.core.threat.threat import Threat
+from gatecrash.core.threat.threat import STATIC_EDGES, Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
 from gatecrash.models.adapter.classifier import Classifier
+from gatecrash.models.adapter.held_edges import edge_lists
 from gatecrash.models.copies import private_copy
 
 MOST_TRIED_ALONE, MOST_NAMED = 8, 12
-FEW_EDGES = 16
 DECLARE = "or declare with --static (in Python, Threat(static=...)) that the values are fixed in fact."
 
 
 def of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterator[str]:
-    declared = [
-        found
-        for name in threat.static
-        if name not in (*EDGE_FIELDS, "edge_index")
-        for found in features_named(graph, name)
-    ]
+    declared = [found for name in threat.static if name not in STATIC_EDGES for found in features_named(graph, name)]
     sources = {
         (number, feature): source
         for (number, feature), source in _derived(graph).items()
@@ -77,32 +70,13 @@ def of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterato
 
 def _kept_edges_in_use(model: Classifier, graph: Graph, clean: Callable[[], Tensor]) -> str:
     """It may use the given ones too, in another layer."""
-    for name in _edge_lists(model.model):
+    for name in edge_lists(model.model):
         shuffled = private_copy(model)
-        for edges in _edge_lists(shuffled.model)[name]:
+        for edges in edge_lists(shuffled.model)[name]:
             edges[0] = edges[0].roll(edges.shape[1] // 2)
         if _differs(partial(shuffled, joined(graph.x), joined(graph.edge_index)), clean()):
             return name
     return ""
-
-
-def _edge_lists(model: nn.Module) -> dict[str, list[Tensor]]:
-    """By attribute: the whole-numbered tensors of two rows that it holds."""
-
-    def within(value: object, depth: int = 3) -> list[Tensor]:
-        if isinstance(value, Tensor):
-            is_listed = value.layout == torch.strided and value.dim() == 2 and len(value) == 2
-            return [value] * (is_listed and value.dtype in (torch.int32, torch.int64) and value.shape[1] > FEW_EDGES)
-        value = value.to_dict() if isinstance(value, Data | HeteroData) else value
-        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-        return [edges for part in parts if depth for edges in within(part, depth - 1)]
-
-    held = {
-        f"{path}.{name}".lstrip("."): within(value)
-        for path, module in model.named_modules()
-        for name, value in (vars(module) | {"_buffers": None} | dict(module.named_buffers(recurse=False))).items()
-    }
-    return {name: lists for name, lists in held.items() if lists}
 
 
 def _derived(graph: Graph) -> dict[tuple[int, int], Derivation]:

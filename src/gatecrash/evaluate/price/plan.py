@@ -123,7 +123,7 @@ class PricePlan:
         audit = plan(raised(threat, audit.budget, bought))
         ceiling = Size.allowed_by(audit.budget)
         if costs.of(ceiling) < min_cost and not bought.fits(ceiling):
-            raise InputError(f"The whole threat costs only {costs.of(ceiling):g}. {beyond(bought, min_cost)}")
+            raise InputError(f"The whole threat costs {costs.of(ceiling):g}. {beyond(bought, min_cost)}")
         return cls(audit, float(below), costs, float(min_cost), bought)
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Price:

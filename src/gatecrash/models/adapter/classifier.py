@@ -21,7 +21,7 @@ from gatecrash.models.adapter.estimator import estimators_in, is_estimator
 from gatecrash.models.adapter.outputs import check_width
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.probe import Findings, probe
-from gatecrash.models.adapter.runner import Runner
+from gatecrash.models.adapter.runner import DRAWS, Runner
 from gatecrash.models.copies import frozen_copy, private_copy
 from gatecrash.models.hooks import has_hooks
 from gatecrash.models.wrappers import without_wrappers
@@ -86,9 +86,9 @@ class Classifier(nn.Module):
 
     def each_draw(self) -> list["Classifier"]:
         """A random model as it is served, one draw at a time. Any other model is its only draw."""
-        drawn = [copy.copy(self) for _ in self.runner.draws]
-        for classifier, seed in zip(drawn, self.runner.draws, strict=True):
-            classifier.runner = replace(self.runner, draws=(seed,))
+        drawn = [copy.copy(self) for _ in DRAWS] * self.runner.is_random
+        for classifier, seed in zip(drawn, DRAWS, strict=False):
+            classifier.runner = replace(self.runner, draws=(seed,), drops=True)
         return drawn or [self]
 
     def behind_rule(self) -> tuple["Classifier", Graph]:

@@ -13,6 +13,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
+from gatecrash.models.adapter.held_edges import edge_lists
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.adapter.trial import trial_injection
 
@@ -40,7 +41,7 @@ def closed_types(model: nn.Module, graph: Graph, runner: Runner, clean: Tensor) 
         if graph.types is None or not graph.has_schema:
             raise InputError(PER_NODE_TABLE.format(table))
         closed[number] = PER_TYPE_TABLE.format(graph.types.nodes[number].name, table)
-    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()):
+    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()) and edge_lists(model):
         _check_reads_edges(model, graph, runner, clean)
     return closed
 

@@ -29,13 +29,12 @@ from gatecrash.models.adapter.readouts import (
     from_probabilities,
     looks_like_probabilities,
 )
-from gatecrash.models.adapter.runner import Runner
+from gatecrash.models.adapter.runner import DRAWS, Runner
 from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.chunks import is_large
 from gatecrash.models.zoo.builtin import type_counts
 from gatecrash.models.zoo.schema import check_class_order
 
-DRAWS = tuple(range(8))
 FAR_OUT = 100.0
 
 
@@ -100,13 +99,13 @@ def _steadied(model: nn.Module, graph: Graph, runner: Runner, output: Tensor) ->
     if agree(output, run_clean(model, graph, runner), REPEATABLE):
         return runner, output, []
     remedies = {
-        "Its dropout, which ignores evaluation mode, was switched off": replace(runner, skips_dropout=True),
-        f"Each figure is the mean over {len(DRAWS)} fixed draws, without dropout": replace(runner, draws=DRAWS),
+        "since it leaves dropout on in evaluation mode": replace(runner, skips_dropout=True),
+        "in evaluation mode": replace(runner, draws=DRAWS),
     }
-    for remedy, steady in remedies.items():
+    for how, steady in remedies.items():
         output = run_clean(model, graph, steady)
         if agree(output, run_clean(model, graph, steady), REPEATABLE):
-            return steady, output, [f"The model is random in evaluation mode. {remedy}."]
+            return steady, output, [f"The model is random {how}. Its figures are means over {len(DRAWS)} fixed draws."]
     raise InputError("The model is random in evaluation mode even when seeded. Does it keep a generator or a state?")
 
 

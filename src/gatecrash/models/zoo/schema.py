@@ -1,6 +1,6 @@
 """Do a model and a graph mean the same by each column and class? A mismatch gives figures that only look right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -32,7 +32,7 @@ class Schema:
     def of(cls, graph: Graph) -> "Schema":
         class_names = graph.class_names if graph.columns and (graph.y >= 0).any() else ()
         return cls(
-            graph.columns,
+            tuple(replace(column, gaps="") for column in graph.columns),
             class_names,
             graph.prescaled if graph.prescaled or graph.origin else None,
             graph.types.names if graph.types and graph.has_schema else None,

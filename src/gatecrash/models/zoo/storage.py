@@ -1,6 +1,5 @@
 """Built-in and `Trusted` models as safetensors files."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.packed_ids import PackedIds
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
+from gatecrash.models.copies import deep_copy
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel, Method
 from gatecrash.models.zoo.schema import Schema
 from gatecrash.models.zoo.senders import Listed, Rules, Within
@@ -93,9 +93,7 @@ def read_model(path: Path, model: nn.Module | None, is_transformed: bool) -> Any
     if header.get("transformed") and not (is_transformed or _has_transform(model)):
         raise InputError(f"{path} is for a pipeline. Give the model with its transform, in the command by --transform.")
     try:
-        inner = (
-            with_weights(copy.deepcopy(model), weights) if is_own and model is not None else _builtin(weights, header)
-        )
+        inner = with_weights(deep_copy(model), weights) if is_own and model is not None else _builtin(weights, header)
         return (Trusted.by(inner, _rules(tensors, header)) if "established" in header else inner).eval()
     except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         fault = "is damaged, or is for another model" if is_own else "is damaged"
