@@ -17,8 +17,8 @@ from gatecrash.core.threat.rows import features_named
 from gatecrash.core.threat.threat import STATIC_EDGES, Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
+from gatecrash.evaluate.doubts.held_edges import edge_lists
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.adapter.held_edges import edge_lists
 from gatecrash.models.copies import private_copy
 
 MOST_TRIED_ALONE, MOST_NAMED = 8, 12

@@ -1,5 +1,6 @@
 """Whether a model takes new nodes, and how it reads the edges that it is given."""
 
+from contextlib import ExitStack
 from functools import cache
 
 import torch
@@ -13,7 +14,6 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
-from gatecrash.models.adapter.held_edges import edge_lists
 from gatecrash.models.adapter.runner import Runner
 from gatecrash.models.adapter.trial import trial_injection
 
@@ -41,7 +41,7 @@ def closed_types(model: nn.Module, graph: Graph, runner: Runner, clean: Tensor) 
         if graph.types is None or not graph.has_schema:
             raise InputError(PER_NODE_TABLE.format(table))
         closed[number] = PER_TYPE_TABLE.format(graph.types.nodes[number].name, table)
-    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()) and edge_lists(model):
+    if graph.num_edges and any(isinstance(module, MessagePassing) for module in model.modules()):
         _check_reads_edges(model, graph, runner, clean)
     return closed
 
@@ -114,5 +114,13 @@ def _check_reads_edges(model: nn.Module, graph: Graph, runner: Runner, clean: Te
         return
     # Senders that are all alike can only be missed.
     half = torch.arange(0, graph.num_listed, 2)
-    if runner(model, joined(graph.x), graph.edge_index[:, half], half).equal(clean):
+    passed: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in (module for module in model.modules() if isinstance(module, MessagePassing)):
+            hooks.enter_context(layer.register_propagate_forward_pre_hook(lambda _, given: passed.append(given[0])))
+        is_same = runner(model, joined(graph.x), graph.edge_index[:, half], half).equal(clean)
+    # Layers that are given no edges may be so on purpose.
+    if is_same and any(
+        getattr(edges, "layout", None) != torch.strided or (edges[0] != edges[1]).any() for edges in passed
+    ):
         raise InputError("The model ignores the edges that it is given. Does it keep its own copy of the graph?")
