@@ -1,5 +1,7 @@
 """A model's forward pass as formulas for single nodes and edges, read off one run on a small example graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -160,12 +162,22 @@ def trace(model: Classifier, graph: Graph) -> Program:
             field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
             recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
         runner = replace(model.runner, call=replace(call, edge_values=given, overlaid=True))
-        # A fused LSTM would tie the program to the CPU, and to float32.
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), Escapes(recorder), recorder:
+        with unfused(), Escapes(recorder), recorder:
             scores = model.run_by(runner, x, edge_index)
     return Program(
         features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
     )
+
+
+@contextmanager
+def unfused() -> Iterator[None]:
+    """Without oneDNN, whose fused LSTM would tie a program to the CPU, and to float32."""
+    # The arguments of `mkldnn.flags` differ between PyTorch's versions.
+    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
 
 
 def _example_edges(nodes: int, has_loops: bool, rng: np.random.Generator) -> Ints:
