@@ -1,14 +1,17 @@
 """Which models are refused, and that shared passes count the votes of plain ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from support import CLASSES, FEATURES, Pooling, UserStyle, awkward_graph, builtin, random_injection, randomised
 from torch import nn
 from torch_geometric.nn import GCNConv
+from torch_geometric.utils import degree
 
 from gatecrash import InputError
-from gatecrash.defences.smoothing import voting
+from gatecrash.defences.smoothing import locality, voting
 from gatecrash.defences.smoothing.noise import Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
 from gatecrash.models.adapter.classifier import as_classifier
@@ -42,6 +45,8 @@ NOT_LOCAL = {
     "a rare maximum": lambda: Then(lambda h, _: h + (h.amax(0) - 1000).relu()),
     "a maximum beyond any probe": lambda: Then(lambda h, _: h + (h.amax(0) - 1e12).relu()),
     "only once edges are deleted": lambda: Then(lambda h, edges: h + h.mean(0) * (edges.shape[1] < 70)),
+    "a count beyond any probe": lambda: Then(lambda h, _: -h if len(h) > 10**9 else h),
+    "pooling in a branch for no edges": lambda: Then(lambda h, edges: h if edges.numel() else h - h.mean(0)),
 }
 
 
@@ -63,31 +68,37 @@ def test_shared_passes_give_the_votes_of_plain_ones(kind, monkeypatch):
     assert (plain.votes_under(injection) != plain.votes).any() or kind == "mlp"
 
 
-LOCAL = {
+UNLISTED = {
     "a table of all pairs": lambda h, edges: h.index_add(
         0, edges[1], (h @ h.T)[edges[0], edges[1], None] * h[edges[0]]
     ),
     "rows that are sorted and put back": lambda h, _: h[h[:, 0].argsort()].sin()[h[:, 0].argsort().argsort()],
+    "the edge count": lambda h, edges: h + torch.arange(CLASSES) * edges.shape[1] / 100,
+    "random numbers": lambda h, _: h + torch.rand_like(h),
+    "a branch for no edges": lambda h, edges: h if (edges[0] != edges[1]).any() else -h,
 }
 
 
-@pytest.mark.parametrize("step", LOCAL.values(), ids=LOCAL)
-def test_what_the_trace_cannot_follow_is_left_to_the_probes(step):
-    assert voter_of(lambda: Then(step)).way == "shared"
+@pytest.mark.parametrize("step", UNLISTED.values(), ids=UNLISTED)
+def test_what_would_pass_every_probe_is_refused_without_a_proof(step):
+    with pytest.raises(InputError, match="not local, as far as can be proven"):
+        voter_of(lambda: Then(step))
 
 
-def test_a_model_that_reads_the_edge_count_is_certified_by_plain_passes():
-    assert voter_of(lambda: Then(lambda h, edges: h + torch.arange(CLASSES) * edges.shape[1] / 100)).way == "plain"
-
-
-def test_a_random_model_never_shares_passes():
-    assert voter_of(lambda: Then(lambda h, _: h + torch.rand_like(h)), samples=1).way == "plain"
-
-
-def test_a_model_with_a_branch_for_no_edges_is_certified_by_plain_passes():
-    assert voter_of(lambda: Then(lambda h, edges: h if (edges[0] != edges[1]).any() else -h)).way == "plain"
+def test_the_probes_still_refuse_what_gets_past_the_proof(monkeypatch):
+    monkeypatch.setattr(locality, "why_unproven", lambda *_, **__: None)
+    with pytest.raises(InputError, match="without any link changed"):
+        voter_of(NOT_LOCAL["the node count"])
+    assert voter_of(lambda: Then(UNLISTED["the edge count"])).way == "plain"
 
 
 def test_a_model_that_needs_a_link_is_refused_with_the_cause():
-    with pytest.raises(InputError, match="fails once edges are deleted"):
-        voter_of(lambda: Then(lambda h, edges: h + 0 * edges[0, edges[0] != edges[1]].max()))
+    def by_degree(h, edges):
+        links = edges[:, edges[0] != edges[1]]
+        has_links = degree(links[1], len(h)).clamp(max=1)[:, None]
+        return h * has_links / has_links
+
+    ring = replace(GRAPH, edge_index=torch.stack([torch.arange(60), torch.arange(60).roll(1)]))
+    model = as_classifier(randomised(lambda: Then(by_degree), 0), ring)
+    with pytest.raises(InputError, match="NaN once edges are deleted"):
+        locality.require_local(model, NoisyGraph(ring, Noise(0.3, 0.2)))

@@ -72,12 +72,12 @@ MODELS = {
     "pipeline": (trees, None),
     "out-degree": (lambda: Summing("out-degree"), "out-degree"),
     "pooling": (Pooling, "pools over all nodes"),
-    "size": (lambda: Summing("size"), "differ from the model's own|graph's size"),
-    "capped": (lambda: Capped(0), "cannot be followed"),
+    "size": (lambda: Summing("size"), "graph's size"),
+    "capped": (lambda: Capped(0), "by their place"),
     "capped if large": (lambda: Capped(250), "graph's size"),
     "reverse edges": (
         lambda: Pipeline(gnn.GCN(FEATURES, 4, 2, CLASSES), ToUndirected()),
-        "cannot be followed|against an edge",
+        "graph's size",
     ),
 }
 

@@ -1,7 +1,7 @@
 """The proof that no fake node can move a real one in a model where only established nodes send.
 
-Such an injection adds only nodes, and edges that lead into them. So a real node keeps its incoming edges. If each value
-of the trace reads only its own node and those that send to it, every real node keeps every value, layer by layer.
+Such an injection adds only nodes, and edges that lead into them. So a real node keeps its incoming edges. If each step
+of the model reads only its own node and those that send to it, every real node keeps every value, layer by layer.
 """
 
 from collections.abc import Callable, Collection
@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gatecrash.core.agreement import REPEATABLE, agree, attempt
+from gatecrash.core.agreement import REPEATABLE, agree
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
@@ -20,11 +20,8 @@ from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.rows import RowRules, features_named
 from gatecrash.core.threat.threat import Budget, Threat
-from gatecrash.engine.probes import Probes
+from gatecrash.defences.proof.check import why_unproven
 from gatecrash.engine.real_pass import real_scores
-from gatecrash.engine.trace.program import NotLocalError, Program, trace
-from gatecrash.engine.trace.values import SENDER, Basis
-from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.zoo.senders import Senders, Within
@@ -39,7 +36,9 @@ def leaks(model: Classifier, graph: Graph, threat: Threat, targets: Ints) -> tup
     """Each way in which a fake node may still move a real one. With none, the model is proven immune."""
     assert model.senders is not None
     forged = forgeries(model.senders, threat, model.open_types)
-    return (*forged, *(_in_the_trace(*model.behind_rule(), targets) or _in_a_trial(model, graph, targets)))
+    if (reason := why_unproven(*model.behind_rule(), one_way=True)) is not None:
+        return (*forged, f"The model is not known to read only a node's own row and incoming edges: {reason}.")
+    return (*forged, *_in_a_trial(model, graph, targets))
 
 
 def forgeries(senders: Senders, threat: Threat, open_types: Collection[int]) -> list[str]:
@@ -94,32 +93,8 @@ def _domains(budget: Budget, node_type: int | None) -> list[Domain]:
     return [fake.domain for number, fake in budget.shapes.fakes.items() if node_type in (None, number)]
 
 
-def _in_the_trace(model: Classifier, graph: Graph, targets: Ints) -> list[str]:
-    refusals: list[str] = []
-    with attempt(refusals):
-        try:
-            program = trace(model, graph)
-            program.require_local()
-        except NotLocalError as error:
-            return [f"The model pools over all nodes, fake ones too: {error}."]
-        if program.head:
-            return [f"`{program.head[0].name}` takes all nodes at once, fake ones too."]
-        # Python's own decisions are not traced, so the trace must also give the model's scores on this graph.
-        Probes(model, graph, targets).passed(TracedEngine(model, graph, targets, program))
-        return _against_the_edges(program)
-    return [f"The model cannot be followed, so nothing is known of what its nodes read: {refusals[0]}."]
-
-
-def _against_the_edges(program: Program) -> list[str]:
-    backwards = [each for each in program.aggregates if each.end == SENDER and each.relation.kind == "links"]
-    if any(each.basis == Basis.FEATURES for each in backwards):
-        return ["The model also passes values against an edge's direction, so a fake node is heard by its senders."]
-    words = "The model reads a sender's out-degree, which grows with every fake node that links to that sender."
-    return [words] * bool(backwards)
-
-
 def _in_a_trial(model: Classifier, graph: Graph, targets: Ints) -> list[str]:
-    """The trace does not see Python read the number of nodes or edges."""
+    """A test of what the proof assumes, such as that the model keeps nothing in a global. It can only refuse."""
     assert model.senders is not None
     crowd, edges = trial_injection(graph, model.open_types, targets), max(graph.edge_index.shape[1], LEAST_CROWD_EDGES)
     while 0 < crowd.num_edges < edges and 2 * crowd.features.numel() <= MOST_CROWD_VALUES:
@@ -128,5 +103,5 @@ def _in_a_trial(model: Classifier, graph: Graph, targets: Ints) -> list[str]:
     muted = model.with_senders(replace(model.senders, conditions={}))
     rows = np.union1d(targets, stream(0, "trust trial").choice(graph.scored_nodes, 256))
     clean, attacked = (real_scores(muted, graph, each, rows=rows) for each in (Injection.empty(graph), crowd))
-    words = "Fake nodes that sent nothing changed real nodes' scores in a trial. Does the model read the graph's size?"
+    words = "Fake nodes that sent nothing changed real nodes' scores in a trial."
     return [words] * (not agree(attacked, clean, REPEATABLE))

@@ -14,9 +14,9 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
+from gatecrash.defences.proof.check import why_unproven
 from gatecrash.defences.smoothing.noise import NO_LINKS, NO_NOISE, Keys, Noise, sample_keys
 from gatecrash.defences.smoothing.noisy_graph import NoisyGraph
-from gatecrash.engine.trace.program import NotLocalError, trace
 from gatecrash.models.adapter.classifier import Classifier
 
 LIGHT_NOISE = Noise(0.4, 0.2)
@@ -25,24 +25,17 @@ LEAST_CROWD = 1024
 MOST_CROWD_VALUES = 2**23
 SHARED_SAMPLES = 3
 PROBED_TARGETS = 512
-NOT_LOCAL = (
-    "The model ({}) is not local, so it cannot be certified: {}. "
-    "Sorting, pooling or attention over all nodes, batch statistics and reading the number of nodes all do that."
-)
+NOT_LOCAL = "The model ({}) is not local, as far as can be proven, so it cannot be certified: {}."
 
 
 @torch.no_grad()
 def require_local(model: Classifier, noisy: NoisyGraph) -> None:
     """Refuse a model unless unlinked nodes, whatever their features, change no real node's output.
 
-    The trace shows an operation that mixes unlinked nodes, however rarely that has an effect. It does not see Python
-    read the graph's size, and cannot follow every model, so probes come after it.
+    The probes that follow the proof test what it assumes, and that the model runs without edges. They can only refuse.
     """
-    with attempt():
-        try:
-            trace(model, noisy.graph).require_local()
-        except NotLocalError as error:
-            raise InputError(NOT_LOCAL.format(model.name, error)) from error
+    if (reason := why_unproven(model, noisy.graph, one_way=False)) is not None:
+        raise InputError(NOT_LOCAL.format(model.name, reason))
     rng = stream(0, "locality probe")
     for noise in (noisy.noise, LIGHT_NOISE, NO_NOISE):
         sample, key = noisy.with_noise(noise), sample_keys(1, rng)
