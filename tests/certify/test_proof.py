@@ -213,6 +213,12 @@ def test_an_estimator_is_row_wise_only_by_its_librarys_contract(estimator, culpr
     assert reason is None if culprit is None else f"`{culprit}`" in reason
 
 
+def test_an_estimator_in_a_transform_is_not_taken_on_trust():
+    hidden = Pipeline(Recentring().fit(GRAPH.x.numpy(), GRAPH.y.numpy()))
+    model = Pipeline(nn.Linear(CLASSES, CLASSES).double(), lambda data: data.update({"x": hidden(data)}))
+    assert "no part of the model" in refusal(model)
+
+
 def test_an_audit_searches_a_model_without_a_proof():
     def audited(step):
         model = Trusted(composed(step), ESTABLISHED)

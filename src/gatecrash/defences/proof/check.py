@@ -44,6 +44,7 @@ def why_unproven(model: Classifier, graph: Graph, *, one_way: bool) -> str | Non
     try:
         for estimator in (each for each in model.modules() if isinstance(each, Estimator)):
             require_contract(estimator)
+            labels.estimators.update(map(id, vars(estimator).values()))
         replace_known_layers(model.model)
         # The second run shows what the first left behind, and has other sizes, which no constant equals too.
         for _ in range(2):

@@ -42,6 +42,8 @@ def kept_by(labels: Labels, mask: Tensor) -> Tensor:
 
 
 def gathered(labels: Labels, op: Operation) -> list[Rows]:
+    if op.name == "index" and len(op["indices"]) == 2 and all(each is not None for each in op["indices"]):
+        return _one_entry_each(labels, op.args[0], *op["indices"])
     table, (dim, index) = op.args[0], _index_of(labels, op)
     source, picking = rows_of(labels, table), rows_of(labels, index)
     if picking is None:
@@ -161,6 +163,16 @@ def _index_of(labels: Labels, op: Operation) -> tuple[int, Tensor]:
 def _fills_a_mask(labels: Labels, op: Operation) -> bool:
     (mask, *others), value = op["indices"], op["values"]
     return not others and mask.dtype == torch.bool and mask.shape == op.args[0].shape and not value.dim()
+
+
+def _one_entry_each(labels: Labels, table: Tensor, index: Tensor, columns: Tensor) -> list[Rows]:
+    """As in `scores[torch.arange(n), classes]`."""
+    _require_numbers_of(labels, getattr(labels[index], "roles", None), table, 0)
+    if columns.dtype in (torch.bool, torch.uint8):
+        raise UnprovenError(DATA_SHAPE)
+    for tensor in (table, columns):
+        values_of(labels, tensor)
+    return [common_rows(labels, [index, columns])]
 
 
 def _within_rows(labels: Labels, op: Operation, table: Tensor) -> list[Rows]:

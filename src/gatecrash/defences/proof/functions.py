@@ -143,7 +143,7 @@ def _name(func: Any) -> str:
 def _is_pytorchs(func: Any) -> bool:
     """While a function runs, this watch is off."""
     if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        namespace, _, name = getattr(func, "overloadpacket", func)._qualified_op_name.partition("::")
+        namespace, name, *_ = str(func).split(".")
         return namespace == "aten" or (namespace, name) in RULES
     return (getattr(func, "__module__", None) or "torch").partition(".")[0] == "torch"
 

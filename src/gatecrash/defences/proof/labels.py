@@ -99,6 +99,8 @@ class Labels:
         self.one_way = one_way
         self.refusal: str | None = None
         self.is_over = False
+        # The ids by which the estimators with a contract are called.
+        self.estimators: set[int] = set()
         self.spaces: list[Space] = []
         self._derived: dict[Hashable, Space] = {}
         # Tensors are kept, or their ids and their memory would be used again.

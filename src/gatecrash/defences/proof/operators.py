@@ -61,6 +61,7 @@ _NAMES: dict[Rule, str] = {
     row_wise.reshaped: "view _unsafe_view squeeze unsqueeze",
     row_wise.expanded: "expand repeat",
     row_wise.multiplied: " ".join(row_wise.PRODUCTS),
+    row_wise.bilinear: "_trilinear",
     row_wise.with_weights: """
         native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit
         _native_batch_norm_legit_no_training constant_pad_nd isin bucketize searchsorted
@@ -217,7 +218,7 @@ class _Pure(Operation):
     """A write in place, under the name of the operator that returns the same values."""
 
     @property
-    def name(self) -> str:  # type: ignore[override]
+    def name(self) -> str:
         return self.function.__name__.partition(".")[0].removesuffix("_")
 
 

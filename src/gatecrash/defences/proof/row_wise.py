@@ -186,6 +186,18 @@ def multiplied(labels: Labels, op: Operation) -> list[Rows]:
     return [like]
 
 
+def bilinear(labels: Labels, op: Operation) -> list[Rows]:
+    """With these axes, it is the kernel of `nn.Bilinear`."""
+    left, weight, right, *axes = op.args[:7]
+    if axes != [[1, 3], [0], [1, 2], [2, 3]] or labels[weight] is not None:
+        raise UnprovenError(MIXES)
+    for tensor in (left, right):
+        values_of(labels, tensor)
+    if (like := common_rows(labels, [left, right])).axis:
+        raise UnprovenError(MIXES)
+    return [like]
+
+
 def with_weights(labels: Labels, op: Operation) -> list[Rows]:
     """Only one argument has rows, and they lie along an axis that the operator does not read across."""
     tensor = op["self"] if op.name == "searchsorted" else op.args[0]
@@ -203,6 +215,8 @@ def with_weights(labels: Labels, op: Operation) -> list[Rows]:
             is_local = not any(op["pad"][2 * (tensor.dim() - 1 - like.axis) :][:2])
         case "native_batch_norm" | "_native_batch_norm_legit" | "_native_batch_norm_legit_no_training":
             is_local = like.axis != 1 and not op["training"]
+        case "predict_proba" if op["estimator"] not in labels.estimators:
+            raise UnprovenError("calls an estimator that is no part of the model")
         case _:
             is_local = like.axis == 0
     if not is_local:
