@@ -90,6 +90,8 @@ def test_the_probes_still_refuse_what_gets_past_the_proof(monkeypatch):
     with pytest.raises(InputError, match="without any link changed"):
         voter_of(NOT_LOCAL["the node count"])
     assert voter_of(lambda: Then(UNLISTED["the edge count"])).way == "plain"
+    with pytest.raises(InputError, match="fails once edges are deleted"):
+        voter_of(lambda: Then(lambda h, edges: h + 0 * edges[0, edges[0] != edges[1]].max()))
 
 
 def test_a_model_that_needs_a_link_is_refused_with_the_cause():

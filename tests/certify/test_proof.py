@@ -18,7 +18,7 @@ from support import CLASSES, FEATURES, PYG_MODELS, UserStyle, builtin, randomise
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric import transforms
-from torch_geometric.utils import softmax
+from torch_geometric.utils import scatter, softmax
 
 import gatecrash
 from gatecrash import InputError, Pipeline, Threat, Trusted
@@ -96,6 +96,21 @@ def test_typed_models_are_proven_unless_they_pool(name):
     assert (refusal(model, as_graph(data)) is None) == (name != "han")
 
 
+@pytest.mark.parametrize("is_share", [False, True])
+def test_a_typed_pipeline_may_size_tensors_by_a_type_without_features(is_share):
+    def with_devices(data):
+        (devices, users), count = data["device", "rev_uses", "user"].edge_index, data["device"].num_nodes
+        sent = torch.ones(count, 1) / (count if is_share else 1)
+        data["user"].x = data["user"].x + scatter(sent[devices], users, 0, data["user"].num_nodes)
+
+    data = typed.shop()
+    del data["device"].x
+    data["device"].num_nodes = typed.SIZES["device"]
+    estimator = LogisticRegression().fit(data["user"].x.numpy(), data["user"].y.numpy())
+    reason = refusal(Pipeline(estimator, with_devices), as_graph(data))
+    assert "graph's size" in reason if is_share else reason is None
+
+
 def test_one_types_numbers_are_no_index_into_another():
     class Confused(typed.Stack):
         """A new user's number is that of a real review."""
@@ -143,6 +158,10 @@ def delayed(s):
 
 
 ESCAPES = {
+    "a branch on a count": ("length of nonzero", "shape depends on the data"),
+    "a filter on out-degrees": ("hubs", "shape depends on the data"),
+    "an operator that passes a trial": ("renorm", "`renorm` is not known to be local"),
+    "a branch on edge weights": ("heaviest edge", "into Python"),
     "a size beyond any trial": (lambda s: -s.h if len(s.h) > 10**9 else s.h, "graph's size"),
     "a size in a string": (lambda s: s.h * len(f"{s.h.shape[0]}"), "graph's size"),
     "a size as a tensor": (lambda s: s.h + (torch._shape_as_tensor(s.h)[0] > 10**9), "past PyTorch's operators"),
