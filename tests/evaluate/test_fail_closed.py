@@ -143,3 +143,18 @@ def test_an_attacked_graph_keeps_masks_of_several_splits(graph, model):
         data[f"{split}_masks"] = data.pop(f"{split}_mask").repeat(2, 1)
     attacked = gatecrash.audit(model, data, THREAT, **GATED).injection.apply(data)
     assert np.array_equal(gatecrash.load(attacked).test, graph.test)
+
+
+@pytest.mark.usefixtures("token_attacks", "short_planning", "short_side_work", "one_restart", "no_scouts", "no_manners")
+def test_what_certify_and_harden_train_is_known_to_keep_to_a_made_up_split(graph, short_pricing):
+    unsplit = with_split(replace(graph, train=graph.train[:0], val=graph.val[:0], test=graph.test[:0]))
+    assert MADE_UP_SPLIT not in gatecrash.certify("gcn", unsplit, samples=200, epochs=2, attacks=[]).doubts
+    hardening = gatecrash.harden(unsplit, Threat(1, 1), candidates=["gcn+trust"], epochs=20, inductive=True)
+    assert hardening.doubts == gatecrash.audit(hardening.trusted, unsplit, THREAT, **GATED).doubts == ()
+
+
+def test_a_proof_is_no_gate_for_a_model_that_ignores_its_edges(graph):
+    mlp = gatecrash.train("mlp", graph, epochs=30)
+    blind = Trusted(Rewired(mlp, lambda _, x, edges: edges), torch.ones(graph.num_nodes, dtype=torch.bool))
+    assert gatecrash.certify(blind, graph, attacks=[], min_accuracy=0.1).doubts == (IGNORES_EDGES,)
+    assert gatecrash.certify(blind, graph, attacks=[], min_accuracy=0.1, graph_free=True).passed

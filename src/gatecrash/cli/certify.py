@@ -34,6 +34,7 @@ def certify(
     ] = False,
     epochs: Annotated[int | None, Option(help="Of training under noise.", show_default="200")] = None,
     threshold: threat_options.Threshold = None,
+    graph_free: gate_options.GraphFree = False,
     targets: goal_options.Targets,
     p_e: Annotated[float, Option(help="The chance that a sample deletes a link.")] = choices.P_E,
     p_n: Annotated[float, Option(help="The chance that it deletes all of a node's links.")] = choices.P_N,
@@ -95,6 +96,7 @@ def certify(
         with output.progress_bars(), using_device(device):
             loaded, given = model_options.graph_and_model(reading.load(graph), model, seed, weights, transform, trust)
             settings: dict[str, Any] = {"seed": seed, "threshold": second, "min_accuracy": min_accuracy}
+            settings["graph_free"] = graph_free
             certificate: Certificate | TrustCertificate
             if not is_kind and isinstance(trusted := given(), Trusted):
                 check_proof_settings(retrain, epochs, noise, attack or ())

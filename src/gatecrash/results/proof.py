@@ -8,7 +8,7 @@ from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.results.setting import FileName, Record, Setting
 from gatecrash.results.trust import TrustScores
 
-PROOF_KIND, PROOF_FORMAT = "trust-certificate", 1
+PROOF_KIND, PROOF_FORMAT = "trust-certificate", 2
 
 
 class Proof(Record):

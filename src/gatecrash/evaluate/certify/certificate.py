@@ -30,7 +30,7 @@ from gatecrash.results.setting import FileName, Record, Setting
 CERTIFICATE_FILE = "certificate.json"
 CERTIFICATE_FOLDER = FolderKind(CERTIFICATE_FILE, VIEW_FILES)
 PREFIX = "certificate-"
-CERTIFICATE_FORMAT = 3
+CERTIFICATE_FORMAT = 4
 WEIGHTS_FORMAT = 1
 STORED = (
     "smoothing",

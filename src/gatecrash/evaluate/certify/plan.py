@@ -41,11 +41,13 @@ from gatecrash.evaluate.certify.attacks import (
 from gatecrash.evaluate.certify.certificate import CERTIFICATE_FILE, Certificate
 from gatecrash.evaluate.certify.reference import without_graph
 from gatecrash.evaluate.certify.trust import TrustCertificate, prove
+from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.folder import format_of
 from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.models.adapter.classifier import Classifier, Threshold, as_classifier, threshold_on, with_model_classes
 from gatecrash.models.training.fitting import Recipe
+from gatecrash.models.training.provenance import marked
 from gatecrash.models.training.supervised import untrained
 from gatecrash.models.zoo.builtin import LAYERS, Architecture
 from gatecrash.models.zoo.trust import Trusted
@@ -74,6 +76,7 @@ def certify(
     seed: int = 0,
     threshold: Threshold = None,
     min_accuracy: float | None = None,
+    graph_free: bool = False,
     device: str | torch.device = "auto",
 ) -> Any:
     """Let the model vote over random deletions, and prove how many fake nodes cannot change each target's vote.
@@ -97,6 +100,7 @@ def certify(
         seed: The same seed gives the same result on the CPU.
         threshold: With two classes, the probability above which a sample votes for one, as for `audit`.
         min_accuracy: A gate: `passed` is false if the certified accuracy is below it.
+        graph_free: As for `audit`.
         device: Where the library's attacks take their steps and the MLP is trained. Votes are cast on the CPU.
     """
     with using_device(device):
@@ -104,6 +108,7 @@ def certify(
         if isinstance(model, Trusted):
             check_proof_settings(retrain, epochs, Noise.checked(p_e, p_n), attacks)
             settings = {"attacks": bool(attacks), "seed": seed, "threshold": threshold, "min_accuracy": min_accuracy}
+            settings["graph_free"] = graph_free
             return prove(model, with_model_classes(graph, model), threat, goal, **settings)  # type: ignore[arg-type]
         plan = CertifyPlan.of(
             graph if isinstance(model, str) else with_model_classes(graph, model),
@@ -118,6 +123,7 @@ def certify(
             seed=seed,
             threshold=threshold,
             min_accuracy=min_accuracy,
+            graph_free=graph_free,
         )
         return plan.run(model)
 
@@ -151,6 +157,7 @@ class CertifyPlan:
     seed: int
     threshold: float | None
     min_accuracy: float | None
+    claims: Claims
 
     @classmethod
     def of(
@@ -168,6 +175,7 @@ class CertifyPlan:
         seed: int,
         threshold: Threshold,
         min_accuracy: float | None,
+        graph_free: bool = False,
     ) -> "CertifyPlan":
         require_count("seed", seed, least=0)
         if not (isinstance(threat, Threat) and isinstance(goal, Goal)):
@@ -192,8 +200,10 @@ class CertifyPlan:
         budget = threat.on(graph, aim.targets)
         if named:
             check_can_hide(graph, budget)
-        threat = replace(threat, nodes=budget.nodes)
-        return cls(graph, threat, aim, noise, float(alpha), int(samples), recipe, named, seed, second, min_accuracy)
+        threat, claims = replace(threat, nodes=budget.nodes), Claims.of(graph, graph_free)
+        return cls(
+            graph, threat, aim, noise, float(alpha), int(samples), recipe, named, seed, second, min_accuracy, claims
+        )
 
     def run(self, model: nn.Module | str, command: tuple[str, ...] | None = None) -> Certificate:
         with threads_for(self.graph):
@@ -203,9 +213,8 @@ class CertifyPlan:
         noisy, targets = NoisyGraph(self.graph, self.noise), self.aim.targets
         budget = full_budget(self.threat, self.graph, targets)
         trained = None if self.recipe is None else self._trained(model, noisy, self.recipe)
-        judge = Judge(
-            self._classifier(model if trained is None else trained), self.graph, budget, self.aim, self.threshold
-        )
+        classifier = self._classifier(model if trained is None else trained)
+        judge = Judge(classifier, self.graph, budget, self.aim, self.threshold, self.claims)
         announce(f"Voting over {self.samples:,} samples")
         voter = smoothed(judge.model, noisy, targets, sample_keys(self.samples, stream(self.seed, "votes")))
         radii = certified_nodes(least_leads(voter.votes, self.alpha), self.noise, self.threat.max_degree or MAX_DEGREE)
@@ -255,7 +264,8 @@ class CertifyPlan:
         start = self._classifier(model)
         require_local(start, noisy)
         announce(f"Training {start.name} under noise")
-        return trained_under_noise(start, noisy, recipe, stream(self.seed, "training under noise"))
+        trained = trained_under_noise(start, noisy, recipe, stream(self.seed, "training under noise"))
+        return marked(trained, self.graph, None if isinstance(model, str) else model)
 
 
 def _check_confidence(alpha: float, samples: int, chances: int) -> None:

@@ -88,10 +88,13 @@ def prove(
     seed: int,
     threshold: Threshold,
     min_accuracy: float | None,
+    graph_free: bool = False,
     command: tuple[str, ...] | None = None,
 ) -> TrustCertificate:
     """A model that leaks is refused, with what leaks."""
-    plan = AuditPlan.of(graph, threat, goal, None, None, seed, threshold=threshold, min_accuracy=min_accuracy)
+    plan = AuditPlan.of(
+        graph, threat, goal, None, None, seed, threshold=threshold, min_accuracy=min_accuracy, graph_free=graph_free
+    )
     if plan.aim.to is not None:
         raise InputError("A certificate rules out every change of a prediction, so its goal takes no `to`.")
     if min_accuracy is not None and len(plan.budget.controlled):
