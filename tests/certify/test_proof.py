@@ -10,10 +10,11 @@ import pytest
 import torch
 import typed
 from generated_models import ESTABLISHED, GRAPH, Composed, breaking_attack
+from sklearn.decomposition import NMF, PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler, scale
 from support import CLASSES, FEATURES, PYG_MODELS, UserStyle, builtin, randomised
 from torch import nn
 from torch_geometric import nn as gnn
@@ -218,6 +219,8 @@ class Recentring(LogisticRegression):
 
 
 ESTIMATORS = {
+    "fitted to the whole batch": (make_pipeline(MinMaxScaler(), NMF(2, tol=0.1), LogisticRegression()), "NMF"),
+    "a projection": (make_pipeline(MinMaxScaler(), PCA(2), LogisticRegression()), None),
     "boosted trees": (HistGradientBoostingClassifier(max_iter=2), None),
     "steps": (make_pipeline(FunctionTransformer(np.tanh), StandardScaler(), LogisticRegression()), None),
     "a subclass": (Recentring(), "Recentring"),

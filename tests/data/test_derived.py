@@ -39,6 +39,9 @@ COLUMNS = {
     "two-hop mean": [mean(A) @ mean(A) @ X, mean(A + EYE) @ mean(A + EYE) @ X, mean(WITHIN) @ X, mean(ONWARD) @ X],
     "two-hop sum": [A @ A @ X, WITHIN * (1 - A) @ X],
     "two-hop count": [WITHIN.sum(1)],
+    "deviation": [np.sqrt((mean(A) @ X**2 - (mean(A) @ X) ** 2).clip(0)).round(5)],
+    "gap to the neighbours' mean": [X - mean(A) @ X],
+    "of training nodes of class": [A @ FRAUD >= 2, ONWARD @ FRAUD > 9, share(A) > 0.4],
     "mean of the degree": [mean(A) @ A.sum(1)],
     "count of training nodes of class": [np.log1p(A @ FRAUD), ONWARD @ FRAUD],
     "share of training nodes of class": [

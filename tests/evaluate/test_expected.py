@@ -24,13 +24,16 @@ def accounts():
     return graph, model, model(graph.x, graph.edge_index).detach()
 
 
-def table(header, rows, separator=","):
+def written(header, lines):
     def write(folder):
-        lines = [header, *(separator.join([f"u{i}", *map(str, np.atleast_1d(row))]) for i, row in enumerate(rows))]
-        (folder / "answers.csv").write_text("\n".join([lines[0], *lines[:0:-1]]).lstrip())
+        (folder / "answers.csv").write_text("\n".join([header, *lines[::-1]]).lstrip())
         return folder / "answers.csv"
 
     return write
+
+
+def table(header, rows, separator=","):
+    return written(header, [separator.join([f"u{i}", *map(str, np.atleast_1d(row))]) for i, row in enumerate(rows)])
 
 
 def saved(values):
@@ -46,6 +49,13 @@ FORMS = {
     "log-probabilities": lambda z: z.log_softmax(1).numpy(),
     "probabilities": lambda z: chances(z).tolist(),
     "one logit": lambda z: z[:, 1] - z[:, 0],
+    "one log-probability": lambda z: z.log_softmax(1)[:, 0],
+    "half precision": lambda z: z.softmax(1).half(),
+    "bfloat16": lambda z: z.softmax(1).bfloat16(),
+    "three digits": lambda z: table("id,score", [f"{p:.3g}" for p in chances(z)[:, 0]]),
+    "some missing": lambda z: [None, *chances(z)[1:, 0].tolist()],
+    "scores beside classes": lambda z: table("id,score,label", [[p, "banned"] for p in chances(z)[:, 0]]),
+    "ids last": lambda z: written(",score,account", [f"{i},{p},u{i}" for i, p in enumerate(chances(z)[:, 0])]),
     "class numbers": lambda z: z.argmax(1),
     "classes by id": lambda z: {f"u{i}": NAMES[c] for i, c in enumerate(z.argmax(1)) if i % 4},
     "rows by id": lambda z: {f"u{i}": row for i, row in enumerate(z)},
@@ -98,7 +108,7 @@ def test_a_threshold_moves_the_classes_and_not_the_scores(accounts, tmp_path):
         ({}, "must be one column"),
         ({"nobody": 1}, "Unknown node 'nobody'"),
         ({"u1": "bot"}, "hold 'bot', but the classes are"),
-        (table("id,label,score", [["banned", 0.5]]), "It has 'id', 'label', 'score'"),
+        (table("id,label,guess", [["banned", "normal"]]), "It has 'id', 'label', 'guess'"),
         ("absent.csv", "no file"),
     ],
 )

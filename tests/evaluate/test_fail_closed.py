@@ -13,7 +13,7 @@ import gatecrash
 from gatecrash import Goal, Pipeline, Threat, Trusted
 from gatecrash.data.splits import with_split
 from gatecrash.evaluate.doubts import MADE_UP_SPLIT
-from gatecrash.evaluate.doubts.edges import IGNORES_EDGES, NOTHING_MOVED
+from gatecrash.evaluate.doubts.edges import IGNORES_EDGES, KEEPS_EDGES, NOTHING_MOVED
 from gatecrash.models.adapter.classifier import as_classifier
 
 GATED = {"attacks": ["random"], "access": "white-box", "min_accuracy": 0.1}
@@ -23,9 +23,9 @@ THREAT = Threat(4, 20)
 class Rewired(nn.Module):
     """Gives the model inside the edges that a function makes of the given ones."""
 
-    def __init__(self, model, edges, kept=None):
+    def __init__(self, model, edges):
         super().__init__()
-        self.model, self.edges, self.kept = model, edges, kept
+        self.model, self.edges = model, edges
 
     def forward(self, x, edge_index):
         return self.model(x, self.edges(self, x, edge_index))
@@ -82,15 +82,40 @@ def test_an_attack_that_moves_nothing_has_tested_nothing(graph, model):
     assert gatecrash.audit(model, graph, THREAT, goal=Goal(lone), **GATED).doubts == ()
 
 
-@pytest.mark.parametrize("held", [lambda edges: edges, lambda edges: {"all": [edges]}])
-def test_a_copy_of_the_edges_is_found_beside_the_given_ones_unless_it_is_not_read(graph, model, held):
-    def both(self, x, edges):
-        return torch.cat([edges, self.kept if torch.is_tensor(self.kept) else self.kept["all"][0]], 1)
+class Mixed(nn.Module):
+    """Beside the given edges, it passes messages over a matrix that no search of its attributes would find."""
 
-    mixed = Rewired(model, both, held(graph.edge_index))
-    assert "edges of its own, in 'kept'" in gatecrash.audit(mixed, graph, THREAT, **GATED).doubts[0]
+    def __init__(self, model, graph, checks=False):
+        super().__init__()
+        matrix = torch.zeros(graph.num_nodes, graph.num_nodes).index_put(tuple(graph.edge_index), torch.ones(1))
+        self.model, self.spread, self.checks = model, lambda rows: matrix @ rows[: len(matrix)], checks
+
+    def forward(self, x, edge_index):
+        assert edge_index.numel() or not self.checks
+        scores = self.model(x, edge_index)
+        heard = self.spread(scores)
+        return scores + nn.functional.pad(heard, (0, 0, 0, len(x) - len(heard))) / 10
+
+
+@pytest.mark.parametrize("checks", [False, True])
+def test_edges_of_a_models_own_are_found_beside_the_given_ones(graph, model, checks):
+    mixed = Mixed(model, graph, checks)
+    assert gatecrash.audit(mixed, graph, THREAT, **GATED).doubts == (KEEPS_EDGES,)
     assert gatecrash.audit(mixed, graph, replace(THREAT, static="edge_index"), **GATED).passed
-    assert gatecrash.audit(Rewired(model, lambda _, x, edges: edges, mixed.kept), graph, THREAT, **GATED).passed
+
+
+class Centred(Rewired):
+    def forward(self, x, edge_index):
+        assert edge_index.numel()
+        return super().forward(x - x.mean(0) / 10, edge_index)
+
+
+def test_pooling_over_all_nodes_neither_hides_a_doubt_nor_raises_one(graph, model):
+    def only_real(_, x, edges):
+        return edges[:, edges.amax(0) < graph.num_nodes]
+
+    for edges, doubts in ((none, (IGNORES_EDGES,)), (only_real, (NOTHING_MOVED,)), (lambda _, x, edges: edges, ())):
+        assert gatecrash.audit(Centred(model, edges), graph, THREAT, **GATED).doubts == doubts
 
 
 def test_on_a_made_up_split_only_a_model_that_was_trained_on_it_here_passes(graph, model, tmp_path):

@@ -92,8 +92,8 @@ def over_one_hop(sources: Sources, neighbours: Adjacency, back: Adjacency, nodes
         around = neighbours.neighbours[neighbours.pointers[node] : neighbours.pointers[node + 1]]
         rows, degree = sources.rows(around).astype(float), neighbours.degree(around)
         weights = np.stack([np.ones(len(around)), (degree + 1) ** -0.5, degree.clip(1) ** -0.5])
-        parts.append([rows.max(0), rows.min(0), *weights @ rows, 1 / back.degree(around) @ rows])
-    highest, lowest, total, with_loops, without_loops, shared_out = np.array(parts).swapaxes(0, 1)
+        parts.append([rows.max(0), rows.min(0), *weights @ rows, 1 / back.degree(around) @ rows, rows.std(0)])
+    highest, lowest, total, with_loops, without_loops, shared_out, spread = np.array(parts).swapaxes(0, 1)
     own, degree = sources.rows(nodes), neighbours.degree(nodes)[:, None]
     found = {
         "the neighbours' mean": total / degree,
@@ -106,6 +106,9 @@ def over_one_hop(sources: Sources, neighbours: Adjacency, back: Adjacency, nodes
         "the neighbourhood's normalised sum": with_loops / np.sqrt(degree + 1) + own / (degree + 1),
         "the neighbours' normalised sum": without_loops / np.sqrt(degree),
         "the neighbours' shared-out sum": shared_out,
+        "the neighbours' deviation": spread,
+        "the neighbours' sample deviation": spread * np.sqrt(degree / (degree - 1).clip(1)),
+        "the gap to the neighbours' mean": own - total / degree,
     }
     return (Aggregate(words, values, np.arange(len(nodes))) for words, values in found.items())
 

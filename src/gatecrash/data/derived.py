@@ -27,6 +27,8 @@ SAME_ORDER, SAME_LINE = 0.99, 0.9999
 SAME_ORDER_OF_THE_REST = 0.9
 CLEARLY_CLOSER, ROUNDING = 10, 1e-4
 LEAST_STEPS, LEAST_EXPECTED = 4, 2
+FEW_COLUMNS = 256
+"""With more, columns that take two values are a bag of words."""
 MOST_RARE_COLUMNS, VALUES_SEARCHED = 16, 2**22
 DEGREE = "the degree"
 
@@ -42,7 +44,7 @@ def derived_features(graph: Graph, candidates: Ints | None = None, hops: int = 2
         nodes = _sample(graph, candidates[(degree > 0) & (degree <= MOST_NEIGHBOURS)])
         if len(nodes) >= 2 * LEAST_VARYING and _varies(own := graph.rows(nodes).double().numpy()).any():
             aggregates = list(over_one_hop(sources, neighbours, sides[1 - side], nodes))
-            if hops > 1 and _are_graded(own).any():
+            if hops > 1 and (_are_graded(own).any() or own.shape[1] <= FEW_COLUMNS):
                 aggregates += over_two_hops(sources, neighbours, nodes)
             near = _from_aggregates(sources, aggregates, nodes, neighbours.degree(nodes), own)
             found = near | _from_links(graph, nodes, side, own) | found
@@ -118,7 +120,7 @@ def _from_aggregates(
     # Once its source is centred, a sum also differs from the stored one by a multiple of the degree.
     found = _close(own, sums.values, twins, partial(_apart_from, degree), SAME_LINE)
     matches += [(match, sources.derivation(SUM, match.source)) for match in found]
-    graded = np.flatnonzero(_are_graded(own))
+    graded = np.flatnonzero(_are_graded(own) if own.shape[1] > FEW_COLUMNS else _varies(own))
     for each in aggregates if len(graded) else ():
         for counts in sources.label_counts(each) if each.words in (SUM, TWO_HOP_SUM) else ():
             found = _shares(counts, own[:, graded], twins, degree if each is sums else None)
@@ -132,9 +134,27 @@ def _shares(counts: LabelCounts, own: np.ndarray, twins: np.ndarray, degree: Int
     places = counts.places[is_known := counts.known > 0]
     shares = counts.of_class[is_known] / counts.known[is_known]
     yield from _in_the_same_order(own[places], shares[:, None], twins[places][:, [counts.source]])
+    for rows, values in ((counts.places, counts.of_class), (places, shares)):
+        flags = _flags_at_a_level(own[rows], values, twins[rows, counts.source])
+        yield from (_Match(1 - SAME_ORDER, feature, counts.source) for feature in flags)
     for total in () if degree is None else (counts.known, degree):
         smoothed = set(_in_steps_of(np.column_stack([counts.of_class, total]), own)) - set(_in_steps_of(total, own))
         yield from (_Match(1 - SAME_ORDER, feature, counts.source) for feature in smoothed)
+
+
+def _flags_at_a_level(own: np.ndarray, values: np.ndarray, twin: np.ndarray) -> list[int]:
+    """Columns of two values that say whether `values` reach some level, and that are not the twin itself."""
+    if len(own) < 2 * LEAST_VARYING:
+        return []
+    is_set, column = own == own.max(0), values[:, None]
+    spans = [
+        (np.where(each, column, np.inf).min(0), np.where(each, column, -np.inf).max(0)) for each in (is_set, ~is_set)
+    ]
+    are_apart = (spans[0][0] > spans[1][1]) | (spans[1][0] > spans[0][1])
+    features = np.flatnonzero(are_apart & _varies(own) & ~_are_graded(own))
+    return [
+        feature for feature in features.tolist() if abs(_correlation(own[:, feature], twin)) < SAME_ORDER_OF_THE_REST
+    ]
 
 
 def _in_the_same_order(own: np.ndarray, values: np.ndarray, twins: np.ndarray) -> Iterator[_Match]:

@@ -1,12 +1,13 @@
 """The answers that the user's own system gave, from a file, an array or a mapping by id."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
@@ -29,13 +30,15 @@ FORMS = "one column of classes, one of scores, or a column of scores for each cl
 class Expected:
     """For each of the sorted `nodes`, a row of `scores`, or else a class by each way of reading the user's words.
 
-    `of_class` is the class that a single score is about, if its header says so.
+    `of_class` is the class that a single score is about, if its header says so. `is_by_place` says that the graph has
+    ids, and the answers came without.
     """
 
     nodes: Ints
     scores: np.ndarray | None = None
     classes: tuple[Ints, ...] = ()
     of_class: int | None = None
+    is_by_place: bool = False
 
 
 def read_expected(given: Any, graph: Graph) -> Expected:
@@ -53,25 +56,25 @@ def read_expected(given: Any, graph: Graph) -> Expected:
     if isinstance(given, Mapping):
         return _checked(node_numbers_of(graph, given), _array(list(map(_array, given.values()))), [], graph)
     if hasattr(given, "iloc"):
-        headers = list(map(str, getattr(given, "columns", [given.name] if given.ndim == 1 else [])))
-        if given.ndim == 2 and set(map(key, headers)) & set(ID_KEYS):
-            columns = {name: given.iloc[:, place].tolist() for place, name in enumerate(headers)}
-            return _from_table(Table.of("the expected answers", columns), graph)
-        return _checked(node_numbers_of(graph, given.index), _array(given), headers, graph)
+        frame = given.to_frame() if given.ndim == 1 else given
+        columns = {str(name): frame.iloc[:, place].tolist() for place, name in enumerate(frame.columns)}
+        return _from_table(Table.of("the expected answers", {"": frame.index.tolist(), **columns}), graph)
     values, nodes = _array(given), graph.scored_nodes
     if values.shape[:1] != nodes.shape:
         raise InputError(
             f"The expected answers have shape {values.shape}, but the model classifies {len(nodes):,} nodes. Give a "
             "row for each, or a mapping from some nodes' ids."
         )
-    return _checked(nodes, values, [], graph)
+    return replace(_checked(nodes, values, [], graph), is_by_place=graph.node_ids is not None)
 
 
 def _array(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
-        return (values.double() if values.is_floating_point() else values).numpy(force=True)
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
+        has_scores = array.dtype == object and any(isinstance(each, float) and each % 1 > 0 for each in array.flat)
+        return array.astype(float) if has_scores else array
     except ValueError as error:
         raise InputError(f"The expected answers must be {FORMS}: {first_line(error)}.") from error
 
@@ -84,21 +87,35 @@ def _is_id(word: str, graph: Graph) -> bool:
 
 
 def _from_table(table: Table, graph: Graph) -> Expected:
-    stated = table.matches(graph.origin.id) if graph.origin and graph.origin.id else []
-    every = range(len(table.headers))
-    named = [column for column in every if key(table.headers[column]).endswith("id")]
-    id_column = [*stated, *table.called(ID_KEYS), *named, 0][0]
-    # pandas saves its index before the columns.
-    columns = [c for c in every if c != id_column and not (c < id_column and is_unnamed(table.headers[c]))]
-    ids = table.fetch(id_column)
-    try:
-        nodes = node_numbers_of(graph, ids.words)[ids.codes]
-    except InputError as error:
-        raise InputError(f"{table.place(id_column)} must hold the nodes' ids. {error}") from None
-    values = [_column(table, column) for column in columns]
-    if not values or (len(values) > 1 and not all(each.dtype.kind == "f" for each in values)):
+    """Beside scores, a column of classes is left aside: it checks less, and may well be the true labels."""
+    id_column, nodes = _ids(table, graph)
+    # pandas saves its index first, and without a name.
+    columns = [c for c in range(len(table.headers)) if c != id_column and (c or not _is_index(table.headers[c]))]
+    values = {column: _column(table, column) for column in columns}
+    values = {column: each for column, each in values.items() if each.dtype.kind == "f"} or values
+    if not values or (len(values) > 1 and not all(each.dtype.kind == "f" for each in values.values())):
         raise InputError(f"Beside the ids, {table.name} must hold {FORMS}. It has {listing(table.headers)}.")
-    return _checked(nodes, np.column_stack(values), [table.headers[column] for column in columns], graph)
+    return _checked(nodes, np.column_stack(list(values.values())), [table.headers[c] for c in values], graph)
+
+
+def _is_index(header: str) -> bool:
+    return is_unnamed(header) or key(header) in ("", "unnamed0", "index")
+
+
+def _ids(table: Table, graph: Graph) -> tuple[int, Ints]:
+    """The column that is named as the ids are or else the first that holds distinct ones. An index comes last."""
+    stated = table.matches(graph.origin.id) if graph.origin and graph.origin.id else []
+    every = sorted(range(len(table.headers)), key=lambda column: _is_index(table.headers[column]))
+    named = [*stated, *table.called(ID_KEYS), *(c for c in every if key(table.headers[c]).endswith("id"))]
+    errors = []
+    for column in named[:1] or every:
+        ids = table.fetch(column)
+        try:
+            if named or len(ids.words) == len(ids.codes):
+                return column, node_numbers_of(graph, ids.words)[ids.codes]
+        except InputError as error:
+            errors.append(f" {table.place(column)} does not: {error}")
+    raise InputError(f"One column of {table.name} must hold the nodes' ids, each once.{''.join(errors[:1])}")
 
 
 def _column(table: Table, column: int) -> np.ndarray:
@@ -135,7 +152,8 @@ def _checked(nodes: Ints, values: np.ndarray, headers: list[str], graph: Graph) 
         return Expected(nodes, classes=_classes(values[:, 0], graph))
     if values.dtype.kind != "f" and not all(map(is_plain_number, values.ravel().tolist())):
         raise InputError(f"The expected answers must be {FORMS}.")
-    scores, named = values.astype(float), [_class_in(header, graph) for header in headers]
+    scores = values if values.dtype.kind == "f" else values.astype(float)
+    named = [_class_in(header, graph, len(headers) > 1) for header in headers]
     if scores.shape[1] == 1:
         return Expected(nodes, scores, of_class=named[0] if named else None)
     if len(set(named) - {None}) == scores.shape[1]:
@@ -143,10 +161,11 @@ def _checked(nodes: Ints, values: np.ndarray, headers: list[str], graph: Graph) 
     return Expected(nodes, scores)
 
 
-def _class_in(header: str, graph: Graph) -> int | None:
-    """`banned` for `banned`, `p_banned` or `banned score`. A number is taken for a position, and so names none."""
+def _class_in(header: str, graph: Graph, by_number: bool) -> int | None:
+    """`banned` for `banned`, `p_banned` or `banned score`. A lone number, as in `score_1`, may be anything."""
     words = [key(word) for word in (header, *header.replace("_", " ").split())]
-    found = [number for number, name in enumerate(graph.class_names) if key(name) in words and not name.isdecimal()]
+    found = [number for number, name in enumerate(graph.class_names) if key(name) in words]
+    found = [number for number in found if by_number or not graph.class_names[number].isdecimal()]
     return found[0] if len(found) == 1 and "not" not in words else None
 
 

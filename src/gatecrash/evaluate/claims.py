@@ -20,9 +20,13 @@ from gatecrash.models.adapter.classifier import Classifier
 
 LOGIT_TOLERANCE, PROBABILITY_TOLERANCE = 0.02, 1e-5
 """Room for another machine's arithmetic."""
+HALF_PRECISIONS = (8, 0), (11, 2.0**-24)
+"""The bits and the least step of bfloat16 and of float16."""
+Tolerance = float | np.ndarray
 MOST_DECIMALS, MOST_SHOWN = 6, 5
+BY_PLACE = "The rows were taken in the graph's order, which is sorted by id, so give the ids if yours is another. "
 ADVICE = (
-    "So this is not the model, or not the graph, that your system uses. Compare `gatecrash inspect` with the model's "
+    "This may not be the model, or not the graph, that your system uses. Compare `gatecrash inspect` with the model's "
     "training: the columns' order and scale, the edges' direction and values, the weights, and any threshold."
 )
 
@@ -65,6 +69,7 @@ class Claims:
             raise InputError(
                 f"The model's answers differ from the expected ones for {len(wrong):,} of "
                 f"{count(len(expected.nodes), 'node')}. {' '.join(f'Node {quote(n)} {how}.' for n, how in places)} "
+                + BY_PLACE * expected.is_by_place
                 + ADVICE
             )
 
@@ -106,19 +111,34 @@ def _as_scores(scores: np.ndarray, of_class: int | None, logits: np.ndarray, gra
             f"Give {FORMS}."
         )
     chances = softmax(logits[:, classes], axis=1)
-    decimals = next((d for d in range(1, MOST_DECIMALS) if np.allclose(scores, scores.round(d), 1e-6, 0)), None)
-    rounding = 0.0 if decimals is None else 0.5 * 10.0**-decimals
+    rounding, scores = _rounding(scores), scores.astype(float)
     meant = [list(classes)] if width > 1 else [[each] for each in classes[::-1] if of_class in (None, each)]
     for some in meant:
         ours, names = chances[:, np.searchsorted(classes, some)], [graph.class_names[each] for each in some]
         if ((scores >= 0) & (scores <= 1)).all():
             yield _as_probabilities(scores, ours, names, LOGIT_TOLERANCE, rounding)
+        if width == 1 and (scores <= 0).all():
+            yield _as_probabilities(np.exp(scores), ours, names, LOGIT_TOLERANCE, np.exp(scores) * rounding)
         theirs = softmax(scores, axis=1) if width > 1 else expit(scores)
-        yield _as_probabilities(theirs, ours, names, LOGIT_TOLERANCE + 2 * rounding, 0)
+        yield _as_probabilities(theirs, ours, names, LOGIT_TOLERANCE + 2 * rounding.max(1, keepdims=True), 0)
+
+
+def _rounding(scores: np.ndarray) -> np.ndarray:
+    """How far each may be from its exact value, if all have few decimals, few digits or few bits."""
+    values, found = scores.astype(float), [np.zeros(scores.shape)]
+    sizes = np.abs(np.where(values == 0, 1e-30, values))
+    decimal, binary = 10 ** np.ceil(np.log10(sizes)), 2 ** np.ceil(np.log2(sizes))
+    for steps in (
+        [np.full(values.shape, 10.0**-digits) for digits in range(1, MOST_DECIMALS)],
+        [decimal * 10.0**-digits for digits in range(1, MOST_DECIMALS)],
+        [(binary * 2.0**-bits).clip(least) for bits, least in HALF_PRECISIONS],
+    ):
+        found += [step / 2 for step in steps if np.allclose(values, (values / step).round() * step, 1e-6, 0)][:1]
+    return np.max(found, axis=0)
 
 
 def _as_probabilities(
-    theirs: np.ndarray, ours: np.ndarray, names: list[str], in_logits: float, rounding: float
+    theirs: np.ndarray, ours: np.ndarray, names: list[str], in_logits: Tolerance, rounding: Tolerance
 ) -> _Reading:
     gaps = np.abs(ours - theirs)
     is_near = gaps <= in_logits * ours * (1 - ours) + rounding + PROBABILITY_TOLERANCE

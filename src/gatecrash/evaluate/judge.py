@@ -74,14 +74,15 @@ class Judge:
         self.labels = torch.where(self._labelled, graph.y[aim.targets], self.clean_scores.argmax(1))
         self.positive_class = positive_class(self.graph)
         self._outcomes: WeakKeyDictionary[Injection, Outcome] = WeakKeyDictionary()
-        self._has_moved = False
+        self._moving: list[Injection] = []
         self.clean_outcome = self._outcome(self._clean_draws)
         self.clean = self._verdict(self._clean_draws, self.clean_outcome)
 
     def __call__(self, injection: Injection) -> Verdict:
         draws = self._drawn(injection, self.aim.targets)
         self._outcomes[injection] = self._outcome(draws)
-        self._has_moved = self._has_moved or not agree(draws[0], self._clean_draws[0], REPEATABLE)
+        if not agree(draws[0], self._clean_draws[0], REPEATABLE):
+            self._moving.append(injection)
         return self._verdict(draws, self._outcomes[injection])
 
     def outcome(self, injection: Injection) -> Outcome:
@@ -92,13 +93,21 @@ class Judge:
     def doubts(self) -> tuple[str, ...]:
         """Those that need no attack."""
         found = doubts_about(self.model, self.graph, self.budget.threat, self.aim.targets, self.clean_scores)
-        return (*found, *self._edge_use.doubts())
+        return (*found, *self._edge_use.doubts(self.budget.threat))
 
     def doubts_after_attack(self) -> tuple[str, ...]:
         """That no injection so far has moved a score is one too, unless its cause is known."""
         use = self._edge_use
-        is_known = self._has_moved or use.is_declared_free or use.ignores_edges or self.is_proven
-        return (*self.doubts, *[NOTHING_MOVED] * (not is_known))
+        is_known = use.is_declared_free or use.ignores_edges or self.is_proven
+        return (*self.doubts, *[NOTHING_MOVED] * (not is_known and not any(map(self._moves_by_edges, self._moving))))
+
+    def _moves_by_edges(self, injection: Injection) -> bool:
+        """New rows alone shift a norm over all nodes, or a stream of random numbers."""
+        if self.model.is_plain_chain:
+            return True
+        unlinked = injection.with_edges(np.arange(0))
+        scores = (judged_scores(self._draws[0], self.graph, each, self.aim.targets) for each in (injection, unlinked))
+        return not agree(next(scores), next(scores), REPEATABLE)
 
     @cached_property
     def without_edges(self) -> Verdict | None:

@@ -12,6 +12,10 @@ from gatecrash.models.adapter.estimator import Estimator
 
 ESTIMATOR_PACKAGES = ("sklearn", "xgboost", "lightgbm", "catboost")
 """They keep scikit-learn's contract: a row's prediction is the same in any subset of the rows, and in any order."""
+_TRANSFORMERS = """compose decomposition._pca decomposition._truncated_svd discriminant_analysis ensemble
+    feature_selection frozen impute._base model_selection pipeline preprocessing random_projection"""
+ROW_WISE_TRANSFORMERS = tuple(f"sklearn.{module}" for module in _TRANSFORMERS.split())
+"""Others keep the contract only nearly: `NMF` iterates until the whole batch has converged."""
 PREDICTING = ("predict_proba", "predict", "decision_function", "transform")
 _FOR_TRAINING = (
     "callbacks cv cv_results_ eval_metric objective param_distributions param_grid score_func scorer_ scoring"
@@ -27,6 +31,8 @@ def require_contract(module: Estimator) -> None:
         if _package(source) == "sklearn" and source.__name__ == "FunctionTransformer" and not is_function:
             # Its contract is that of its function, even if that is one of scikit-learn's, such as `scale`.
             is_known = part.func is None or (isinstance(part.func, np.ufunc) and part.func.signature is None)
+        elif _package(source) == "sklearn" and hasattr(source, "transform"):
+            is_known = source.__module__.startswith(ROW_WISE_TRANSFORMERS)
         elif isinstance(part, np.ufunc) or (isinstance(part, type) and issubclass(part, np.generic | float | int)):
             is_known = True
         else:
@@ -35,7 +41,7 @@ def require_contract(module: Estimator) -> None:
         if not is_known:
             raise UnprovenError(
                 f"its estimator holds `{source.__name__}`, which is not known to predict each row on its own, as "
-                "those of scikit-learn, XGBoost, LightGBM and CatBoost do"
+                "the classifiers of scikit-learn, XGBoost, LightGBM and CatBoost do"
             )
 
 

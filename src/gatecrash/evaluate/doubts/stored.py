@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 
 import torch
@@ -17,9 +17,7 @@ from gatecrash.core.threat.rows import features_named
 from gatecrash.core.threat.threat import STATIC_EDGES, Threat
 from gatecrash.data.derived import derived_edge_values, derived_features
 from gatecrash.data.wording import quote
-from gatecrash.evaluate.doubts.held_edges import edge_lists
 from gatecrash.models.adapter.classifier import Classifier
-from gatecrash.models.copies import private_copy
 
 MOST_TRIED_ALONE, MOST_NAMED = 8, 12
 DECLARE = "or declare with --static (in Python, Threat(static=...)) that the values are fixed in fact."
@@ -61,22 +59,6 @@ def of_stored_values(model: Classifier, graph: Graph, threat: Threat) -> Iterato
                 f"The stored {name} is normalised by the graph's degrees. Fake edges would change it, but it was not "
                 f"computed again. Normalise in a Pipeline (--transform), {DECLARE}"
             )
-    if "edge_index" not in threat.static and (name := _kept_edges_in_use(model, graph, clean)):
-        yield (
-            f"The model reads edges of its own, in {quote(name)}, where no fake edge can appear. Let it use those that "
-            f"it is given, or compute them in a Pipeline (--transform), {DECLARE} Their name there is edge_index."
-        )
-
-
-def _kept_edges_in_use(model: Classifier, graph: Graph, clean: Callable[[], Tensor]) -> str:
-    """It may use the given ones too, in another layer."""
-    for name in edge_lists(model.model):
-        shuffled = private_copy(model)
-        for edges in edge_lists(shuffled.model)[name]:
-            edges[0] = edges[0].roll(edges.shape[1] // 2)
-        if _differs(partial(shuffled, joined(graph.x), joined(graph.edge_index)), clean()):
-            return name
-    return ""
 
 
 def _derived(graph: Graph) -> dict[tuple[int, int], Derivation]:

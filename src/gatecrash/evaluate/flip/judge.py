@@ -121,7 +121,10 @@ class FlipJudge:
     def doubts(self) -> tuple[str, ...]:
         nodes = np.arange(self.graph.num_nodes)
         edge_use = EdgeUse(self.model, self.graph, nodes, self.clean, self.claims.graph_free)
-        return (*doubts_about(self.model, self.graph, self.budget.threat, nodes, self.clean), *edge_use.doubts())
+        return (
+            *doubts_about(self.model, self.graph, self.budget.threat, nodes, self.clean),
+            *edge_use.doubts(self.budget.threat),
+        )
 
     def edge_by_edge(self, flip: Flip) -> list[tuple[float, ...]]:
         """The node's probabilities after each edge, with the fake nodes' final features."""
