@@ -84,14 +84,14 @@ class _Reading(NamedTuple):
 
 
 def _as_classes(classes: Ints, logits: np.ndarray, graph: Graph) -> _Reading:
-    """A near tie may fall either way."""
+    """A near tie may fall either way, unless nearly all are."""
     gaps = logits.max(1) - np.take_along_axis(logits, classes[:, None], 1)[:, 0]
 
     def in_words(row: int) -> str:
         ours, theirs = (quote(graph.class_names[each]) for each in (logits[row].argmax(), classes[row]))
         return f"is taken for {ours}, not {theirs}"
 
-    return _Reading(~(gaps <= LOGIT_TOLERANCE), gaps, in_words)
+    return _Reading(~(gaps <= LOGIT_TOLERANCE * min(np.median(np.ptp(logits, axis=1)), 1)), gaps, in_words)
 
 
 def _own_logits(logits: np.ndarray, model: Classifier) -> np.ndarray:

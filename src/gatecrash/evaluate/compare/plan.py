@@ -272,7 +272,7 @@ def _at_the_floor(sides: tuple[_Audited, _Audited]) -> Iterator[str]:
         if all(side.is_at_the_floor(place) for side in sides):
             figure = "the targets" if subject.name is None else subject.name
             yield (
-                f"The attack leaves next to nothing of {figure} in either model, so it cannot tell them apart. Compare "
+                f"The attack leaves too little of {figure} in either model, so it cannot tell them apart. Compare "
                 "them under fewer --nodes and --edges."
             )
 
