@@ -2,12 +2,15 @@
 
 from functools import cache
 
+import numpy as np
 import torch
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.utils import coalesce
+
+from gatecrash import Injection
 
 WIDTH = 8
 SIZES = {"product": 24, "user": 120, "review": 200, "device": 40}
@@ -164,3 +167,22 @@ def own_pass(model, data):
         data.x_dict, data.edge_index_dict, *[data.edge_weight_dict for _ in "w" if isinstance(model, Weighted)]
     )
     return output["user"] if isinstance(output, dict) else output
+
+
+def random_injection(graph, node_types, rng):
+    """Links of every type: from fake nodes, among them, and between real ones."""
+    kinds = rng.choice(node_types, 6)
+    rows = graph.rows(np.array([rng.choice(graph.nodes_of(int(kind))) for kind in kinds]))
+    for row, kind in zip(rows, kinds, strict=True):
+        own = row[: graph.types.nodes[kind].width]
+        own += torch.from_numpy(rng.normal(size=len(own))).float()
+    every, links = np.concatenate([graph.node_type, kinds]), set()
+    for link, ends in graph.types.links.items():
+        for real_share in (0.02, 0.02, 1):
+            chances = [
+                np.where(np.arange(len(every)) < graph.num_nodes, real_share, 1) * (every == end) for end in ends
+            ]
+            source, target = (int(rng.choice(len(every), p=each / each.sum())) for each in chances)
+            links |= {(source, target, *link)} if source != target else set()
+    edges, relations = torch.tensor(sorted(links)).T.split(2)
+    return Injection(rows, edges, relations=relations, names=graph.types.names)

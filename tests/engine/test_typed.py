@@ -30,31 +30,12 @@ def engine_of(name, way=None):
     return build_engine(model, graph, graph.nodes_of("user"), way)
 
 
-def random_injection(graph, node_types, rng):
-    """Links of every type: from fake nodes, among them, and between real ones."""
-    kinds = rng.choice(node_types, 6)
-    rows = graph.rows(np.array([rng.choice(graph.nodes_of(int(kind))) for kind in kinds]))
-    for row, kind in zip(rows, kinds, strict=True):
-        own = row[: graph.types.nodes[kind].width]
-        own += torch.from_numpy(rng.normal(size=len(own))).float()
-    every, links = np.concatenate([graph.node_type, kinds]), set()
-    for link, ends in graph.types.links.items():
-        for real_share in (0.02, 0.02, 1):
-            chances = [
-                np.where(np.arange(len(every)) < graph.num_nodes, real_share, 1) * (every == end) for end in ends
-            ]
-            source, target = (int(rng.choice(len(every), p=each / each.sum())) for each in chances)
-            links |= {(source, target, *link)} if source != target else set()
-    edges, relations = torch.tensor(sorted(links)).T.split(2)
-    return Injection(rows, edges, relations=relations, names=graph.types.names)
-
-
 @pytest.mark.parametrize(("name", "way"), [*((name, None) for name in typed.MODELS), ("to_hetero", "subgraph")])
 def test_outputs_and_gradients_equal_the_real_ones(name, way):
     engine, (model, data), rng = engine_of(name, way), typed.untrained(name), np.random.default_rng(0)
     assert engine.way == (way or ("whole-graph" if name == "han" else "traced"))
     for _ in range(3):
-        injection = random_injection(engine.graph, engine.model.open_types, rng)
+        injection = typed.random_injection(engine.graph, engine.model.open_types, rng)
         with torch.no_grad():
             theirs = typed.own_pass(model, injection.apply(data))[: len(engine.targets)]
         torch.testing.assert_close(engine.scores(injection), theirs, rtol=1e-4, atol=1e-4)
@@ -112,7 +93,7 @@ def test_the_built_in_typed_model_is_traced_and_trains_on_what_it_computes():
 
     graph, rng = as_graph(typed.shop()), np.random.default_rng(0)
     model, users = gatecrash.train("rgcn", graph, hidden=8, epochs=5), graph.nodes_of("user")
-    injection = random_injection(graph, range(4), rng)
+    injection = typed.random_injection(graph, range(4), rng)
     real = real_scores(as_classifier(model, graph), graph, injection, rows=users)
     engine = build_engine(model, graph, users)
     assert engine.way == "traced"
@@ -128,7 +109,7 @@ def test_a_flat_model_gets_the_rows_in_the_order_of_to_homogeneous():
 
     data = typed.shop()
     graph, model = as_graph(data), Placed(data).eval()
-    injection = random_injection(graph, range(4), np.random.default_rng(0))
+    injection = typed.random_injection(graph, range(4), np.random.default_rng(0))
     ours = real_scores(as_classifier(model, graph), graph, injection, rows=graph.scored_nodes)
     torch.testing.assert_close(ours, typed.own_pass(model, injection.apply(data))[:120])
 

@@ -33,7 +33,7 @@ class TracedEngine(Engine):
     way = "traced"
 
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, program: Program) -> None:
-        self.program, self._clean_graph = program, CleanGraph(program, graph)
+        self.program, self.clean_graph = program, CleanGraph(program, graph)
         with torch.no_grad():
             super().__init__(model, graph, targets, self._clean_scores(graph, targets))
 
@@ -61,8 +61,8 @@ class TracedEngine(Engine):
         scores = [self.clean[:0]]
         for part in batch.parts(self.graph, ROWS_PER_PIECE):
             patched, scope = apart(self.graph, part)
-            plan = Plan(self.program, self._clean_graph.lists, patched, scope)
-            nodes = evaluate(plan, self._clean_graph.tables, part.features, part.feature_rows.ravel())
+            plan = Plan(self.program, self.clean_graph.lists, patched, scope)
+            nodes = evaluate(plan, self.clean_graph.tables, part.features, part.feature_rows.ravel())
             scores.append(nodes.known(self.program.output, scope.targets.rows))
         return torch.cat(scores)
 
@@ -72,21 +72,21 @@ class TracedEngine(Engine):
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         batch = batch.compact()
         patched, scope = apart(self.graph, batch)
-        plan = Plan(self.program, self._clean_graph.lists, patched, scope, for_links=True)
+        plan = Plan(self.program, self.clean_graph.lists, patched, scope, for_links=True)
         slope = self._slopes(plan, batch, loss, batch.feature_rows.ravel())
         near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
         return slope_tables(batch, patched, slope, near)
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         return Plan(
-            self.program, self._clean_graph.lists, PatchedGraph.of(self.graph, injection), self._scope, for_links
+            self.program, self.clean_graph.lists, PatchedGraph.of(self.graph, injection), self._scope, for_links
         )
 
     def _evaluated(self, plan: Plan, features: Staged) -> NodeValues:
-        return evaluate(plan, self._clean_graph.tables, features)
+        return evaluate(plan, self.clean_graph.tables, features)
 
     def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
-        return self._clean_graph.read(self.program.output, targets).contiguous()
+        return self.clean_graph.read(self.program.output, targets).contiguous()
 
     def _with_settled(self, nodes: NodeValues) -> Tensor:
         if (held := nodes.settled.get(self.program.output)) is None:
@@ -103,7 +103,7 @@ class TracedEngine(Engine):
     ) -> LinkGradient:
         taps: dict[Value, Tensor] = {}
         with torch.enable_grad():
-            nodes = evaluate(plan, self._clean_graph.tables, links.features.detach(), feature_rows, taps)
+            nodes = evaluate(plan, self.clean_graph.tables, links.features.detach(), feature_rows, taps)
             scores = self._target_scores(plan, nodes)
             assert isinstance(scores, Tensor)
             value = loss(scores)
@@ -116,7 +116,7 @@ class TracedEngine(Engine):
                 aggregate: Changes(plan.rows[tapped], gradient)
                 for aggregate, tapped in self.program.tapped.items()
                 if (gradient := found.get(tapped)) is not None
-                and self._clean_graph.lists[aggregate.relation].takes_new[edge_type]
+                and self.clean_graph.lists[aggregate.relation].takes_new[edge_type]
             }
             return Slopes(self.program, nodes, gradients, edge_type)
 
@@ -150,7 +150,7 @@ class HeadedEngine(TracedEngine):
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         every = RowSet(np.arange(self.graph.num_nodes + injection.num_nodes))
         patched = PatchedGraph.of(self.graph, injection)
-        return Plan(self.program, self._clean_graph.lists, patched, Scope(every, every), for_links)
+        return Plan(self.program, self.clean_graph.lists, patched, Scope(every, every), for_links)
 
     def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
         self.graph, self.targets = graph, targets

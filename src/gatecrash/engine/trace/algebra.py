@@ -125,6 +125,7 @@ class Algebra(Formulas):
         elif is_map(value, "mul") or is_map(value, "div"):
             for place in (0, 1) if is_map(value, "mul") else (0,):
                 scale = value.inputs[1 - place]
+                scale = scale.inputs[0] if is_map(scale, "aten.expand") else scale
                 if scale.width == 1 and (inside := self._moved_inside(value.inputs[place], weight)) is not None:
                     return self.call(torch.mul if is_map(value, "mul") else torch.div, inside, scale)
         return None

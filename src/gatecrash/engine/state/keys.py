@@ -1,0 +1,66 @@
+"""Sets of rows under many edits at once. Node i under edit e has the key e·size + i."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecrash.core.arrays import Ints
+from gatecrash.engine.rows import RowSet
+
+WORK_PER_CALL, WORK_PER_KEY, WORK_PER_EDGE = 12_000, 40, 40
+"""Work is counted in numbers written, and these take about as long as so many."""
+MOST_SLOTS = 2**25
+
+
+class Slots:
+    """One table in which any set of keys can be looked up. It is never cleared, since each answer is checked."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self._table, self._held = size, np.zeros(0, dtype=np.int32), np.empty(0, dtype=np.int64)
+
+    def locate(self, held: Ints, keys: Ints) -> Ints:
+        """Each key's position among those that are held, or -1."""
+        if not (len(held) and len(keys)) or held[-1] >= MOST_SLOTS:
+            return RowSet(held).locate(keys)
+        if held is not self._held:
+            if held[-1] >= len(self._table):
+                self._table = np.zeros(2 * held[-1] + 1, dtype=np.int32)
+            self._table[held], self._held = np.arange(len(held), dtype=np.int32), held
+        positions = self._table.take(keys, mode="clip").astype(np.int64)
+        positions[held.take(positions, mode="clip") != keys] = -1
+        return positions
+
+
+class Keys:
+    """They are distinct and sorted."""
+
+    def __init__(self, rows: Ints, slots: Slots) -> None:
+        self.rows, self._slots = rows, slots
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def locate(self, keys: Ints) -> Ints:
+        return self._slots.locate(self.rows, keys)
+
+    @cached_property
+    def edit(self) -> Ints:
+        return self.rows // self._slots.size
+
+    @cached_property
+    def node(self) -> Ints:
+        return self.rows - self.edit * self._slots.size
+
+    @cached_property
+    def index(self) -> Tensor:
+        return torch.from_numpy(self.node)
+
+
+def overwritten(table: Tensor, nodes: Ints, positions: Ints, changed: Tensor) -> Tensor:
+    """The nodes' rows in the table, but those in `changed` where a position there is given."""
+    rows, places = table.index_select(0, torch.from_numpy(nodes)), np.flatnonzero(positions >= 0)
+    if not len(places):
+        return rows
+    return rows.index_copy_(0, torch.from_numpy(places), changed.index_select(0, torch.from_numpy(positions[places])))

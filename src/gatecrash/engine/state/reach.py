@@ -1,0 +1,88 @@
+"""The edges along which an edit's changes travel: the real ones that lead towards a target, and the injection's."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
+from gatecrash.core.graph.types import NO_RELATION
+from gatecrash.engine.state.keys import Slots
+from gatecrash.engine.trace.values import Aggregate, Relation, Value
+from gatecrash.engine.traced import TracedEngine
+
+
+class Listing(NamedTuple):
+    """Edges by the node at one end, with the node at the other and each edge's number."""
+
+    pointers: Ints
+    others: Ints
+    numbers: Ints
+
+    @classmethod
+    def of(cls, nodes: Ints, others: Ints, numbers: Ints, size: int) -> "Listing":
+        order = stable_order(nodes)
+        return cls(group_pointers(nodes, size), others[order], numbers[order])
+
+    def places(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """Every edge of the nodes, as (position in `nodes`, place in the lists)."""
+        return spans(self.pointers[nodes], self.pointers[nodes + 1])
+
+
+def one_way(links: Ints) -> Ints:
+    """Each direction of each link, as (sender, receiver, relation, the link's place)."""
+    places = np.arange(links.shape[1])
+    edges = np.concatenate([[*links[[0, 1, 2]], places], [*links[[1, 0, 3]], places]], axis=1)
+    return edges[:, edges[2] != NO_RELATION]
+
+
+class Reach:
+    """A value with no hop left matters only at the targets, and one with one hop left only at those that send to them.
+
+    `edges` are the injection's, as `one_way` gives them. In a listing of those, a number is a place in `edges`.
+    """
+
+    def __init__(self, engine: TracedEngine, fakes: int, own_links: bool) -> None:
+        self.graph, self.size = engine.graph, engine.graph.num_nodes + fakes
+        self._lists, self._hops_left = engine.clean_graph.lists, engine.program.hops_left
+        self.slots = Slots(self.size)
+        self.position = np.full(self.size, -1)
+        self.position[engine.targets] = np.arange(len(engine.targets))
+        feeds = (self.position >= 0) | (np.arange(self.size) >= self.graph.num_nodes) | own_links
+        feeds[self.graph.incoming.expand(engine.targets)[1]] = True
+        self._matters = self.position >= 0, feeds, np.ones(self.size, dtype=bool)
+        self._real, self._new = cache(self._real_listing), cache(self._new_listing)
+
+    def link(self, links: Ints) -> None:
+        self.links, self.edges, self.num_links = links, one_way(links), links.shape[1]
+        self._new.cache_clear()
+
+    def level(self, value: Value) -> int:
+        return int(min(self._hops_left[value], len(self._matters) - 1))
+
+    def matters(self, level: int) -> Bools:
+        return self._matters[level]
+
+    def carried(self, aggregate: Aggregate, edges: Ints) -> Bools:
+        """Which of these new edges it takes, at a node that matters."""
+        return self._carried(aggregate.relation, aggregate.end, self.level(aggregate), edges)
+
+    def listings(self, aggregate: Aggregate, by_end: int) -> tuple[Listing, Listing]:
+        """Its real edges and its new ones, as far as they end at a node that matters."""
+        key = aggregate.relation, aggregate.end, self.level(aggregate), by_end
+        return self._real(*key), self._new(*key)
+
+    def _carried(self, relation: Relation, end: int, level: int, edges: Ints) -> Bools:
+        return self._lists[relation].takes_new[edges[2]] & self._matters[level][edges[end]]
+
+    def _real_listing(self, relation: Relation, end: int, level: int, by_end: int) -> Listing:
+        lists, nodes = self._lists[relation], np.flatnonzero(self._matters[level][: self.graph.num_nodes])
+        pointers = lists.by_end[end].pointers
+        owner, places = spans(pointers[nodes], pointers[nodes + 1])
+        ends = {end: nodes[owner], 1 - end: lists.by_end[end].neighbours[places].astype(np.int64)}
+        numbers = places if lists.numbers is None else lists.numbers[end][places]
+        return Listing.of(ends[by_end], ends[1 - by_end], numbers, self.size)
+
+    def _new_listing(self, relation: Relation, end: int, level: int, by_end: int) -> Listing:
+        numbers = np.flatnonzero(self._carried(relation, end, level, self.edges))
+        return Listing.of(self.edges[by_end, numbers], self.edges[1 - by_end, numbers], numbers, self.size)

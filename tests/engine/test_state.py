@@ -1,0 +1,86 @@
+"""Edits that are scored against a state get the scores of the real pass over the edited injection."""
+
+import numpy as np
+import pytest
+import torch
+import typed
+from layer_zoo import HAND_WRITTEN, PYG, Two
+from support import awkward_graph, builtin, random_injection, randomised, weighted, with_own_links
+
+from gatecrash.core.graph.from_pyg import as_graph
+from gatecrash.engine import build_engine
+from gatecrash.engine.real_pass import real_scores
+from gatecrash.engine.state import traced
+from gatecrash.engine.state.base import State
+from gatecrash.engine.state.edits import Edits, links_of
+from gatecrash.engine.state.traced import TracedState
+
+LAYERS = {name: made for name, made in (PYG | HAND_WRITTEN).items() if name not in ("ChebConv", "GPSConv", "HANConv")}
+
+
+def random_edits(state, donor, rng, count=5):
+    """Each drops links, takes some of the donor's and changes rows, in any mix."""
+    own, parts = links_of(state.injection, state.graph), []
+    offered = links_of(donor, state.graph)
+    offered = offered[:, ~(offered[:, :, None] == own[:, None]).all(0).any(1)]
+    for _ in range(count):
+        dropped, added, fakes = (rng.permutation(n)[: rng.integers(3)] for n in (own.shape[1], offered.shape[1], 3))
+        zeros = [np.zeros(len(each)) for each in (dropped, added, fakes)]
+        links = [zeros[1], *offered[:, added]]
+        parts.append(Edits.of(1, [zeros[0], dropped], links, [zeros[2], fakes], donor.features[fakes]))
+    return Edits.joined(parts)
+
+
+def check(engine, state, donors, **tolerance):
+    def real(injection):
+        with torch.no_grad():
+            return real_scores(engine.model, engine.graph, injection, rows=engine.targets)
+
+    rng = np.random.default_rng(0)
+    for donor in donors:
+        torch.testing.assert_close(state.scores, real(state.injection), **tolerance)
+        moved = state.try_apart(edits := random_edits(state, donor, rng))
+        for edit in range(edits.count):
+            scores, own = state.scores.clone(), moved.edit == edit
+            scores[moved.target[own]] = moved.scores[own]
+            expected = real(edits.as_one([edit]).applied(state.injection, engine.graph))
+            torch.testing.assert_close(scores, expected, **tolerance)
+        assert not state.commit(edits.as_one([0]), lambda _: False)
+        assert state.commit(edits.as_one([1]))
+    torch.testing.assert_close(state.scores, real(state.injection), **tolerance)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_every_traced_layer(name):
+    graph, is_odd = weighted(awkward_graph(len(name))), len(name) % 2 == 1
+    engine = build_engine(randomised(lambda: Two(*LAYERS[name]), 0), graph, np.arange(0, 60, 3), "traced")
+    start, *donors = (random_injection(graph, seed, 4, 20, directed=len(name) % 3 == 0) for seed in range(3))
+    donors = [with_own_links(donor, graph, 0) if is_odd else donor for donor in donors]
+    check(engine, TracedState(engine, start, own_links=is_odd), donors)
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gat", "appnp", "gcn-pruned", "gnnguard", "robust-gcn"])
+def test_built_in_kinds_and_their_refreshed_tables(kind, monkeypatch):
+    monkeypatch.setattr(traced, "COMMITS_BETWEEN_REFRESHES", 2)
+    graph = awkward_graph(0)
+    engine = build_engine(randomised(lambda: builtin(kind, 3), 0), graph, np.arange(0, 60, 3), "traced")
+    start, *donors = (random_injection(graph, seed, 4, 20) for seed in range(4))
+    check(engine, TracedState(engine, start), donors)
+
+
+@pytest.mark.parametrize("name", [name for name in typed.MODELS if name != "han"])
+def test_typed_models(name):
+    model, data = typed.untrained(name)
+    engine = build_engine(model, graph := as_graph(data), graph.nodes_of("user"))
+    start = typed.random_injection(graph, engine.model.open_types, np.random.default_rng(0))
+    donor = start.with_features(
+        graph.rows(np.array([graph.nodes_of(int(k))[0] for k in graph.types.of_rows(start.features)]))
+    )
+    state = TracedState(engine, start.with_edges(np.arange(0, start.num_edges, 2)), own_links=True)
+    check(engine, state, [donor] * 2, rtol=1e-4, atol=1e-4)
+
+
+def test_any_engine_answers_the_same_calls():
+    graph = awkward_graph(0)
+    engine = build_engine(randomised(lambda: builtin("soft-median"), 0), graph, np.arange(0, 60, 3))
+    check(engine, State(engine, random_injection(graph, 0, 4, 20)), [random_injection(graph, 1, 4, 20)])
