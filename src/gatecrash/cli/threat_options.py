@@ -42,7 +42,18 @@ Bound = Annotated[
 ]
 FakeEdge = Annotated[
     str | None,
-    Option(metavar="NUMBERS", help="A fake edge's weight, or its attributes with commas.", show_default="typical"),
+    Option(
+        metavar="NUMBERS",
+        help="Every new edge's weight, or its attributes with commas.",
+        show_default="the attacker chooses",
+    ),
+]
+FixEdge = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="A column with one value in every new edge. May be repeated.")
+]
+BoundEdge = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=LOW:HIGH", help="A column's range in new edges; one end may be empty. May be repeated."),
 ]
 Stealth = Annotated[
     bool, Option("--stealth", help="Every fake node stays within the real nodes' usual range of CAD and homophily.")
@@ -87,6 +98,8 @@ class Limits:
     linkable_file: LinkableFile = None
     no_target_links: NoTargetLinks = False
     one_way: OneWay = None
+    fix_edge: FixEdge = None
+    bound_edge: BoundEdge = None
     fake_edge: FakeEdge = None
     static: Static = None
     nodes_of: Annotated[
@@ -118,8 +131,8 @@ class Limits:
             linkable=ids_from(self.linkable, self.linkable_file),
             directed=self.one_way,
             link_targets=not self.no_target_links,
-            fixed=tuple(map(_fixed, self.fix or ())),
-            bounds=tuple(map(_bounded, self.bound or ())),
+            fixed=tuple(_fixed("--fix", text) for text in self.fix or ()),
+            bounds=tuple(_bounded("--bound", text) for text in self.bound or ()),
             fake_edge=edge[0] if len(edge) == 1 else edge or None,
             stealth=stealth,
             static=self.static or (),
@@ -127,6 +140,8 @@ class Limits:
             relations=self.relation and tuple(map(_relation, self.relation)),
             per_type=per_type,
             max_received=self.max_received,
+            edge_fixed=tuple(_fixed("--fix-edge", text) for text in self.fix_edge or ()),
+            edge_bounds=tuple(_bounded("--bound-edge", text) for text in self.bound_edge or ()),
         )
 
 
@@ -170,16 +185,16 @@ def _relation(text: str) -> tuple[str, tuple[int | None, int | None]]:
     return found[1], (least, most)
 
 
-def _fixed(text: str) -> tuple[str, str]:
+def _fixed(option: str, text: str) -> tuple[str, str]:
     column, _, value = text.partition("=")
     if not column or not value:
-        raise InputError(f"--fix takes COLUMN=VALUE, not {text!r}.")
+        raise InputError(f"{option} takes COLUMN=VALUE, not {text!r}.")
     return column, value
 
 
-def _bounded(text: str) -> tuple[str, tuple[float | None, float | None]]:
+def _bounded(option: str, text: str) -> tuple[str, tuple[float | None, float | None]]:
     column, _, ends = text.rpartition("=")
     low, colon, high = ends.partition(":")
     if not column or not colon or not (low or high):
-        raise InputError(f"--bound takes COLUMN=LOW:HIGH, not {text!r}.")
-    return column, (number("--bound", low) if low else None, number("--bound", high) if high else None)
+        raise InputError(f"{option} takes COLUMN=LOW:HIGH, not {text!r}.")
+    return column, (number(option, low) if low else None, number(option, high) if high else None)

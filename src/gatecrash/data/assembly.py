@@ -20,7 +20,7 @@ from gatecrash.core.graph.split_fields import Split
 from gatecrash.data import file_limits
 from gatecrash.data.derived import derived_as_listed
 from gatecrash.data.edge_merge import tidy_on_disk
-from gatecrash.data.edges import Edges, tidy, with_repeats
+from gatecrash.data.edges import Edges, edge_floats, tidy, with_repeats
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import Options
 from gatecrash.data.spill import collect, spill_folder
@@ -69,6 +69,7 @@ def assemble(
         columns=columns,
         edge_weight=_tensor(edges.weight),
         edge_attr=_tensor(edges.attributes),
+        edge_columns=listed.columns,
         notes=tuple(notes),
         other_inputs=other_inputs,
         cache=cache,
@@ -79,7 +80,7 @@ def assemble(
 
 
 def _tensor(values: Floats | None) -> Tensor | None:
-    return None if values is None else as_tensor(np.ascontiguousarray(values, dtype=np.float32))
+    return None if values is None else as_tensor(edge_floats(values))
 
 
 def _identity(num_nodes: int, notes: list[str]) -> Floats:

@@ -6,8 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.arrays import Floats, Ints, distinct
+from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
 from gatecrash.core.errors import InputError
+from gatecrash.core.graph.checks import needs_double
+from gatecrash.core.graph.column import Column
+from gatecrash.data.mapping import as_tensor
+from gatecrash.data.spill import collect
 from gatecrash.data.wording import count
 
 DIRECTED = "Each edge keeps its direction: messages flow from source to target."
@@ -20,11 +24,21 @@ class Edges:
     target: Ints
     weight: Floats | None = None
     attributes: Floats | None = None
+    columns: tuple[Column, ...] = ()
 
     def take(self, chosen: np.ndarray | slice) -> "Edges":
         weight = None if self.weight is None else self.weight[chosen]
         attributes = None if self.attributes is None else self.attributes[chosen]
-        return Edges(self.source[chosen], self.target[chosen], weight, attributes)
+        return Edges(self.source[chosen], self.target[chosen], weight, attributes, self.columns)
+
+
+def edge_floats(values: np.ndarray) -> Floats:
+    """In float32, unless that would round a large value, such as a Unix time."""
+    if (values.dtype == np.float32 and values.flags.c_contiguous) or not values.size:
+        return values.astype(np.float32, copy=False)
+    blocks = row_blocks(len(values), values[0].size)
+    is_double = any(needs_double(as_tensor(values[rows].astype(np.float64))) for rows in blocks)
+    return collect(np.ascontiguousarray(values[rows], np.float64 if is_double else np.float32) for rows in blocks)
 
 
 def both_ways(source: Ints, target: Ints, num_nodes: int) -> Tensor:
@@ -110,4 +124,4 @@ def _with_reverses(edges: Edges, num_nodes: int) -> Edges:
     keys, first = np.unique(keys, return_index=True)
     values = edges.take(first % max(len(edges.source), 1))
     source, target = np.divmod(keys, num_nodes)
-    return Edges(source, target, values.weight, values.attributes)
+    return replace(values, source=source, target=target)

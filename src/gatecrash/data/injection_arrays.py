@@ -11,6 +11,7 @@ from gatecrash.core.errors import InputError, InvalidInjectionError, first_line
 from gatecrash.core.graph import limits
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection, refuse_edges
+from gatecrash.core.threat.threat import MOST_FAKE_EDGES
 from gatecrash.data.array_files import edge_pairs
 from gatecrash.data.wording import count
 
@@ -40,7 +41,12 @@ def from_arrays(graph: Graph, features: Any, edges: Any, directed: bool = False)
         pairs, times = np.unique(pairs, axis=1, return_counts=True)
     if not directed:
         pairs, merged = np.unique(np.sort(pairs, axis=0)[::-1], axis=1, return_inverse=True)
-        times = np.bincount(merged.ravel(), times > 1) + 1
+        most = np.zeros(pairs.shape[1], dtype=times.dtype)
+        np.maximum.at(most, merged.ravel(), times)
+        times = most
+    if (times > 1).any() and graph.repeated_links:
+        limits.require_at_most(int(times.sum()), MOST_FAKE_EDGES, "new edges")
+        pairs, times = pairs.repeat(times.astype(np.int64), axis=1), times[:0]
     injection = Injection(_fake_rows(features, fakes, graph), torch.from_numpy(pairs.copy()), directed)
     injection.check_fits(graph)
     repeated = int((times > 1).sum())

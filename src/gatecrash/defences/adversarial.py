@@ -113,7 +113,7 @@ def _budget(threat: Threat, graph: Graph, seen: Graph) -> tuple[Budget, Threat]:
     linkable = None if threat.linkable is None else np.isin(kept, budget.linkable)
     if linkable is not None and not linkable.any():
         raise InputError("Inductive training hides the validation and test nodes, and no other node is linkable.")
-    within = replace(threat, linkable=linkable, fake_edge=None).on(seen)
+    within = replace(threat.without_edge_limits(), linkable=linkable).on(seen)
     return within, replace(budget.threat, nodes=within.nodes, edges=within.edges)
 
 

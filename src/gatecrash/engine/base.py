@@ -18,6 +18,7 @@ from gatecrash.core.graph.types import LinkType
 from gatecrash.core.runtime.devices import CPU, current_device
 from gatecrash.core.runtime.memory import tolerating
 from gatecrash.core.runtime.progress import announce
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.rows import RowSet, take
@@ -97,6 +98,9 @@ class Engine(ABC):
     link = LinkType(0, 0)
     """The type of the links whose gradients it gives."""
 
+    choice: EdgeChoice | None = None
+    """The values of links that have none of their own, and of those whose gradients it gives. None is typical ones."""
+
     def __init__(self, model: Classifier, graph: Graph, targets: Ints, clean: Tensor) -> None:
         self.model = model
         self.graph = graph
@@ -152,6 +156,17 @@ class Engine(ABC):
         other = copy.copy(self)
         other.link = link
         return other
+
+    def choosing(self, choice: EdgeChoice | None) -> Self:
+        if choice is self.choice or not self.model.edge_fields:
+            return self
+        other = copy.copy(self)
+        other.choice = choice
+        return other
+
+    def _in_full(self, injection: Injection) -> Injection:
+        """With its relations and edge values."""
+        return injection.on(self.graph).with_values(self.choice, self.graph)
 
     def _aim_at(self, targets: Ints, clean: Tensor) -> None:
         self.targets, self._targets, self.clean = targets, RowSet(targets), clean

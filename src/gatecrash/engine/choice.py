@@ -66,7 +66,7 @@ class _Candidates:
 
     @property
     def ways(self) -> list[str]:
-        skipped = (StagedEngine.way, *[IncrementalEngine.way] * self._is_given_types)
+        skipped = (StagedEngine.way, *[IncrementalEngine.way] * (self._is_given_types or self._reads_edge_values))
         return [StagedEngine.way] if StagedEngine.serves(self._model) else [way for way in WAYS if way not in skipped]
 
     @property
@@ -74,6 +74,13 @@ class _Candidates:
         return self._given[1].types is not None and (
             self._model.reads_edge_values or self._model.runner.call.moves_rows
         )
+
+    @property
+    def _reads_edge_values(self) -> bool:
+        """As far as the trace can tell. A model may be given them, and leave them aside."""
+        if not self._model.edge_fields or not isinstance(self._trace, Program):
+            return False
+        return self._trace.output.reads_edge_values
 
     def build(self, way: str) -> Engine:
         builders: list[Callable[[], Engine]] = [
@@ -121,6 +128,8 @@ class _Candidates:
         self._require_local()
         if self._is_given_types:
             raise UnsupportedError("it is given types")
+        if self._reads_edge_values:
+            raise UnsupportedError("it reads edge values")
         if self._model.prunes or (isinstance(self._trace, Program) and self._trace.filters_edges):
             raise UnsupportedError("the features decide which edges count")
         cached, clean = CachedModel(*self._given), self._probes.clean

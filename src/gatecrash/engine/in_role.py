@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.runtime.devices import mirrored
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.role import Role
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired
@@ -24,6 +25,7 @@ class RoleEngine(Engine):
             clean = engine.clean if role.background is None else engine.scores(role.background)
         self._engine, self._role = engine.linking(role.link), role
         self.model, self.graph, self.refusals = engine.model, engine.graph, engine.refusals
+        self.choice = engine.choice
         vars(self).update(way=engine.way, link_proposals=engine.link_proposals)
         self._aim_at(engine.targets, clean)
 
@@ -34,18 +36,21 @@ class RoleEngine(Engine):
     def narrowed(self, targets: Ints) -> Self:
         return type(self)(self._engine.narrowed(targets), self._role, super().narrowed(targets).clean)
 
+    def choosing(self, choice: EdgeChoice | None) -> Self:
+        return type(self)(self._engine.choosing(choice), self._role)
+
     def wire(self, injection: Injection) -> Wired:
-        whole = self._role.completed(injection)
+        whole = self._in_full(injection)
         wired, others = self._engine.wire(whole), mirrored(whole.features[injection.num_nodes :])
         if whole.num_nodes == injection.num_nodes:
             return wired
         return replace(wired, forward=lambda rows: wired(torch.cat([rows, others(rows.device)[0].to(rows.dtype)])))
 
     def scores(self, injection: Injection) -> Tensor:
-        return self._engine.scores(self._role.completed(injection))
+        return self._engine.scores(self._in_full(injection))
 
     def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
-        return self._engine.link_gradient(self._role.completed(injection), loss)
+        return self._engine.link_gradient(self._in_full(injection), loss)
 
     def scores_apart(self, batch: Batch) -> Tensor:
         if self._role.support is not None:
@@ -56,6 +61,9 @@ class RoleEngine(Engine):
         if self._role.support is not None:
             return super().link_gradient_apart(batch, loss)
         return self._engine.link_gradient_apart(self._completed(batch), loss)
+
+    def _in_full(self, injection: Injection) -> Injection:
+        return self._role.completed(injection, choice=self.choice)
 
     def _completed(self, batch: Batch) -> Batch:
         owner, place = np.nonzero(batch.partners != NO_PARTNER)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import LinkGradient
 from gatecrash.engine.batch import Batch
@@ -35,9 +36,9 @@ class Scope(NamedTuple):
         return self._replace(feeders=RowSet.of(self.feeders.rows, senders[self.feeders.locate(receivers) >= 0]))
 
 
-def apart(graph: Graph, batch: Batch) -> tuple[PatchedGraph, Scope]:
+def apart(graph: Graph, batch: Batch, choice: EdgeChoice | None = None) -> tuple[PatchedGraph, Scope]:
     """A copy of the graph for each injection, with its one target."""
-    patched = PatchedGraph.apart(graph, batch)
+    patched = PatchedGraph.apart(graph, batch, choice)
     targets = RowSet(np.arange(len(batch)) * patched.stride + batch.targets)
     return patched, Scope(targets, patched.upstream(targets))
 

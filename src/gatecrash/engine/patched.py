@@ -11,6 +11,8 @@ from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.in_edges import pieces
 from gatecrash.core.graph.overlay import Overlay
+from gatecrash.core.threat.edge_choice import EdgeChoice
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import NO_PARTNER, Batch
 from gatecrash.engine.rows import RowReader, RowSet
@@ -25,7 +27,7 @@ class PatchedGraph:
 
     It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
     is then row c·stride + i. Without copies, rows are node numbers, and `own_links` are the senders and receivers of
-    the new edges between real nodes.
+    the new edges between real nodes. `relations` and `values` are the new edges', in the order that they were given in.
     """
 
     def __init__(
@@ -36,8 +38,10 @@ class PatchedGraph:
         target: Ints,
         copies: int | None = None,
         relations: Ints | None = None,
+        values: EdgeEntries | None = None,
     ) -> None:
-        self.graph = graph
+        self.graph, self.values = graph, values
+        self.relations = np.zeros_like(source) if relations is None else relations
         self.stride = graph.num_nodes + num_fakes
         self.copies = copies
         starts = np.arange(copies or 1)[:, None] * self.stride + graph.num_nodes
@@ -52,23 +56,27 @@ class PatchedGraph:
     def of(cls, graph: Graph, injection: Injection) -> "PatchedGraph":
         injection = injection.on(graph)
         (source, target), relations = injection.edge_index.numpy(), injection.edge_type
-        return cls(
-            graph, injection.num_nodes, source, target, relations=None if relations is None else relations.numpy()
-        )
+        numbers = None if relations is None else relations.numpy()
+        return cls(graph, injection.num_nodes, source, target, relations=numbers, values=injection.listed_values)
 
     @classmethod
-    def apart(cls, graph: Graph, batch: Batch) -> "PatchedGraph":
+    def apart(cls, graph: Graph, batch: Batch, choice: EdgeChoice | None = None) -> "PatchedGraph":
         """One copy of the graph for each injection. Rows past the last copy read as the clean graph."""
         links = np.nonzero(batch.partners != NO_PARTNER)
         start = links[0] * (graph.num_nodes + batch.num_fakes)
         source, target = start + graph.num_nodes + batch.fakes[links], start + batch.partners[links]
+        relations = None
         if batch.relations is not None:
             relations = batch.relations[links[0], :, links[1]].T.ravel()
             source, target = np.stack([np.append(source, target), np.append(target, source)])[:, relations >= 0]
-            return cls(graph, batch.num_fakes, source, target, len(batch), relations[relations >= 0])
-        if not batch.directed:
+            relations = relations[relations >= 0]
+        elif not batch.directed:
             source, target = np.concatenate([source, target]), np.concatenate([target, source])
-        return cls(graph, batch.num_fakes, source, target, len(batch))
+        stride = graph.num_nodes + batch.num_fakes
+        values = (
+            None if choice is None else choice(source % stride, target % stride, 0 if relations is None else relations)
+        )
+        return cls(graph, batch.num_fakes, source, target, len(batch), relations, values)
 
     def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool | Bools) -> "PatchedGraph":
         """The same rows with other real edges, and with or without the injection's."""

@@ -1,5 +1,6 @@
 """Two injections on the real graph, under which a way must give what the model's own pass gives."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from gatecrash.core.agreement import UnsupportedError, agree, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
+from gatecrash.core.threat.edge_domain import EdgeDomain
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine
 from gatecrash.engine.real_pass import real_scores
@@ -21,6 +23,7 @@ from gatecrash.models.chunks import is_large
 Way = TypeVar("Way", bound=Engine)
 GRADIENT_TOLERANCE = 1e-3
 SHARE_IF_SORTED = 0.9
+VALUE_CHANGES = 4
 
 
 class Probes:
@@ -36,6 +39,18 @@ class Probes:
 
     @cached_property
     def injections(self) -> list[Injection]:
+        """The last has edge values of its own, if the model is given any."""
+        *others, tangle = self._wirings()
+        if not self._model.edge_fields:
+            return [*others, tangle]
+        graph, rng = self._graph, stream(0, "engine probe", "edge values")
+        rules, relations = EdgeDomain(graph), tangle.link_relations(graph)
+        values = rules.typical(relations)
+        for _ in range(VALUE_CHANGES):
+            values = rules.changed(values, relations, rng)
+        return [*others, replace(tangle, edge_values=values)]
+
+    def _wirings(self) -> list[Injection]:
         """One edge to a quiet target, then a tangle: links to targets, to other nodes and between fake nodes."""
         graph, targets, rng = self._graph, self._targets, stream(0, "engine probe")
         if graph.has_schema:

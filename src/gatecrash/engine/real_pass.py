@@ -24,5 +24,6 @@ def real_scores(
         with falling_back():
             return chain_scores(model, graph, injection.with_features(features), rows)
     x = joined(graph.x, features.to(graph.x.dtype))
-    scores = model(x, joined(graph.edge_index, injection.edge_index, dim=1), injection.edge_numbers(graph))
+    edge_index = joined(graph.edge_index, injection.edge_index, dim=1)
+    scores = model(x, edge_index, injection.edge_numbers(graph), injection.listed_values)
     return scores if rows is None else take(scores, rows)

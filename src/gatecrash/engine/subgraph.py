@@ -51,8 +51,9 @@ class SubgraphEngine(GuidedEngine):
 
     def on_field(self, injection: Injection, nodes: Ints) -> Callable[[Tensor], Tensor]:
         """From the fake features to the logits of any sorted real nodes. It reads nothing but the graph."""
-        field = self.field(injection, nodes)
-        edge_index, *numbers = (part for part in self._edges_of(field, injection.on(self.graph)) if part is not None)
+        injection = self._in_full(injection)
+        field, values = self.field(injection, nodes), injection.listed_values
+        edge_index, *numbers = (part for part in self._edges_of(field, injection) if part is not None)
         real = field.rows[: len(field) - injection.num_nodes]
         x, outside = self.graph.rows(real), self.graph.rows(self._one_of_each_type)
         constants = mirrored(x, outside, torch.from_numpy(field.locate(nodes)), edge_index, *numbers)
@@ -60,7 +61,8 @@ class SubgraphEngine(GuidedEngine):
         def forward(features: Tensor) -> Tensor:
             x, outside, positions, *edges = constants(features.device)
             model = self.model if features.is_cpu else self._model_on(features.device)
-            return model(torch.cat([x, features.to(x.dtype), outside]), *edges).index_select(0, positions)
+            x = torch.cat([x, features.to(x.dtype), outside])
+            return model(x, *edges, new_values=values).index_select(0, positions)
 
         return forward
 

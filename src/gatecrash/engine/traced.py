@@ -60,7 +60,7 @@ class TracedEngine(Engine):
     def scores_apart(self, batch: Batch) -> Tensor:
         scores = [self.clean[:0]]
         for part in batch.parts(self.graph, ROWS_PER_PIECE):
-            patched, scope = apart(self.graph, part)
+            patched, scope = apart(self.graph, part, self.choice)
             plan = Plan(self.program, self._clean_graph.lists, patched, scope)
             nodes = evaluate(plan, self._clean_graph.tables, part.features, part.feature_rows.ravel())
             scores.append(nodes.known(self.program.output, scope.targets.rows))
@@ -71,16 +71,15 @@ class TracedEngine(Engine):
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         batch = batch.compact()
-        patched, scope = apart(self.graph, batch)
+        patched, scope = apart(self.graph, batch, self.choice)
         plan = Plan(self.program, self._clean_graph.lists, patched, scope, for_links=True)
         slope = self._slopes(plan, batch, loss, batch.feature_rows.ravel())
         near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
         return slope_tables(batch, patched, slope, near)
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
-        return Plan(
-            self.program, self._clean_graph.lists, PatchedGraph.of(self.graph, injection), self._scope, for_links
-        )
+        patched = PatchedGraph.of(self.graph, self._in_full(injection))
+        return Plan(self.program, self._clean_graph.lists, patched, self._scope, for_links)
 
     def _evaluated(self, plan: Plan, features: Staged) -> NodeValues:
         return evaluate(plan, self._clean_graph.tables, features)
@@ -118,7 +117,7 @@ class TracedEngine(Engine):
                 if (gradient := found.get(tapped)) is not None
                 and self._clean_graph.lists[aggregate.relation].takes_new[edge_type]
             }
-            return Slopes(self.program, nodes, gradients, edge_type)
+            return Slopes(self.program, nodes, gradients, edge_type, self.choice)
 
         out, back = self.link
         if out == NO_RELATION:
@@ -149,7 +148,7 @@ class HeadedEngine(TracedEngine):
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         every = RowSet(np.arange(self.graph.num_nodes + injection.num_nodes))
-        patched = PatchedGraph.of(self.graph, injection)
+        patched = PatchedGraph.of(self.graph, self._in_full(injection))
         return Plan(self.program, self._clean_graph.lists, patched, Scope(every, every), for_links)
 
     def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:

@@ -31,7 +31,8 @@ class TrustedEngine(Engine):
         return self._inner.device
 
     def narrowed(self, targets: Ints) -> Self:
-        return type(self)(self.model, self.graph, self._inner.narrowed(targets)).linking(self.link)
+        narrow = type(self)(self.model, self.graph, self._inner.narrowed(targets))
+        return narrow.linking(self.link).choosing(self.choice)
 
     def scores(self, injection: Injection) -> Tensor:
         return self._inner.scores(self._heard(injection))
@@ -57,8 +58,9 @@ class TrustedEngine(Engine):
         heard, sends = self._heard(injection), self._senders.with_further(injection.features).numpy()
         out, back = self.link
         back = NO_RELATION if injection.directed and not self.graph.has_schema else back
+        inner = self._inner.choosing(self.choice)
         slopes = {
-            relation: self._inner.linking(LinkType(relation, NO_RELATION)).link_gradient(heard, loss)
+            relation: inner.linking(LinkType(relation, NO_RELATION)).link_gradient(heard, loss)
             for relation in {out, back} - {NO_RELATION}
         }
 
@@ -71,9 +73,10 @@ class TrustedEngine(Engine):
 
     def _heard(self, injection: Injection) -> Injection:
         """With each direction that is kept as a one-way edge."""
-        injection = injection.on(self.graph)
+        injection = self._in_full(injection)
         ends, relations = injection.edge_index, injection.edge_type
         kept = self._senders.with_further(injection.features)[ends[0]]
         if relations is not None:
             relations = torch.stack([relations[kept], torch.full_like(relations[kept], NO_RELATION)])
-        return Injection(injection.features, ends[:, kept], True, relations, injection.names)
+        values = {name: each[kept] for name, each in (injection.listed_values or {}).items()}
+        return Injection(injection.features, ends[:, kept], True, relations, injection.names, values)

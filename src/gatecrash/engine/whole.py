@@ -17,7 +17,7 @@ class WholeGraphEngine(GuidedEngine):
     way = "whole-graph"
 
     def wire(self, injection: Injection) -> Wired:
-        injection = injection.on(self.graph)
+        injection = self._in_full(injection)
         constants = mirrored(injection.edge_index, torch.from_numpy(self.targets))
         numbers = injection.edge_numbers(self.graph)
 
@@ -27,7 +27,8 @@ class WholeGraphEngine(GuidedEngine):
             (x, edge_index), (added, targets) = self._graph_on(features.device), constants(features.device)
             x, edge_index = torch.cat([x, features.to(x.dtype)]), torch.cat([edge_index, added], dim=1)
             edges = None if numbers is None else numbers.to(features.device)
-            return self._model_on(features.device)(x, edge_index, edges).index_select(0, targets)
+            model = self._model_on(features.device)
+            return model(x, edge_index, edges, injection.listed_values).index_select(0, targets)
 
         return Wired(torch.arange(len(self.targets)), forward, lambda: self.clean)
 

@@ -33,6 +33,7 @@ class GraphSummary:
     repeated_edges: int
     edge_weights: bool
     edge_attributes: int
+    edge_columns: list[dict[str, Any]]
     columns: list[dict[str, Any]]
     notes: list[str]
     node_types: list[dict[str, Any]]
@@ -66,6 +67,7 @@ def summarise(graph: Graph) -> GraphSummary:
         edge_weights=graph.edge_weight is not None,
         edge_attributes=0 if graph.edge_attr is None else graph.edge_attr.shape[1:].numel(),
         columns=[_described(column) for column in graph.columns],
+        edge_columns=[_described(column) for column in graph.edge_columns],
         notes=list(graph.notes),
         node_types=node_types,
         relations=_relations(graph),
@@ -76,9 +78,9 @@ def _repeated_edges(graph: Graph) -> int:
     """Two relations may join the same pair without repeating each other."""
     if graph.edge_type is None or not graph.structure.repeated_edges:
         return graph.structure.repeated_edges
-    (source, target), relation = graph.edge_index.numpy(), graph.edge_type.numpy()
-    pairs = source * graph.num_nodes + target
-    return len(pairs) - sum(len(distinct(pairs[relation == number])) for number in distinct(relation))
+    source, target = graph.edge_index.numpy()
+    loops = (graph.edge_type.numpy() * graph.num_nodes + source)[source == target]
+    return graph.repeated_links + len(loops) - len(distinct(loops))
 
 
 def _feature_range(graph: Graph) -> tuple[float, float]:
@@ -127,6 +129,7 @@ def _relations(graph: Graph) -> list[dict[str, Any]]:
             {
                 **dict(zip(("source", "name", "target"), types.key(number), strict=True)),
                 "reverse": None if each.reverse == NO_RELATION else types.relations[each.reverse].name,
+                "columns": [_described(column) for column in each.columns],
                 "symmetric": each.reverse == number,
                 "links": len(source) // (2 if each.reverse == number else 1),
                 "source_links": least_and_most(source, each.source),

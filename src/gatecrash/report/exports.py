@@ -1,9 +1,11 @@
 """An injection and its effect as CSV tables, in the user's own ids, columns and units."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product, starmap
+from math import prod
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gatecrash.core.graph.column import Column, named_or_numbered
@@ -39,9 +41,14 @@ def fake_edges(injection: Injection, graph: GraphRecord, prefix: str, partner_id
     def name(node: int) -> str:
         return partner_ids[node] if node < real else f"{prefix}{node - real}"
 
+    def table(headers: list[str], rows: Iterable[list[str]]) -> bytes:
+        values = edge_cells(injection, graph)
+        headers = headers + [f"edge {header}" if header in headers else header for header in values]
+        return csv_bytes(headers, ([*row, *cells] for row, *cells in zip(rows, *values.values(), strict=True)))
+
     edges = injection.edges.T.tolist()
     if types is None or injection.relations is None:
-        return csv_bytes(["source", "target"], ((name(source), name(target)) for source, target in edges))
+        return table(["source", "target"], ([name(source), name(target)] for source, target in edges))
 
     def typed(ends: list[int], link: LinkType) -> list[str]:
         """Once, in the direction of the relation that the link is called by."""
@@ -53,7 +60,29 @@ def fake_edges(injection: Injection, graph: GraphRecord, prefix: str, partner_id
         return [*bare, source, relation, target]
 
     rows = map(typed, edges, starmap(LinkType, injection.relations.T.tolist()))
-    return csv_bytes(["source", "target", "source_type", "relation", "target_type"], rows)
+    return table(["source", "target", "source_type", "relation", "target_type"], rows)
+
+
+def edge_cells(injection: Injection, graph: GraphRecord) -> dict[str, list[object]]:
+    """Each link's values by column. A column is empty where the link's relation lacks it."""
+    types, found = graph.types, dict[str, list[object]]()
+    relations = np.zeros(injection.num_edges, dtype=np.int64)
+    if types is not None and injection.relations is not None:
+        relations = np.array([types.valued(max(link)) for link in injection.relations.T.tolist()], dtype=np.int64)
+    for relation, (field, values) in product(np.unique(relations).tolist(), (injection.edge_values or {}).items()):
+        links = np.flatnonzero(relations == relation)
+        rows = values[links].reshape(len(links), -1)
+        rows = (rows if rows.dtype == torch.float32 else rows.double()).numpy()
+        width, named = rows.shape[1], types.relations[relation].columns if types else graph.edge_columns
+        if types is not None and types.is_hetero:
+            width = sum(prod(each.shape) for each in types.relations[relation].values if each.field == field)
+        weights = [Column("weight", 0, width)] * bool(width)
+        for column in named_or_numbered(named, width, "attr") if field == "edge_attr" else weights:
+            for header, cells in _cells(column, rows):
+                filled = found.setdefault(header, [None] * injection.num_edges)
+                for link, cell in zip(links, cells, strict=True):
+                    filled[link] = cell
+    return found
 
 
 def targets(result: AuditFigures) -> bytes:

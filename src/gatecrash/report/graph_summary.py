@@ -23,6 +23,7 @@ def graph_summary(graph: GraphSummary) -> Group:
         "Degree": f"mean {2 * graph.edges / graph.nodes:.1f}, largest {graph.max_degree:,}",
         "Features": f"{graph.features:,}, from {lowest:g} to {highest:g}; {graph.non_zero_share:.2%} non-zero",
         "Columns": _some(list(map(_column, graph.columns))),
+        "Edge columns": _some(list(map(_column, graph.edge_columns)) + _of_relations(graph)),
         "Classes": f"{graph.classes:,} ({sizes})" if sizes else "none",
         "Split": ", ".join(f"{size:,} {name}" for name, size in graph.splits.items()),
     }
@@ -40,6 +41,10 @@ def graph_summary(graph: GraphSummary) -> Group:
     for note in graph.notes:
         notes.add_row("-", Text(_printable(note)))
     return Group(*figures, Text("While reading" if graph.node_types else "\nWhile reading", style="bold"), notes)
+
+
+def _of_relations(graph: GraphSummary) -> list[str]:
+    return [f"{each['name']}.{_column(column)}" for each in graph.relations for column in each["columns"]]
 
 
 def _schema(graph: GraphSummary) -> list[Table]:

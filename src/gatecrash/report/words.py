@@ -1,6 +1,7 @@
 """An audit in sentences."""
 
 from gatecrash.core.graph.graph import UNLABELLED
+from gatecrash.core.threat.domains.limits import Bounded, Fixed
 from gatecrash.metrics.outliers import FALSE_ALARMS
 from gatecrash.results.audit import AuditFigures, Convergence, GateOutcome
 from gatecrash.results.setting import AboutGraph, AboutModel, GraphRecord, ModelRecord, Setting, ThreatRecord
@@ -84,10 +85,7 @@ def threat_in_words(threat: ThreatRecord, graph: GraphRecord | None = None) -> s
             f"the edges {'may also come' if threat.nodes else 'come'} from {owned}, which the attacker controls"
         )
     clauses += limits_in_words(threat)
-    if isinstance(threat.fake_edge, tuple):
-        clauses.append(f"a fake edge has the attributes {', '.join(map(value_in_words, threat.fake_edge))}")
-    elif threat.fake_edge is not None:
-        clauses.append(f"a fake edge has the weight {value_in_words(threat.fake_edge)}")
+    clauses += _edge_values(threat, () if graph is None else graph.edge_fields)
     clauses += [f"fake nodes do not change {column_in_words(name)} of real ones" for name in threat.static]
     if threat.stealth:
         clauses.append(
@@ -97,8 +95,23 @@ def threat_in_words(threat: ThreatRecord, graph: GraphRecord | None = None) -> s
 
 
 def limits_in_words(threat: ThreatRecord) -> list[str]:
-    fixed = [f"{column_in_words(name)} is fixed at {value_in_words(value)}" for name, value in threat.fixed]
-    return fixed + [f"{column_in_words(name)} is {_range(*ends)}" for name, ends in threat.bounds]
+    return _limits(threat.fixed, threat.bounds)
+
+
+def _limits(fixed: tuple[Fixed, ...], bounds: tuple[Bounded, ...]) -> list[str]:
+    clauses = [f"{column_in_words(name)} is fixed at {value_in_words(value)}" for name, value in fixed]
+    return clauses + [f"{column_in_words(name)} is {_range(*ends)}" for name, ends in bounds]
+
+
+def _edge_values(threat: ThreatRecord, fields: tuple[str, ...]) -> list[str]:
+    clauses = [f"a new edge's {clause}" for clause in _limits(threat.edge_fixed, threat.edge_bounds)]
+    if isinstance(threat.fake_edge, tuple):
+        clauses.append(f"a fake edge has the attributes {', '.join(map(value_in_words, threat.fake_edge))}")
+    elif threat.fake_edge is not None:
+        clauses.append(f"a fake edge has the weight {value_in_words(threat.fake_edge)}")
+    which = "any other values of a new edge" if clauses else "a new edge's values"
+    is_open = len(fields) > (threat.fake_edge is not None)
+    return clauses + [f"the attacker chooses {which}, within the range and kind of real ones"] * is_open
 
 
 def _shapes(threat: ThreatRecord) -> list[str]:

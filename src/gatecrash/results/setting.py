@@ -50,6 +50,8 @@ class GraphRecord(Record):
     notes: tuple[str, ...] = ()
     types: Types | None = None
     type_counts: tuple[int, ...] = ()
+    edge_fields: tuple[str, ...] = ()
+    edge_columns: tuple[Column, ...] = ()
 
     @property
     def source(self) -> str | None:
@@ -66,6 +68,8 @@ class GraphRecord(Record):
             edges=graph.num_edges,
             features=graph.num_features,
             types=graph.types,
+            edge_fields=tuple(graph.edge_values),
+            edge_columns=graph.edge_columns,
             type_counts=() if graph.types is None else tuple(np.bincount(graph.node_type).tolist()),
             **{
                 key: getattr(graph, key) for key in ("name", "class_names", "fingerprint", "columns", "origin", "notes")
@@ -122,6 +126,8 @@ class ThreatRecord(Record):
     relations: tuple[tuple[str, Ends], ...] | None = None
     per_type: tuple[tuple[str, int], ...] = ()
     max_received: int | None = None
+    edge_fixed: tuple[Fixed, ...] = ()
+    edge_bounds: tuple[Bounded, ...] = ()
 
     def to_threat(self) -> Threat:
         return Threat(**self.model_dump())

@@ -15,17 +15,22 @@ class Oracle:
     def __init__(self, engine: Engine, check: Callable[[Injection], None] | None = None) -> None:
         self.clean = engine.clean
         self._engine, self._check = engine, check
-        self._last_edges: Tensor | None = None
-        self._kept: tuple[Tensor, Wired] | None = None
+        self._last: Injection | None = None
+        self._kept: tuple[Injection, Wired] | None = None
 
     @torch.no_grad()
     def __call__(self, injection: Injection) -> Tensor:
         if self._check is not None:
             self._check(injection)
-        edges, is_repeat = injection.edges, injection.edges is self._last_edges
-        self._last_edges = edges
-        if self._kept is None or self._kept[0] is not edges:
+        is_repeat, self._last = self._last is not None and _share_wiring(self._last, injection), injection
+        if self._kept is None or not _share_wiring(self._kept[0], injection):
             if not is_repeat:
                 return self._engine.scores(injection)
-            self._kept = edges, self._engine.wire(injection)
+            self._kept = injection, self._engine.wire(injection)
         return self._kept[1].scores(injection.features.clone())
+
+
+def _share_wiring(one: Injection, other: Injection) -> bool:
+    values, others = one.edge_values or {}, other.edge_values or {}
+    is_same = values.keys() == others.keys() and all(values[name].equal(others[name]) for name in values)
+    return one.edges is other.edges and is_same

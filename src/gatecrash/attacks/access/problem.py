@@ -12,16 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
+from gatecrash.attacks.access.edge_screening import EdgeScreening
 from gatecrash.attacks.access.oracle import Oracle
 from gatecrash.attacks.access.surrogates import SURROGATES, Surrogates, attention_hedges, suited_surrogate
 from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.received import spread
+from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
@@ -32,10 +35,12 @@ from gatecrash.models.zoo.builtin import BuiltinModel
 class Problem(ABC):
     """`graph` carries only the labels that the attacker knows.
 
-    `won` are the positions of targets that another part of the injection takes care of.
+    `won` are the positions of targets that another part of the injection takes care of. `edge_choice` gives
+    values to the links that an attack leaves without, on every engine and in `whole`.
     """
 
     access: ClassVar[str]
+    _victim: Engine | None = None
 
     def __init__(self, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
         self.graph = graph
@@ -46,6 +51,7 @@ class Problem(ABC):
         self._in_roles: dict[Hashable, Engine] = {}
         self.focused: dict[Hashable, Any] = {}
         self.won: Ints = aim.targets[:0]
+        self.edge_choice, self.screening_queries = budget.edge_default, 0
 
     def under(self, budget: Budget) -> Self:
         """The same problem with another budget. The two share their models and engines."""
@@ -55,6 +61,28 @@ class Problem(ABC):
             vars(other).pop(name, None)
         other.surrogates = self.surrogates
         return other
+
+    def screen_edge_values(self, within: Budget) -> None:
+        """Choose the values that do most, if the access shows the victim's scores and the victim reads any."""
+        victim = self._victim
+        if victim is None or not victim.model.edge_fields or (rules := self.budget.edge_domain) is None:
+            return
+        screening = EdgeScreening(
+            victim,
+            rules,
+            self.labels(victim),
+            self.aim.to,
+            stream(self.seed, "edge values"),
+            lambda budget, injection: self.under(budget).admissible(injection),
+        )
+        self.edge_choice = screening.best(roles_of(within, self.aim.targets)) or self.edge_choice
+        self.screening_queries = screening.queries
+
+    def whole(self, made: Injection, with_background: bool = True) -> Injection:
+        """What the engines score for an attack's injection: with its role's further links, and with edge values."""
+        if self.budget.role is None:
+            return made.with_values(self.edge_choice, self.graph)
+        return self.budget.role.realised(made, with_background, self.edge_choice)
 
     @abstractmethod
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
@@ -87,7 +115,7 @@ class Problem(ABC):
 
     def engine_for(self, model: nn.Module, targets: Ints) -> Engine:
         """A further engine, for a model that the attacker holds."""
-        return in_role(build_engine(model, self.graph, targets), self.budget.role)
+        return in_role(build_engine(model, self.graph, targets).choosing(self.edge_choice), self.budget.role)
 
     def injection(self, features: Tensor, fakes: Ints, partners: Ints) -> Injection:
         """Link fake node `fakes[i]`, counted from 0, to `partners[i]`."""
@@ -136,8 +164,8 @@ class Problem(ABC):
         return suited_surrogate(kind, self.graph)
 
     def _in_role(self, engine: Engine) -> Engine:
-        if (key := (engine, self.budget.role)) not in self._in_roles:
-            self._in_roles[key] = in_role(*key)
+        if (key := (engine, self.budget.role, self.edge_choice)) not in self._in_roles:
+            self._in_roles[key] = in_role(engine.choosing(self.edge_choice), self.budget.role)
         return self._in_roles[key]
 
 
@@ -145,33 +173,34 @@ class WhiteBox(Problem):
     """The victim's weights and every true label: the worst case."""
 
     access = "white-box"
+    _victim: Engine
 
     def __init__(self, victim: Classifier, graph: Graph, budget: Budget, aim: Aim, seed: int) -> None:
         super().__init__(graph, budget, aim, seed)
         if not victim.has_gradient:
             raise InputError("The model gives no gradient, so white-box access cannot run. Use transfer or query.")
-        self._engine = build_engine(victim, graph, aim.targets)
+        self._victim = build_engine(victim, graph, aim.targets)
 
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:
-        return [self._in_role(self._engine)]
+        return [self._in_role(self._victim)]
 
     def oracle(self, targets: Ints) -> Oracle:
-        return Oracle(self._in_role(self._engine).narrowed(targets))
+        return Oracle(self._in_role(self._victim).narrowed(targets))
 
     def labels(self, engine: Engine) -> Tensor:
         return self.graph.y[self.aim.targets]
 
     def beliefs(self) -> Tensor:
-        clean = self._engine.clean
-        return one_hot(self.labels(self._engine), clean.shape[1]).to(clean.dtype)
+        clean = self._victim.clean
+        return one_hot(self.labels(self._victim), clean.shape[1]).to(clean.dtype)
 
     @property
     def way(self) -> str:
-        return self._engine.way
+        return self._victim.way
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self._engine.notes
+        return self._victim.notes
 
 
 class Transfer(Problem):

@@ -39,6 +39,7 @@ class Query(Problem):
     """
 
     access = "query"
+    _victim: Engine
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from torch import Tensor
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Batch, Engine
 from gatecrash.engine.batch import NO_PARTNER
@@ -65,11 +66,20 @@ class FlipProblem:
     """`graph` carries only the labels that the attacker knows. The engine's targets are all the nodes.
 
     The attacked model is the victim, or a surrogate under `transfer`. Under `query` an attack gets its outputs
-    from `query` and `clean`, and nothing else.
+    from `query` and `clean`, and nothing else. The engine gives new links the values of `edge_choice`.
     """
 
-    def __init__(self, access: str, engine: Engine, graph: Graph, budget: Budget, pairs: Pairs) -> None:
+    def __init__(
+        self,
+        access: str,
+        engine: Engine,
+        graph: Graph,
+        budget: Budget,
+        pairs: Pairs,
+        edge_choice: EdgeChoice | None = None,
+    ) -> None:
         self.access = access
+        self.edge_choice = edge_choice
         self.graph = graph
         self.budget = budget
         self.pairs = pairs

@@ -2,10 +2,13 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import row_blocks
 from gatecrash.core.errors import InputError
+
+LARGEST_EXACT_FLOAT = 2**24
 
 
 def checked_range(x: Tensor) -> tuple[float, float]:
@@ -29,6 +32,14 @@ def exact_floats(x: Tensor, what: str) -> Tensor:
             "If the values are quantities, convert them yourself, with x.double() or x.float()."
         )
     return floats
+
+
+def needs_double(values: Tensor) -> bool:
+    """Whether float32 would round a value that is too large to keep its units there, such as a Unix time."""
+    if values.dtype not in (torch.float64, torch.int64, torch.int32):
+        return False
+    blocks = (values[rows].double() for rows in row_blocks(len(values), math.prod(values.shape[1:])))
+    return any(((block.abs() > LARGEST_EXACT_FLOAT) & (block.float() != block)).any() for block in blocks)
 
 
 def is_finite(values: Tensor) -> bool:

@@ -14,7 +14,7 @@ from torch_geometric.data import Data, HeteroData
 from gatecrash.core.arrays import distinct, fingerprint
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph import limits
-from gatecrash.core.graph.checks import exact_floats
+from gatecrash.core.graph.checks import exact_floats, needs_double
 from gatecrash.core.graph.types import NO_RELATION, EdgeValues, NodeType, Relation, Types
 
 EDGE_FIELDS = ("edge_weight", "edge_attr")
@@ -47,6 +47,9 @@ def flattened(data: HeteroData, labelled: str | None) -> Flat:
     starts = np.cumsum([0, *counts]).tolist()
 
     relations, parts = [], []
+    doubles = [
+        field for field in EDGE_FIELDS if _is_double([each[field] for each in data.edge_stores if field in each])
+    ]
     for code, key in enumerate(data.edge_types):
         for name in key[::2]:
             require_choice(f"node type in the relation {key}:", name, names)
@@ -54,7 +57,7 @@ def flattened(data: HeteroData, labelled: str | None) -> Flat:
         edges = _edges(data[key], key, (counts[source], counts[target]))
         parts.append(edges + edges.new_tensor([[starts[source]], [starts[target]]]))
         given = ((field, data[key][field]) for field in EDGE_FIELDS if field in data[key])
-        values = tuple(EdgeValues(field, tuple(each.shape[1:]), not each.is_floating_point()) for field, each in given)
+        values = tuple(_described(field, each, field in doubles) for field, each in given)
         relations.append(Relation(source, key[1], target, code, values=values))
     types = Types(nodes, _mirrored(relations, parts, starts[-1]), None if first is None else 0)
 
@@ -69,7 +72,7 @@ def flattened(data: HeteroData, labelled: str | None) -> Flat:
             rows[:, types.id_columns[number, field]] = store[field].flatten()
     edge_type = torch.arange(len(parts)).repeat_interleave(torch.tensor([part.shape[1] for part in parts]))
     held = [field for field in EDGE_FIELDS if any(field in data[key] for key in data.edge_types)]
-    edge_values = {field: _joined_values(data, field) for field in held}
+    edge_values = {field: _joined_values(data, field, field in doubles) for field in held}
     return Flat(x, torch.cat(parts, dim=1), edge_type, edge_values, types, data[names[0]], counts[0])
 
 
@@ -185,7 +188,19 @@ def _edges(store: Any, key: tuple[str, str, str], counts: tuple[int, int]) -> Te
     return edges
 
 
-def _joined_values(data: HeteroData, field: str) -> Tensor:
+def _is_double(parts: Sequence[Tensor]) -> bool:
+    """Whether the relations' values need float64 to share one tensor."""
+    has_floats = any(part.is_floating_point() for part in parts)
+    return has_floats and any(part.dtype == torch.float64 or needs_double(part) for part in parts)
+
+
+def _described(field: str, values: Tensor, is_double: bool) -> EdgeValues:
+    is_whole = not values.is_floating_point()
+    is_single = is_double and not is_whole and values.dtype != torch.float64
+    return EdgeValues(field, tuple(values.shape[1:]), is_whole, is_single)
+
+
+def _joined_values(data: HeteroData, field: str, is_double: bool) -> Tensor:
     """Narrower ones are padded. A relation without the field gets weights of 1, or attributes of 0."""
     given = {key: data[key][field].detach().cpu() for key in data.edge_types if field in data[key]}
     like, width = max(given.values(), key=Tensor.is_floating_point), max(prod(v.shape[1:]) for v in given.values())
@@ -193,7 +208,7 @@ def _joined_values(data: HeteroData, field: str) -> Tensor:
     for key in data.edge_types:
         count = data[key].edge_index.shape[1]
         part = given[key] if key in given else like.new_full((count, width), field == "edge_weight")
-        part = part.reshape(count, prod(part.shape[1:])).to(like.dtype)
+        part = part.reshape(count, prod(part.shape[1:])).to(torch.float64 if is_double else like.dtype)
         parts.append(pad(part, (0, width - part.shape[1])))
     return torch.cat(parts).flatten() if all(values.dim() == 1 for values in given.values()) else torch.cat(parts)
 

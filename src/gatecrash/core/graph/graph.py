@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from gatecrash.core.arrays import Ints, fingerprint, node_numbers
+from gatecrash.core.arrays import Ints, distinct, fingerprint, node_numbers
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.adjacency import Adjacency
 from gatecrash.core.graph.cache import GraphCache
@@ -69,7 +69,8 @@ class Graph:
     `derived_as_listed` has the features that follow from the edges as the source listed them.
 
     A graph with `types` has one numbering of all its nodes, and `edge_type` gives each edge's place among the
-    relations. With several node types, each has its own columns there, and `columns` is empty.
+    relations. With several node types, each has its own columns there, and `columns` is empty. `edge_columns` name the
+    columns of `edge_attr`, unless the graph has types: each relation then has its own.
     """
 
     x: Tensor
@@ -94,12 +95,14 @@ class Graph:
     edge_type: Tensor | None = None
     integer_features: bool = False
     split_is_made_up: bool = False
+    edge_columns: tuple[Column, ...] = ()
     cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
     reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         bases = {name: [self.x] for name in ("feature range", "feature profile", "node type")}
         bases |= {"structure": [self.edge_index]}
+        bases |= {"repeats": [self.edge_index, *([] if self.edge_type is None else [self.edge_type])]}
         bases |= {name: [values] for name, values in self.edge_values.items()}
         cache = self.cache.about(**bases, fingerprint=self._content)
         object.__setattr__(self, "cache", cache)
@@ -232,6 +235,20 @@ class Graph:
     def self_loops(self) -> Ints:
         """How many self-loops each node has."""
         return self.structure.self_loops
+
+    @property
+    def repeated_links(self) -> int:
+        """The edges, other than self-loops, that repeat an earlier one of their relation."""
+
+        def count() -> int:
+            source, target = self.edge_index.numpy()
+            pairs = (source * self.num_nodes + target)[source != target]
+            if self.edge_type is None:
+                return len(pairs) - len(distinct(pairs))
+            relation = self.edge_type.numpy()[source != target]
+            return len(pairs) - sum(len(distinct(pairs[relation == number])) for number in distinct(relation))
+
+        return self.structure.repeated_edges and self.cache.get("repeats", count)
 
     @property
     def feature_range(self) -> tuple[float, float]:

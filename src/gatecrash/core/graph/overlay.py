@@ -15,7 +15,7 @@ class Overlay:
     """In one direction. The added edges are sorted by `ends`, and lead to `others`. Fake rows have no real edge.
 
     With a `stride`, row c·stride + i is node i in the c-th of many independent copies of the graph. `relations` are
-    those of the added edges, if the graph has types.
+    those of the added edges, if the graph has types, and `places` are theirs in the order in which they were given.
     """
 
     real: Adjacency
@@ -23,6 +23,7 @@ class Overlay:
     others: Ints
     stride: int | None = None
     relations: Ints | None = None
+    places: Ints | None = None
 
     @classmethod
     def of(
@@ -34,16 +35,16 @@ class Overlay:
         relations: Ints | None = None,
     ) -> "Overlay":
         order = stable_order(ends)
-        return cls(real, ends[order], others[order], stride, None if relations is None else relations[order])
+        return cls(real, ends[order], others[order], stride, None if relations is None else relations[order], order)
 
     def over(self, real: Adjacency, with_added: bool | Bools = True) -> "Overlay":
         """`with_added` may say for each relation whether its added edges stay."""
         if np.all(with_added):
             return replace(self, real=real)
-        if self.relations is None or not np.any(with_added):
+        if self.relations is None or self.places is None or not np.any(with_added):
             return Overlay(real, _NONE, _NONE, self.stride)
         kept = np.asarray(with_added)[self.relations]
-        return Overlay(real, self.ends[kept], self.others[kept], self.stride, self.relations[kept])
+        return Overlay(real, self.ends[kept], self.others[kept], self.stride, self.relations[kept], self.places[kept])
 
     def nodes(self, rows: Ints) -> Ints:
         return rows if self.stride is None else rows % self.stride

@@ -1,6 +1,6 @@
 """The types of a graph's nodes and edges, and where each type's values lie in the one table of features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -35,18 +35,19 @@ class NodeType:
 
 
 class EdgeValues(NamedTuple):
-    """`shape` is that of one edge's entry."""
+    """`shape` is that of one edge's entry. `is_single` marks floats that only another relation's made float64."""
 
     field: str
     shape: tuple[int, ...]
     is_whole: bool
+    is_single: bool = False
 
 
 @dataclass(frozen=True)
 class Relation:
     """`reverse` is the relation that holds every edge of this one backwards. A symmetric one is its own.
 
-    `code` is its number for the model, and `values` are the fields that its edges have.
+    `code` is its number for the model, and `values` are the fields that its edges have. `columns` name its attributes.
     """
 
     source: int
@@ -55,6 +56,7 @@ class Relation:
     code: int
     reverse: int = NO_RELATION
     values: tuple[EdgeValues, ...] = ()
+    columns: tuple[Column, ...] = field(default=(), compare=False)
 
 
 class LinkType(NamedTuple):
@@ -97,7 +99,7 @@ class Types:
 
     @cached_property
     def id_columns(self) -> dict[tuple[int, str], int]:
-        fields = [(number, field) for number, each in enumerate(self.nodes) for field in each.id_fields]
+        fields = [(number, name) for number, each in enumerate(self.nodes) for name in each.id_fields]
         return {key: self.width + place for place, key in enumerate(fields)}
 
     @cached_property
@@ -152,6 +154,11 @@ class Types:
     def stated(self, link: LinkType) -> int:
         """The relation that a link is called by: of two that mirror each other, the first that is no `rev_`."""
         return min((r for r in link if r != NO_RELATION), key=lambda r: (self.relations[r].name.startswith("rev_"), r))
+
+    def valued(self, relation: int) -> int:
+        """Of a relation and its reverse, the one whose real edges say which values their links may have."""
+        pair = LinkType(relation, self.relations[relation].reverse)
+        return max((self.stated(pair), *pair), key=lambda r: r != NO_RELATION and bool(self.relations[r].values))
 
     @property
     def names(self) -> "TypeNames":

@@ -51,8 +51,9 @@ def as_hetero(
     for number, relation in enumerate(types.relations):
         store, chosen = data[types.key(number)], slice(None) if len(types.relations) == 1 else edge_type == number
         store.edge_index = ends[:, chosen]
-        for field, shape, is_whole in relation.values:
-            values = edge_values[field][chosen].long() if is_whole else edge_values[field][chosen]
+        for field, shape, is_whole, is_single in relation.values:
+            values = edge_values[field][chosen]
+            values = values.long() if is_whole else values.to(x.dtype) if is_single else values
             store[field] = (values if values.dim() == 1 else values[:, : prod(shape)]).reshape(len(values), *shape)
     return data
 

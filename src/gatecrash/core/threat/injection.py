@@ -1,6 +1,7 @@
 """The fake nodes and their edges."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -14,16 +15,18 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError, InvalidInjectionError
+from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.from_pyg import TYPE_FIELDS, as_graph, without_types
 from gatecrash.core.graph.graph import UNLABELLED, Graph
 from gatecrash.core.graph.split_fields import padded_splits
 from gatecrash.core.graph.types import NO_RELATION, LinkType, TypeNames
 from gatecrash.core.graph.unflattening import node_codes, relation_codes
 from gatecrash.core.runtime.files import check_writable, pack_tensors, read_tensors, write_atomically
-from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values, typical
+from gatecrash.core.threat.edge_choice import EdgeChoice
+from gatecrash.core.threat.edge_values import EdgeEntries, FakeEdge, fake_edge_values, typical
 from gatecrash.core.threat.hetero import extended_hetero
 
-INJECTION_FORMAT = 2
+INJECTION_FORMAT = 3
 GraphLike = TypeVar("GraphLike", Graph, Data, HeteroData)
 
 
@@ -39,6 +42,8 @@ class Injection:
         relations: With types, shape (2, E): the relation of each edge and that of its reverse, or -1 where the model
             sees none. It then decides the directions. By default the first relation that fits the two ends.
         names: With types, what their numbers stand for.
+        edge_values: For the graph's `edge_weight` and `edge_attr`, as far as it has them, an entry for each of `edges`.
+            Both directions share it. By default the threat's `fake_edge`, or else typical real ones.
     """
 
     features: Tensor
@@ -46,6 +51,7 @@ class Injection:
     directed: bool = False
     relations: Tensor | None = None
     names: TypeNames | None = None
+    edge_values: EdgeEntries | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", torch.as_tensor(self.features).detach().cpu())
@@ -61,6 +67,13 @@ class Injection:
         object.__setattr__(self, "edges", edges.long())
         if self.relations is not None and (self.relations.shape != edges.shape or self.relations.dtype != torch.long):
             raise InvalidInjectionError(f"relations must be whole numbers of the edges' shape, {tuple(edges.shape)}.")
+        if not isinstance(self.edge_values, Mapping | None):
+            raise InvalidInjectionError("edge_values must map edge_weight and edge_attr to their entries.")
+        values = {name: torch.as_tensor(each).detach().cpu() for name, each in (self.edge_values or {}).items()}
+        object.__setattr__(self, "edge_values", values or None)
+        for name, each in values.items():
+            if each.shape[:1] != (self.num_edges,):
+                raise InvalidInjectionError(f"The injection's {name} must have an entry for each of its edges.")
 
     @classmethod
     def empty(cls, graph: Graph) -> "Injection":
@@ -86,6 +99,26 @@ class Injection:
     def edge_type(self) -> Tensor | None:
         """The relation of each edge in `edge_index`."""
         return None if self.relations is None else self.relations[self.relations != NO_RELATION]
+
+    @property
+    def listed_values(self) -> EdgeEntries | None:
+        """The values of each edge in `edge_index`."""
+        if self.edge_values is None:
+            return None
+        links = torch.arange(self.num_edges).repeat(1 if self.relations is None and self.directed else 2)
+        links = links if self.relations is None else links[self.relations.flatten() != NO_RELATION]
+        return {name: values[links] for name, values in self.edge_values.items()}
+
+    def link_relations(self, graph: Graph) -> Ints:
+        """One relation for each link: its own or its reverse's, which have the same rules for values."""
+        return self.link_types(graph).numpy().max(0)
+
+    def with_values(self, choice: EdgeChoice | None, graph: Graph) -> "Injection":
+        """With the choice's values, unless it has its own."""
+        if choice is None or self.edge_values is not None:
+            return self
+        first, second = self.edges.numpy()
+        return replace(self, edge_values=choice(first, second, self.link_relations(graph)))
 
     def edge_numbers(self, graph: Graph) -> Tensor | None:
         """With types, for the real edges and then the new ones. A new one counts on from the last by its relation."""
@@ -114,15 +147,25 @@ class Injection:
     def with_edges(self, chosen: Ints | Bools) -> "Injection":
         kept = torch.from_numpy(np.arange(self.num_edges)[chosen])
         relations = None if self.relations is None else self.relations[:, kept]
-        return replace(self, edges=self.edges[:, kept], relations=relations)
+        values = {name: each[kept] for name, each in (self.edge_values or {}).items()}
+        return replace(self, edges=self.edges[:, kept], relations=relations, edge_values=values)
 
     def joined(self, other: "Injection", graph: Graph) -> "Injection":
-        """With the other's fake nodes after these."""
+        """With the other's fake nodes after these. If only one has edge values, the other's are typical real ones."""
         edges = torch.cat([self.edges, other.edges + self.num_nodes * (other.edges >= graph.num_nodes)], dim=1)
         is_typed = self.relations is not None
         relations = torch.cat([self.link_types(graph), other.link_types(graph)], dim=1) if is_typed else None
         features = torch.cat([self.features, other.features.to(self.features)])
-        return replace(self, features=features, edges=edges, relations=relations)
+        values = None
+        if self.edge_values or other.edge_values:
+            own, others = (each.edge_values or each._typical_values(graph) for each in (self, other))
+            values = {name: torch.cat([own[name], others[name]]) for name in own}
+        return replace(self, features=features, edges=edges, relations=relations, edge_values=values)
+
+    def _typical_values(self, graph: Graph) -> EdgeEntries:
+        relations = self.link_relations(graph).tolist()
+        relations = list(map(graph.types.valued, relations)) if graph.types else relations
+        return {name: rows[relations] for name, rows in fake_edge_values(graph, None).items()}
 
     def with_features(self, features: Tensor) -> "Injection":
         return replace(self, features=features)
@@ -140,10 +183,20 @@ class Injection:
             (edges >= 0).all(0)
         )
 
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        """As a file holds them."""
+        relations = {} if self.relations is None else {"relations": self.relations}
+        return {"features": self.features, "edges": self.edges, **relations, **(self.edge_values or {})}
+
+    @classmethod
+    def of_tensors(cls, tensors: Mapping[str, Tensor], directed: bool, names: TypeNames | None = None) -> "Injection":
+        values = {name: tensors[name] for name in EDGE_FIELDS if name in tensors}
+        return cls(tensors["features"], tensors["edges"], directed, tensors.get("relations"), names, values)
+
     def pack(self) -> bytes:
-        tensors = {"features": self.features, "edges": self.edges}
-        tensors |= {} if self.relations is None else {"relations": self.relations}
-        return pack_tensors("injection", INJECTION_FORMAT, tensors, {"directed": self.directed, "names": self.names})
+        settings = {"directed": self.directed, "names": self.names}
+        return pack_tensors("injection", INJECTION_FORMAT, self.tensors, settings)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors file."""
@@ -155,7 +208,7 @@ class Injection:
         tensors, header = read_tensors(Path(path), "injection", INJECTION_FORMAT)
         try:
             names = TypeAdapter(TypeNames | None).validate_python(header.get("names"))
-            return cls(tensors["features"], tensors["edges"], bool(header["directed"]), tensors.get("relations"), names)
+            return cls.of_tensors(tensors, bool(header["directed"]), names)
         except KeyError as error:
             raise InputError(f"{path} is damaged: it has no {error}.") from error
         except ValidationError as error:
@@ -173,6 +226,8 @@ class Injection:
             )
         if not self.features.isfinite().all():
             raise InvalidInjectionError("The fake features hold NaN or an infinite value.")
+        if self.edge_values is not None:
+            _check_values(self.edge_values, graph.edge_values)
         edges = self.edges.numpy()
         last = graph.num_nodes + self.num_nodes - 1
         refuse_edges(edges, ((edges < 0) | (edges > last)).any(0), f"names a node outside 0 to {last}")
@@ -193,7 +248,7 @@ class Injection:
     def apply(self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:
         """A copy of the graph with the fake nodes and edges last. The nodes are unlabelled and in no split.
 
-        In a `HeteroData`, they come last in their type.
+        In a `HeteroData`, they come last in their type. `fake_edge` is for an injection without `edge_values`.
         """
         if isinstance(graph, Graph):
             return self._applied(graph, fake_edge)
@@ -216,9 +271,12 @@ class Injection:
         self.check_fits(graph)
         typed = self.on(graph)
         added, relations = typed.edge_index, typed.edge_type
-        changes: dict[str, Any] = {
-            name: torch.cat([graph.edge_values[name], rows[added[0] * 0 if relations is None else relations]])
+        values = typed.listed_values or {
+            name: rows[added[0] * 0 if relations is None else relations]
             for name, rows in fake_edge_values(graph, fake_edge).items()
+        }
+        changes: dict[str, Any] = {
+            name: torch.cat([real, values[name].to(real.dtype)]) for name, real in graph.edge_values.items()
         }
         if graph.edge_type is not None and relations is not None:
             changes["edge_type"] = torch.cat([graph.edge_type, relations])
@@ -250,6 +308,17 @@ class Injection:
         if "num_nodes" in data:
             attacked.num_nodes = len(ready["x"])
         return attacked
+
+
+def _check_values(given: EdgeEntries, real: EdgeEntries) -> None:
+    shapes = [{name: tuple(values.shape[1:]) for name, values in each.items()} for each in (given, real)]
+    if shapes[0] != shapes[1]:
+        raise InvalidInjectionError(f"A new edge's values have the shapes {shapes[0]}, but a real one's {shapes[1]}.")
+    for name, values in given.items():
+        if not values.isfinite().all():
+            raise InvalidInjectionError(f"The injection's {name} holds NaN or an infinite value.")
+        if not real[name].is_floating_point() and (values.to(real[name].dtype) != values).any():
+            raise InvalidInjectionError(f"The injection's {name} holds a value that {real[name].dtype} cannot.")
 
 
 def refuse_edges(edges: np.ndarray, wrong: np.ndarray | np.bool_, why: str) -> None:

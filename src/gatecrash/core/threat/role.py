@@ -16,6 +16,8 @@ from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.threat.companions import Companions
+from gatecrash.core.threat.edge_choice import EdgeChoice
+from gatecrash.core.threat.edge_domain import EdgeDomain
 from gatecrash.core.threat.injection import Injection
 
 
@@ -72,6 +74,7 @@ class Role:
     support: Support | None = None
     background: Injection | None = None
     room: Ints | None = None
+    edge_rules: EdgeDomain | None = field(default=None, repr=False)
 
     @cached_property
     def rivals(self) -> Ints:
@@ -89,9 +92,9 @@ class Role:
         words = [f"{who} via {types.title(types.stated(self.link))}", *[self.rule] * bool(self.needs)]
         return ", ".join(words + ([] if self.background is None else [f"beside {self.background.num_edges:,} edges"]))
 
-    def realised(self, made: Injection, with_background: bool = True) -> Injection:
+    def realised(self, made: Injection, with_background: bool = True, choice: EdgeChoice | None = None) -> Injection:
         """The typed injection. Fake nodes without a link are left out, as they may need one."""
-        whole = self.completed(made, with_background)
+        whole = self.completed(made, with_background, choice)
         ends, first = whole.edges.numpy(), self.graph.num_nodes
         return whole.keeping(np.unique(ends[ends >= first]) - first, self.graph)
 
@@ -101,12 +104,18 @@ class Role:
         ends, first = whole.edges.numpy(), self.graph.num_nodes
         kinds = np.concatenate([self.graph.node_type, self.graph.types.of_rows(whole.features).numpy()])
         is_own = np.equal(self.link, whole.link_types(self.graph).numpy().T).all(1) & (kinds[ends[0]] == self.node_type)
-        ends = ends[:, is_own & ((ends[0] >= first) == self.is_fake) & (ends[1] < first)]
-        made = Injection(whole.features, torch.from_numpy(ends), self.link.back == NO_RELATION)
+        made = whole.with_edges(is_own & ((ends[0] >= first) == self.is_fake) & (ends[1] < first))
+        made, ends = (
+            replace(made, directed=self.link.back == NO_RELATION, relations=None, names=None),
+            made.edges.numpy(),
+        )
         return made.keeping(np.unique(ends[ends >= first]) - first, self.graph)
 
-    def completed(self, made: Injection, with_background: bool = True) -> Injection:
-        """The same with all the attack's fake nodes, which keep their numbers. Any others come after them."""
+    def completed(self, made: Injection, with_background: bool = True, choice: EdgeChoice | None = None) -> Injection:
+        """The same with all the attack's fake nodes, which keep their numbers. Any others come after them.
+
+        Links without values of their own get the choice's.
+        """
         assert self.graph.types is not None
         first, ends = self.graph.num_nodes, made.edges.numpy()
         if self.is_fake:
@@ -121,13 +130,36 @@ class Role:
             rows = torch.cat([rows, further.to(rows)])
         is_one_way, names = self.link.back == NO_RELATION, self.graph.types.names
         whole = Injection(rows, torch.from_numpy(ends), is_one_way, torch.from_numpy(links), names)
-        if self.background is None or not with_background:
+        background = self.background if with_background else None
+        if self.edge_rules is not None and (made.edge_values or (background and background.edge_values)):
+            choice = choice or self.edge_rules.usual
+        whole = self._with_values_of(made, whole.with_values(choice, self.graph))
+        if background is None:
             return whole
+        background = background.with_values(choice, self.graph)
         if self.room is None:
-            return whole.joined(self.background, self.graph)
-        rows = torch.cat([rows, self.background.features[len(rows) :].to(rows)])
+            return whole.joined(background, self.graph)
+        rows = torch.cat([rows, background.features[len(rows) :].to(rows)])
         # The new edges keep their numbers if they come first.
-        return replace(whole, features=rows[:0]).joined(self.background.with_features(rows), self.graph)
+        return replace(whole, features=rows[:0]).joined(background.with_features(rows), self.graph)
+
+    def _with_values_of(self, made: Injection, whole: Injection) -> Injection:
+        """The attack's links keep their order, so the n-th repeat of one is the n-th in the whole too."""
+        if made.edge_values is None or whole.edge_values is None:
+            return whole
+
+        def keys(ends: Ints) -> Ints:
+            size = self.graph.num_nodes + whole.num_nodes
+            pairs = ends.max(0) * size + ends.min(0)
+            return rank_in_group(pairs) * size**2 + pairs
+
+        own = np.flatnonzero(np.equal(self.link, whole.link_types(self.graph).numpy().T).all(1))
+        _, here, there = np.intersect1d(
+            keys(whole.edges.numpy()[:, own]), keys(made.edges.numpy()), return_indices=True
+        )
+        for name, values in whole.edge_values.items():
+            values[own[here]] = made.edge_values[name][there].to(values.dtype)
+        return whole
 
     def with_needs(self, fakes: Ints, partners: Ints, most: int | None = None) -> tuple[Ints, Ints, Ints]:
         """The links with those that the linked fake nodes need, and all their types as (2, links).

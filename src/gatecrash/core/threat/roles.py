@@ -29,7 +29,8 @@ def roles_of(budget: Budget, targets: Ints, notes: list[str] | None = None) -> l
         who, before, whys = f"{'fake' if is_fake else 'controlled'} {shapes.types.nodes[number].name}", len(found), []
         for link in (each for each in links if each.out != NO_RELATION or (is_fake and each not in shapes.unread)):
             try:
-                found.append(_budget_for(budget, Role(shapes.graph, number, link, is_fake, RULES[0], 0), targets))
+                role = Role(shapes.graph, number, link, is_fake, RULES[0], 0, edge_rules=budget.edge_rules)
+                found.append(_budget_for(budget, role, targets))
             except InputError as error:
                 whys.append(f"for a {who}, {error}")
         reasons += dict.fromkeys(whys) if len(found) == before else ()

@@ -16,6 +16,8 @@ from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.threat.arguments import bound_ends, column_pairs, edge_values, plain, relation_limits
 from gatecrash.core.threat.domains import DOMAINS, Domain
 from gatecrash.core.threat.domains.limits import Bounded, ColumnName, Fixed, Limit
+from gatecrash.core.threat.edge_choice import EdgeChoice
+from gatecrash.core.threat.edge_domain import EdgeDomain
 from gatecrash.core.threat.resemblance import Resemblance
 from gatecrash.core.threat.role import Role
 from gatecrash.core.threat.rows import RowRules, features_named
@@ -46,7 +48,8 @@ class Threat:
         link_targets: Whether a fake node may link to a target itself.
         fixed: Columns with one value in every fake node, by name or number: `{"age": 0, "plan": "free"}`.
         bounds: Columns with a lowest and a highest value, either of which may be None: `{"posts": (0, 20)}`.
-        fake_edge: A fake edge's weight or attributes, for a model that takes them. By default typical real ones.
+        fake_edge: The weight or the attributes of every new edge. By default the attacker chooses each edge's, within
+            the range and kind of the real ones in its relation.
         stealth: Whether every fake node must lie within the real nodes' usual range of CAD and of homophily.
         static: Columns, `edge_weight`, or a model's own `edge_index`, that seem to follow from the graph but that no
             fake node changes in fact.
@@ -56,6 +59,8 @@ class Threat:
             most links that a fake node has in each: `{"rates": (1, 10)}`. By default as few and as many as a real one.
         per_type: The most fake nodes of each type. It is filled in from a mapping in `nodes`, which becomes their sum.
         max_received: Links that one real node takes from fake ones.
+        edge_fixed: As `fixed`, for a new edge's attributes and its `weight`: `{"currency": "EUR"}`.
+        edge_bounds: As `bounds`, for the same: `{"amount": (1, 500)}`.
     """
 
     nodes: int | Mapping[str, int] | None = None
@@ -74,6 +79,8 @@ class Threat:
     relations: Sequence[Any] | Mapping[Any, Ends] | None = None
     per_type: Sequence[tuple[str, int]] = ()
     max_received: int | None = None
+    edge_fixed: Mapping[ColumnName, Any] | tuple[Fixed, ...] = ()
+    edge_bounds: Mapping[ColumnName, Any] | tuple[Bounded, ...] = ()
 
     def __post_init__(self) -> None:
         per_type = tuple(self.nodes.items() if isinstance(self.nodes, Mapping) else self.per_type)
@@ -93,10 +100,11 @@ class Threat:
             raise InputError(f"stealth must be True or False, not {self.stealth!r}.")
         object.__setattr__(self, "stealth", bool(self.stealth))
         # Pairs in place of mappings keep a threat hashable.
-        object.__setattr__(self, "fixed", column_pairs("fixed", self.fixed))
-        object.__setattr__(
-            self, "bounds", tuple((name, bound_ends(name, ends)) for name, ends in column_pairs("bounds", self.bounds))
-        )
+        for name in ("fixed", "edge_fixed"):
+            object.__setattr__(self, name, column_pairs(name, getattr(self, name)))
+        for name in ("bounds", "edge_bounds"):
+            pairs = column_pairs(name, getattr(self, name))
+            object.__setattr__(self, name, tuple((column, bound_ends(column, ends)) for column, ends in pairs))
         static = (
             self.static if isinstance(self.static, Iterable) and not isinstance(self.static, str) else [self.static]
         )
@@ -162,7 +170,21 @@ class Threat:
             raise InputError(f"stealth needs fake rows that can be made to resemble real ones, but {why}.")
         stealth = Resemblance(graph) if self.stealth else None
         directed = bool(self.directed)
-        return Budget(threat, nodes, edges, degree, linkable, domain, directed, rows, room, stealth, controlled, shapes)
+        budget = Budget(
+            threat, nodes, edges, degree, linkable, domain, directed, rows, room, stealth, controlled, shapes
+        )
+        return replace(budget, edge_rules=self._edge_rules(graph))
+
+    def _edge_rules(self, graph: Graph) -> EdgeDomain | None:
+        fixed, bounds = column_pairs("edge_fixed", self.edge_fixed), column_pairs("edge_bounds", self.edge_bounds)
+        rules = EdgeDomain(graph, fixed, bounds, self.fake_edge) if graph.edge_values else None
+        if (fixed or bounds) and not (rules and rules.by_relation):
+            raise InputError("Edge columns were limited, but the graph's edges have neither weights nor attributes.")
+        return rules
+
+    def without_edge_limits(self) -> "Threat":
+        """For a graph that was stripped of its edge values."""
+        return replace(self, fake_edge=None, edge_fixed=(), edge_bounds=())
 
     def _rules(self, graph: Graph, nodes: int) -> tuple[RowRules, Shapes | None]:
         """For the rows, or those of the first type of fake node, and for the links if the graph has a schema."""
@@ -229,7 +251,7 @@ class Budget:
 
     An attack links as `directed` says. Where the threat allows either direction, each gets a budget of its own.
     On a graph with a schema, the whole budget has `shapes`, and an attack gets a plain one that has a `role`. `room` is
-    the most edges that could exist.
+    the most edges that could exist without repeats. `edge_rules` are for new edges' values, if real ones have any.
     """
 
     threat: Threat
@@ -245,6 +267,23 @@ class Budget:
     controlled: Ints = field(default_factory=NO_NODES.copy)
     shapes: Shapes | None = None
     role: Role | None = None
+    edge_rules: EdgeDomain | None = None
+
+    @property
+    def edge_domain(self) -> EdgeDomain | None:
+        """The values that a new edge may have, if the attacker has a choice."""
+        return None if self.edge_rules is None or self.edge_rules.is_fixed else self.edge_rules
+
+    @property
+    def edge_default(self) -> EdgeChoice | None:
+        """The values of links that have none. Without limits there is no need, as a model has the typical ones."""
+        is_limited = self.threat.edge_fixed or self.threat.edge_bounds
+        return self.edge_rules.usual if self.edge_rules is not None and is_limited else None
+
+    @property
+    def allows_repeats(self) -> bool:
+        """Whether a link may be there several times, as real ones are. Each counts as an edge."""
+        return self.rows.graph.repeated_links > 0
 
     @property
     def limits(self) -> tuple[Limit, ...]:

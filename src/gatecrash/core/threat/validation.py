@@ -1,11 +1,11 @@
 """The judge's first half: does an injection keep to its threat?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints, rank_in_group
+from gatecrash.core.arrays import Bools, Ints, rank_in_group
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION
@@ -16,6 +16,9 @@ from gatecrash.core.threat.received import past_limit
 from gatecrash.core.threat.resemblance import Resemblance
 from gatecrash.core.threat.shapes import Shapes
 from gatecrash.core.threat.threat import Budget
+
+Repeats = Iterator[tuple[Ints, Bools, str]]
+"""Some edges, which of them repeat another, and that in words."""
 
 
 def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
@@ -29,6 +32,10 @@ def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
     injection.check_fits(graph)
     if injection.num_edges:
         _check_edges(injection, graph, budget)
+    if injection.edge_values is not None and budget.edge_rules is not None:
+        values = {name: each.to(graph.edge_values[name].dtype) for name, each in injection.edge_values.items()}
+        for broken, why in budget.edge_rules.violations(values, _relations(injection, graph, budget)):
+            refuse_edges(injection.edges.numpy(), broken, f"has values that the threat does not allow: {why}")
     rows = injection.features.to(graph.x.dtype)
     if budget.shapes is None:
         _check_rows(rows, np.arange(len(rows)), budget.limits, budget.domain, budget.threat.features)
@@ -36,6 +43,12 @@ def validate(injection: Injection, graph: Graph, budget: Budget) -> None:
         _check_types(injection, rows, budget.shapes, budget.threat.features)
     if budget.stealth is not None and injection.num_nodes:
         _check_stealth(injection, budget.stealth)
+
+
+def _relations(injection: Injection, graph: Graph, budget: Budget) -> Ints:
+    if budget.role is not None and injection.relations is None:
+        return np.full(injection.num_edges, max(budget.role.link))
+    return injection.link_relations(graph)
 
 
 def _check_rows(rows: Tensor, fakes: Ints, limits: Sequence[Limit], domain: Domain, features: str) -> None:
@@ -92,14 +105,13 @@ def _check_edges(injection: Injection, graph: Graph, budget: Budget) -> None:
     edges, num_real, is_own = injection.edges.numpy(), graph.num_nodes, injection.joins_real_nodes(graph)
     if is_own.any():
         _check_own_links(injection.with_edges(is_own), graph, budget)
-    if budget.shapes is not None:
-        _check_typed_edges(injection.on(graph), graph)
-    elif injection.directed:
+    if budget.shapes is None and injection.directed:
         is_stray = (edges[0] < num_real) & ~np.isin(edges[0], budget.controlled)
         refuse_edges(edges, is_stray, "starts at a real node, but one-way links start at fake ones")
-    if budget.shapes is None:
-        source, target = edges if injection.directed else np.sort(edges, axis=0)
-        refuse_edges(edges, rank_in_group(source * (num_real + injection.num_nodes) + target) > 0, "is repeated")
+    repeats = _repeats(injection, graph) if budget.shapes is None else _typed_repeats(injection.on(graph), graph)
+    for listed, is_repeat, why in repeats:
+        if is_repeat.any() and not budget.allows_repeats:
+            refuse_edges(listed, is_repeat, why)
 
     partner = np.where(is_own, edges[1], edges.min(axis=0))
     refuse_edges(
@@ -116,18 +128,31 @@ def _check_edges(injection: Injection, graph: Graph, budget: Budget) -> None:
         )
 
 
-def _check_typed_edges(injection: Injection, graph: Graph) -> None:
+def _repeats(injection: Injection, graph: Graph) -> Repeats:
+    edges = injection.edges.numpy()
+    if (is_own := injection.joins_real_nodes(graph)).any():
+        links = edges[:, is_own]
+        owners = np.unique(links[0])
+        for lists in (graph.outgoing, graph.incoming)[: 1 if injection.directed else 2]:
+            owner, neighbours = lists.expand(owners)
+            known = owners[owner] * graph.num_nodes + neighbours
+            yield links, np.isin(links[0] * graph.num_nodes + links[1], known), "is in the graph already"
+    source, target = edges if injection.directed else np.sort(edges, axis=0)
+    yield edges, rank_in_group(source * (graph.num_nodes + injection.num_nodes) + target) > 0, "is repeated"
+
+
+def _typed_repeats(injection: Injection, graph: Graph) -> Repeats:
     """Two nodes may be linked once in each relation."""
     assert injection.edge_type is not None
     assert graph.edge_type is not None
     edges, size = injection.edge_index.numpy(), graph.num_nodes + injection.num_nodes
     keys = (injection.edge_type.numpy() * size + edges[0]) * size + edges[1]
-    refuse_edges(edges, rank_in_group(keys) > 0, "is repeated")
+    yield edges, rank_in_group(keys) > 0, "is repeated"
     if (is_own := edges.max(0) < graph.num_nodes).any():
         real = graph.edge_index.numpy()
         near = np.isin(real[0], edges[0, is_own])
         known = (graph.edge_type.numpy()[near] * size + real[0, near]) * size + real[1, near]
-        refuse_edges(edges, np.isin(keys, known), "is in the graph already")
+        yield edges, np.isin(keys, known), "is in the graph already"
 
 
 def _check_own_links(own: Injection, graph: Graph, budget: Budget) -> None:
@@ -137,10 +162,6 @@ def _check_own_links(own: Injection, graph: Graph, budget: Budget) -> None:
     owners, added = np.unique(links[0], return_counts=True)
     if budget.shapes is not None:
         refuse_edges(links, own.link_types(graph)[0].numpy() == NO_RELATION, "only leads into the controlled node")
-    for lists in (graph.outgoing, graph.incoming)[: 0 if budget.shapes else 1 if own.directed else 2]:
-        owner, neighbours = lists.expand(owners)
-        is_there = np.isin(links[0] * graph.num_nodes + links[1], owners[owner] * graph.num_nodes + neighbours)
-        refuse_edges(links, is_there, "is in the graph already")
     if added.max() > budget.max_degree:
         raise InvalidInjectionError(
             f"Node {owners[added.argmax()]} adds {added.max():,} edges, but max_degree is {budget.max_degree:,}."

@@ -17,7 +17,7 @@ from gatecrash.data.array_files import (
     read_text,
 )
 from gatecrash.data.assembly import assemble
-from gatecrash.data.edges import Edges
+from gatecrash.data.edges import Edges, edge_floats
 from gatecrash.data.grb import DEGREE_RANKS, UNSCALED
 from gatecrash.data.reading import Options, unread_files, visible_entries
 from gatecrash.data.wording import listing, quote
@@ -66,7 +66,7 @@ def read_ogb(folder: Path, options: Options) -> Graph:
         for name, dtype in [
             ("node-feat", np.float32),
             ("node-label", float),
-            ("edge-feat", np.float32),
+            ("edge-feat", float),
             ("num-node-list", int),
         ]
     )
@@ -84,7 +84,7 @@ def read_ogb(folder: Path, options: Options) -> Graph:
     source, target = edge_pairs(read_text(paths["edge"], np.int64, ","), paths["edge"].name)
     if (labels % 1 == 0).all():
         labels = labels.astype(np.int64)
-    edges = Edges(source, target, attributes=attributes)
+    edges = Edges(source, target, attributes=None if attributes is None else edge_floats(attributes))
     return assemble(len(labels), edges, features, labels, options=options, notes=notes, split=split)
 
 

@@ -12,7 +12,7 @@ from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.split_fields import Split, part_named, stored_split
 from gatecrash.data.array_files import adjacency_edges, edge_pairs, open_npz, read_sparse
 from gatecrash.data.assembly import assemble
-from gatecrash.data.edges import Edges
+from gatecrash.data.edges import Edges, edge_floats
 from gatecrash.data.reading import Options
 from gatecrash.data.splits import RENAME_THE_SPLIT, refuse_unread_split
 from gatecrash.data.wording import listing
@@ -103,8 +103,8 @@ def _edges(entries: _Entries, features: Any, labels: np.ndarray | None, name: st
     return sizes[0] if sizes else int(pairs.max()) + 1, Edges(
         source,
         target,
-        None if weight is None else weight.astype(np.float32).reshape(-1),
-        None if attributes is None else attributes.astype(np.float32).reshape(len(attributes), -1),
+        None if weight is None else edge_floats(weight).reshape(-1),
+        None if attributes is None else edge_floats(attributes).reshape(len(attributes), -1),
     )
 
 

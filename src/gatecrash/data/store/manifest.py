@@ -64,6 +64,7 @@ class Manifest(BaseModel):
     types: Types | None = None
     integer_features: bool = False
     split_is_made_up: bool = False
+    edge_columns: tuple[Column, ...] = ()
 
 
 def is_store(path: Path) -> bool:

@@ -91,6 +91,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
         columns=manifest.columns,
         edge_weight=weight,
         edge_attr=attr,
+        edge_columns=manifest.edge_columns,
         notes=manifest.notes,
         test_sets={key.removeprefix("test_"): nodes for key, nodes in arrays.items() if key.startswith("test_")},
         split_is_made_up=manifest.split_is_made_up,
@@ -104,6 +105,7 @@ def _graph(manifest: Manifest, arrays: Arrays) -> Graph:
     )
     _check_profile(manifest.features, graph)
     _check_types(graph)
+    _check_edge_columns(graph)
     return graph
 
 
@@ -145,6 +147,13 @@ def _pointers(arrays: Arrays, key: str, count: int, total: int) -> Ints:
 def _check_columns(manifest: Manifest, width: int) -> None:
     runs = [*manifest.features.one_hot_groups, *((column.start, column.stop) for column in manifest.columns)]
     _require(all(0 <= start < stop <= width for start, stop in runs), "a column lies outside x")
+
+
+def _check_edge_columns(graph: Graph) -> None:
+    named = [graph.edge_columns, *(each.columns for each in (graph.types.relations if graph.types else ()))]
+    width = 0 if graph.edge_attr is None else graph.edge_attr.shape[1:].numel()
+    fits = all(0 <= column.start < column.stop <= width for columns in named for column in columns)
+    _require(fits, "a column lies outside edge_attr")
 
 
 def _check_types(graph: Graph) -> None:

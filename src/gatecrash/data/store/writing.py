@@ -22,6 +22,7 @@ def write_store(graph: Graph, folder: Path) -> None:
         repeated_edges=graph.structure.repeated_edges,
         class_names=graph.class_names,
         columns=graph.columns,
+        edge_columns=graph.edge_columns,
         notes=graph.notes,
         checksums=checksums,  # type: ignore[arg-type]
         features=graph.feature_profile,

@@ -1,6 +1,6 @@
 """Columns of a table as a matrix of numbers, in the user's own units and the file's own order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.column import Column, packed_gaps
 from gatecrash.core.graph.limits import check_feature_shape
 from gatecrash.core.runtime.progress import track
+from gatecrash.data.edges import edge_floats
 from gatecrash.data.file_limits import check_streamed_features
 from gatecrash.data.spill import collect, look_up, should_spill
 from gatecrash.data.tables import screening
@@ -101,7 +102,7 @@ def _encode(table: Table, column: int, labels: Sequence[Ints], of_edges: bool, n
     def of_numbers(values: Floats) -> Block | str:
         # An edge's times never repeat either.
         serial = None if of_edges else screening.serial_numbers(values)
-        return serial or _numbers(name, values, labels, place, notes)
+        return serial or _numbers(name, values, labels, place, notes, edge_floats if of_edges else as_floats)
 
     if (plain := table.numbers(column)) is not None:
         return reason or (of_numbers(plain) if plain.ndim == 1 else Block(name, plain))
@@ -120,9 +121,13 @@ def _encode(table: Table, column: int, labels: Sequence[Ints], of_edges: bool, n
     return _categories(name, cells, labels, place, notes)
 
 
-def _numbers(name: str, values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Block | str:
+def _numbers(
+    name: str, values: Floats, labels: Sequence[Ints], place: str, notes: list[str], stored: Callable[[Floats], Floats]
+) -> Block | str:
     screened = screened_numbers(values, labels, place, notes)
-    return screened if isinstance(screened, str) else Block(name, screened[:, None], gaps=packed_gaps(np.isnan(values)))
+    if isinstance(screened, str):
+        return screened
+    return Block(name, stored(screened)[:, None], gaps=packed_gaps(np.isnan(values)))
 
 
 def screened_numbers(values: Floats, labels: Sequence[Ints], place: str, notes: list[str]) -> Floats | str:
@@ -132,7 +137,7 @@ def screened_numbers(values: Floats, labels: Sequence[Ints], place: str, notes: 
     values = fill_gaps(values, place, notes)
     if any(screening.separates_classes(values, classes) for classes in labels):
         notes.append(f"{place} alone tells the classes apart. If it was derived from them, pass it to --ignore.")
-    return as_floats(values)
+    return values
 
 
 def as_floats(values: Floats) -> Floats:

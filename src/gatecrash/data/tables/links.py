@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.errors import InputError
-from gatecrash.data.edges import Edges
+from gatecrash.data.edges import Edges, edge_floats
 from gatecrash.data.spill import collect, select
 from gatecrash.data.tables.ends import named_ends
 from gatecrash.data.tables.features import encode, join, screened_numbers
@@ -77,7 +78,7 @@ def read_edges(
     attributes, columns = join(encode(table, free, classes, notes, of_edges=True))
     if columns:
         notes.append(f"Edge attributes come from {listing(column.name for column in columns)}.")
-    return Edges(source, target, weight, attributes)
+    return Edges(source, target, weight, attributes, tuple(replace(column, gaps="") for column in columns))
 
 
 def _likely_cause(strangers: list[str], ids: Collection[str]) -> str:
@@ -110,4 +111,4 @@ def _weights(table: Table, column: int, classes: list[Ints], notes: list[str]) -
         notes.append(f"{place} was left out: {weights}.")
         return None
     notes += [f"Edge weights come from {table.names([column])}.", *remarks]
-    return weights
+    return edge_floats(weights)

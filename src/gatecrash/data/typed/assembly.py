@@ -14,7 +14,7 @@ from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.graph import MASKS, Graph
 from gatecrash.core.graph.split_fields import Split
-from gatecrash.data.edges import Edges
+from gatecrash.data.edges import Edges, edge_floats
 from gatecrash.data.mapping import as_tensor
 from gatecrash.data.reading import Options
 from gatecrash.data.typed.relations import Key, tidy_relations
@@ -58,19 +58,23 @@ def assemble_typed(
     if bare := [name for name, each in nodes.items() if each.x is None]:
         notes.append(f"Without features: {listing(bare)}.")
     sizes = {name: each.size for name, each in nodes.items()}
-    for key, edges in tidy_relations(relations, sizes, options, notes).items():
+    tidied = tidy_relations(relations, sizes, options, notes)
+    for key, edges in tidied.items():
         data[key].edge_index = as_tensor(np.stack([edges.source, edges.target]))
         for field, values in zip(EDGE_FIELDS, (edges.weight, edges.attributes), strict=True):
             if values is not None:
-                data[key][field] = as_tensor(np.ascontiguousarray(values, dtype=np.float32))
+                data[key][field] = as_tensor(edge_floats(values))
     if classes is not None:
         # The labels come later, since a type may have fewer nodes than there are classes.
         data[classes.node_type].update(dict(zip(MASKS, classes.split or (), strict=False)))
 
     graph = as_graph(data, classes.node_type if classes else None)
     assert graph.types is not None
+    named = (replace(each, columns=tidied[graph.types.key(r)].columns) for r, each in enumerate(graph.types.relations))
     types = replace(
-        graph.types, nodes=tuple(replace(each, columns=nodes[each.name].columns) for each in graph.types.nodes)
+        graph.types,
+        nodes=tuple(replace(each, columns=nodes[each.name].columns) for each in graph.types.nodes),
+        relations=tuple(named),
     )
     ordered, y = [nodes[each.name] for each in types.nodes], graph.y.clone()
     if classes is not None:

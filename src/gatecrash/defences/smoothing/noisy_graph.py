@@ -67,7 +67,9 @@ class NoisyGraph:
         ]
         numbers = np.concatenate(kept)
         x = joined(self.graph.x, self.injection.features.to(self.graph.x.dtype))
-        return model(x, torch.from_numpy(edges[:, numbers]), torch.from_numpy(numbers))[: self.graph.num_nodes]
+        return self._run(model, x, torch.from_numpy(edges[:, numbers]), torch.from_numpy(numbers))[
+            : self.graph.num_nodes
+        ]
 
     def scores(self, model: Classifier, parts: Parts, features: Tensor | None = None) -> Tensor:
         """The logits of the parts' rows. `features` stand for the injection's."""
@@ -75,7 +77,13 @@ class NoisyGraph:
         x, fake = self.graph.rows(parts.nodes.clip(max=real - 1)), np.flatnonzero(parts.nodes >= real)
         if len(fake):
             x[fake] = (self.injection.features if features is None else features)[parts.nodes[fake] - real].to(x.dtype)
-        return model(x, parts.edge_index, parts.edge_numbers)
+        return self._run(model, x, parts.edge_index, parts.edge_numbers)
+
+    def _run(self, model: Classifier, x: Tensor, edge_index: Tensor, numbers: Tensor) -> Tensor:
+        if (values := self.injection.listed_values) is not None:
+            added = numbers[numbers >= self.graph.num_listed] - self.graph.num_listed
+            values = {name: each[added] for name, each in values.items()}
+        return model(x, edge_index, numbers, values)
 
     def fake_links(self, keys: Keys) -> Bools:
         """For each sample and fake edge, whether it survives."""

@@ -32,7 +32,7 @@ class CachedAttention(CachedAggregation):
 
     def __init__(self, form: Attention, graph: Graph, table: Tensor, rows: Ints) -> None:
         self.form, self.heads, self.width = form, form.heads, form.width
-        super().__init__(graph, table, rows, Weighting(form.adds_loops), Weighting(form.adds_loops))
+        super().__init__(graph, table, rows, Weighting(form.adds_loops))
 
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
         cached, receiver, senders = self._edges(hop)

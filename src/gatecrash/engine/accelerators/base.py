@@ -45,11 +45,11 @@ class CachedAggregation(ABC):
     reads_sender_degree = False
     """Whether a new edge at a node changes the messages that it sends along its old ones."""
 
-    def __init__(self, graph: Graph, table: Tensor, rows: Ints, weighting: Weighting, degrees: Weighting) -> None:
-        self._weighting, self._degrees = weighting, degrees
+    def __init__(self, graph: Graph, table: Tensor, rows: Ints, weighting: Weighting) -> None:
+        self._weighting = weighting
         self._clean_graph = PatchedGraph.of(graph, Injection.empty(graph))
         in_edges = weighting.in_edges(self._clean_graph)
-        degree = degrees.clean_degree(self._clean_graph, np.arange(graph.num_nodes))
+        degree = weighting.clean_degree(self._clean_graph, np.arange(graph.num_nodes))
         summarise = self.form.summariser(table, in_edges, degree)
         kept = filled(self.form.blocks(in_edges, rows), lambda block: summarise(rows[block]))
         self.clean: RowReader = partial(take, table)
@@ -57,7 +57,7 @@ class CachedAggregation(ABC):
 
     def clean_output(self, nodes: Ints, x: Tensor) -> Tensor:
         """The hop's output for real nodes on the clean graph, where `x` is their input."""
-        degree = self._degrees.clean_degree(self._clean_graph, nodes)
+        degree = self._weighting.clean_degree(self._clean_graph, nodes)
         own = self.form.project(x) if self.form.has_own_term else None
         return self.form.finish(self.form.aggregate(self.summaries(nodes), degree, own))
 

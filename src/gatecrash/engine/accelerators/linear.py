@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Bools, Floats, Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.sparse import Pattern, SparseMatrix
 from gatecrash.engine.accelerators.base import CachedAggregation, Hop
-from gatecrash.engine.accelerators.weighting import GivenWeighting, Weighting
+from gatecrash.engine.accelerators.weighting import Weighting
 from gatecrash.engine.base import EdgeSlope
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import Changes, RowSet, take
@@ -28,18 +29,16 @@ class CachedSum(CachedAggregation):
     def __init__(self, form: Sum, graph: Graph, table: Tensor, rows: Ints) -> None:
         self.form, self.reads_sender_degree = form, form.q != 0
         self._width, self._dtype = form.message(table).shape[1], table.dtype
-        weighting = counts = Weighting(form.adds_loops)
-        if form.edge_weight is not None:
-            weighting = GivenWeighting(form.adds_loops, graph, form.edge_weight, form.new_loop)
-        # Symmetric normalisation sums the weights, but a mean counts the edges.
-        super().__init__(graph, table, rows, weighting, weighting if form.q else counts)
+        if form.edge_weight is not None and (form.edge_weight != 1).any():
+            raise UnsupportedError("a layer is given edge weights")
+        super().__init__(graph, table, rows, Weighting(form.adds_loops))
 
     def aggregator(self, hop: Hop) -> Callable[[Tensor], Tensor]:
         form, patched, outputs = self.form, hop.patched, hop.outputs
         known = () if hop.known is None else (hop.known.rows.rows,)
         senders = RowSet.of(hop.live.rows, patched.touched.rows, *known)
         live = hop.live.locate(senders.rows)
-        old_scale = inverse_power(self._degrees.clean_degree(patched, senders.rows), form.q)
+        old_scale = inverse_power(self._weighting.clean_degree(patched, senders.rows), form.q)
         new_scale = inverse_power(self._degree(patched, senders.rows), form.q)
 
         # An old edge adds the change in its sender's fixed message, and a new edge all of it.
@@ -75,7 +74,7 @@ class CachedSum(CachedAggregation):
     def edge_slope(self, hop: Hop, aggregate: Tensor, gradient: Tensor) -> EdgeSlope:
         form, patched, outputs = self.form, hop.patched, hop.outputs
         degree = self._degree(patched, outputs.rows)
-        receiver_scale = inverse_power(np.where(degree > 0, degree, self._degrees.fake), form.p)
+        receiver_scale = inverse_power(np.where(degree > 0, degree, 1.0), form.p)
         pull = Changes(outputs, gradient * self._tensor(receiver_scale)[:, None])
         summed = aggregate if form.bias is None else aggregate - form.bias
         if form.has_own_term:
@@ -98,15 +97,14 @@ class CachedSum(CachedAggregation):
         def slope(senders: Ints, receivers: Ints) -> Tensor:
             carried = torch.einsum("...h,...h->...", pull.or_zero(receivers), messages(senders))
             lost = diluted.or_zero(receivers) + (muted(receivers) if form.q else 0)
-            return carried.mul_(self._weighting.fake).sub_(lost, alpha=self._degrees.fake)
+            return carried.sub_(lost)
 
         return slope
 
     def _edges(self, patched: PatchedGraph, senders: RowSet, receivers: RowSet) -> Iterator[WeightedEdges]:
         """As `pieces_between`, with the edges' weights. The self-loops are one more piece."""
         for sender, receiver, is_new in patched.pieces_between(senders, receivers):
-            weights = self._weighting.links(patched, senders.rows[sender], receivers.rows[receiver], is_new)
-            yield sender, receiver, is_new, weights
+            yield sender, receiver, is_new, np.ones(len(sender))
         itself, loop_weights = receivers.locate(senders.rows), self._weighting.loops(patched, senders.rows)
         loops = np.flatnonzero(loop_weights * (itself >= 0))
         yield loops, itself[loops], np.zeros(len(loops), dtype=bool), loop_weights[loops]
@@ -118,7 +116,7 @@ class CachedSum(CachedAggregation):
             total[first:stop] += SparseMatrix(pattern, self._tensor(values)) @ dense
 
     def _degree(self, patched: PatchedGraph, rows: Ints) -> np.ndarray:
-        return self._degrees.degree(patched, rows)
+        return self._weighting.degree(patched, rows)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._dtype)

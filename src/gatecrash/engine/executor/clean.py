@@ -77,10 +77,10 @@ class CleanGraph:
         for block in self._blocks(every, RECEIVER, *map(Term, relation.masks)):
             if len(edges := self._edges(every, RECEIVER, block)):
                 kept.append(np.asarray(edges.numbers)[self._passes(edges, relation.masks)])
-        # Masks that read only edge values say the same about every fake edge of a type.
+        # Masks that read only the edges' relations say the same about every fake edge of one.
         first = np.zeros(len(every.takes_new), dtype=np.int64)
         fake = Edges(RowSet(first[:1]), RECEIVER, first, first, self._graph.num_listed + np.arange(len(first)))
-        takes_new = every.takes_new & self._passes(fake, tuple(m for m in relation.masks if not m.sources))
+        takes_new = every.takes_new & self._passes(fake, tuple(m for m in relation.masks if not m.varies_by_link))
         return EdgeLists.numbered(self._graph, np.concatenate([first[:0], *kept]), takes_new)
 
     def _passes(self, edges: Edges, masks: tuple[Value, ...]) -> np.ndarray:

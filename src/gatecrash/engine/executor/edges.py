@@ -17,7 +17,8 @@ from gatecrash.engine.trace.values import RECEIVER, SENDER
 class Edges:
     """Edge i has the row `rows[owner[i]]` at `end`, and `far[i]` at the other. `owner` is sorted.
 
-    `numbers` are the edges' own in the graph, if the model reads edge values. Fake ones count on by relation.
+    `numbers` are the edges' own in the graph, if the model reads edge values. Past those, one number for each relation
+    stands for a new edge with typical values. New edges with their own values count on from there.
     """
 
     rows: RowSet
@@ -97,7 +98,9 @@ class EdgeLists:
     def new_edges(self, view: PatchedGraph, end: int, rows: RowSet) -> Edges:
         added, numbers = view.incoming, None
         owner, places = spans(*added.added_span(rows.rows))
-        if self.numbers is not None:
+        if self.numbers is not None and view.values is not None and added.places is not None:
+            numbers = view.graph.num_listed + num_relations(view.graph) + added.places[places]
+        elif self.numbers is not None:
             numbers = view.graph.num_listed + (places * 0 if added.relations is None else added.relations[places])
         return Edges(rows, end, owner, added.others[places], numbers)
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.engine.executor.node_values import NodeValues
 from gatecrash.engine.rows import Changes, RowSet
 from gatecrash.engine.trace.program import Program
@@ -36,9 +37,14 @@ class Slopes:
     """From senders and receivers, as rows that broadcast, to the slope in each such one-way edge's weight."""
 
     def __init__(
-        self, program: Program, nodes: NodeValues, gradients: dict[Aggregate, Changes], edge_type: int
+        self,
+        program: Program,
+        nodes: NodeValues,
+        gradients: dict[Aggregate, Changes],
+        edge_type: int,
+        choice: EdgeChoice | None = None,
     ) -> None:
-        self._program, self._nodes, self._edge_type = program, nodes, edge_type
+        self._program, self._nodes, self._edge_type, self._choice = program, nodes, edge_type, choice
         self._gradients = {aggregate: _without_zeros(gradient) for aggregate, gradient in gradients.items()}
 
     @torch.no_grad()
@@ -71,6 +77,7 @@ class Slopes:
                 self._nodes,
                 [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends],
                 self._edge_type,
+                self._choice,
             )
             slopes = sum(pairs.slope(each, self._gradients[each]) for each in aggregates)
             assert isinstance(slopes, Tensor)
@@ -84,9 +91,11 @@ class Slopes:
 class _Pairs:
     """Edge values for pairs of rows. A value at one end keeps that end's shape, so a table of pairs is a product."""
 
-    def __init__(self, program: Program, nodes: NodeValues, ends: list[Ints], edge_type: int) -> None:
+    def __init__(
+        self, program: Program, nodes: NodeValues, ends: list[Ints], edge_type: int, choice: EdgeChoice | None
+    ) -> None:
         self._maxima, self._nodes, self._ends = program.maxima, nodes, ends
-        self._number = nodes.patched.graph.num_listed + edge_type
+        self._edge_type, self._choice = edge_type, choice
         self.shape = np.broadcast_shapes(*(rows.shape for rows in ends))
         self._axes = len(self.shape)
         self._found: dict[Value, Tensor] = {}
@@ -132,7 +141,7 @@ class _Pairs:
             case Constant():
                 return value.row.view(*[1] * self._axes, *value.shape)
             case EdgeField():
-                return value.table[self._number].view(*[1] * self._axes, *value.shape)
+                return self._entries(value)
             case Gather():
                 return self._at(value.inputs[0], self._ends[value.end])
             case Dot():
@@ -142,6 +151,18 @@ class _Pairs:
         shape = torch.broadcast_shapes(*(rows.shape[: self._axes] for rows in inputs))
         rows = (each.expand(*shape, *each.shape[self._axes :]).flatten(0, self._axes - 1) for each in inputs)
         return value.run(*rows, *value.weights).unflatten(0, shape)
+
+    def _entries(self, field: EdgeField) -> Tensor:
+        patched = self._nodes.patched
+        if self._choice is None or field.field is None:
+            return field.table[patched.graph.num_listed + self._edge_type].view(*[1] * self._axes, *field.shape)
+        senders, receivers = map(patched.nodes, self._ends)
+        # A link's values follow from its real ends, so all fake nodes at one end can share them.
+        senders, receivers = (
+            rows[(slice(1),) * rows.ndim] if rows.min() >= patched.graph.num_nodes else rows
+            for rows in (senders, receivers)
+        )
+        return self._choice(receivers, senders, self._edge_type)[field.field].to(field.dtype)
 
     def _at(self, value: Value, rows: Ints) -> Tensor:
         return self._nodes.known(value, rows.ravel()).unflatten(0, rows.shape)

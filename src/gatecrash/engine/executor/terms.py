@@ -91,7 +91,7 @@ class EdgeValues:
             case Constant():
                 return value.rows(len(self.edges))
             case EdgeField():
-                return take(value.table, np.asarray(self.edges.numbers))
+                return self._entries(value)
             case Gather():
                 return self._tape.take(*self._table(value)[:2])
             case Dot():
@@ -99,6 +99,17 @@ class EdgeValues:
                 return self._dots(value) if found is None else found
         assert isinstance(value, Map)
         return self._tape(value.run, *(self[each] for each in value.inputs), *value.weights)
+
+    def _entries(self, field: EdgeField) -> Tensor:
+        numbers, patched = np.asarray(self.edges.numbers), self._nodes.patched
+        if patched.values is None or not len(own := np.flatnonzero(numbers >= len(field.table))):
+            return take(field.table, numbers)
+        places, numbers = numbers[own] - len(field.table), numbers.copy()
+        numbers[own] = patched.graph.num_listed + patched.relations[places]
+        rows = take(field.table, numbers)
+        if field.field is not None:
+            rows[own] = patched.values[field.field][places].to(field.dtype)
+        return rows
 
     def _table(self, gather: Value) -> tuple[Staged, Ints, int]:
         """The rows that the edges read at one end, each edge's place among them, and their number."""

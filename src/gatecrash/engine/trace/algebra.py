@@ -132,9 +132,9 @@ class Algebra(Formulas):
     def _sorted_masks(self, kind: Kind, masks: Sequence[Value]) -> tuple[Relation, list[Value], list[Value]]:
         """The relation, the masks still to apply to its real edges, and those to apply to fake ones."""
         settled = [mask for mask in masks if all(isinstance(source, Features) for source in mask.sources)]
-        read_nodes = [mask for mask in masks if mask.sources]
-        self.filters_edges |= bool(read_nodes)
-        return Relation(kind, tuple(settled)), [mask for mask in masks if mask not in settled], read_nodes
+        for_new = [mask for mask in masks if mask.varies_by_link]
+        self.filters_edges |= any(mask.sources for mask in masks)
+        return Relation(kind, tuple(settled)), [mask for mask in masks if mask not in settled], for_new
 
     def _finite(self, value: Value) -> Value:
         return self.call(_finite, value) if value.dtype.is_floating_point else value

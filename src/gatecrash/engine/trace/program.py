@@ -159,7 +159,7 @@ def trace(model: Classifier, graph: Graph) -> Program:
         recorder.ledger[edge_index] = replace(edges, axis=1)
         for name, table in call.edge_values.items():
             given[name] = table[rng.integers(len(table), size=len(edges))]
-            field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table)
+            field = EdgeField(tuple(table.shape[1:]), table.dtype, table=table, field=call.field_of(name))
             recorder.ledger[given[name]] = edges.holding([field] * len(spaces))
         runner = replace(model.runner, call=replace(call, edge_values=given, overlaid=True))
         with unfused(), Escapes(recorder), recorder:

@@ -39,7 +39,7 @@ class Value:
 
     def __post_init__(self) -> None:
         # Worked out now, from the inputs' own, so that a deep model needs no deep recursion.
-        _ = self.basis, self.sources, self.gathers, self.on_edges, self.is_detached
+        _ = self.basis, self.sources, self.gathers, self.on_edges, self.is_detached, self.reads_edge_values
 
     @property
     def width(self) -> int:
@@ -69,6 +69,16 @@ class Value:
         return any(each.on_edges for each in self.inputs)
 
     @cached_property
+    def reads_edge_values(self) -> bool:
+        """Whether it follows from the graph's weights or attributes."""
+        return any(each.reads_edge_values for each in self.inputs)
+
+    @property
+    def varies_by_link(self) -> bool:
+        """Whether it can differ between two new edges of one relation."""
+        return bool(self.sources) or self.reads_edge_values
+
+    @cached_property
     def width_on_edges(self) -> int:
         made = (each.width_on_edges for each in self.inputs if each.on_edges and isinstance(self, Map))
         return max(self.width, *made, 1)
@@ -90,11 +100,20 @@ class Features(Value):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EdgeField(Value):
-    """`table` has a row for each real edge, and then one for the fake edges of each type."""
+    """`table` has a row for each real edge, and then a typical one for each relation.
+
+    `field` is the graph's that it reads, or None for a relation's number. An injection's entry there, cast to `dtype`,
+    is a new edge's row.
+    """
 
     table: Tensor
+    field: str | None = None
     basis = Basis.EDGE_VALUES
     on_edges = True
+
+    @cached_property
+    def reads_edge_values(self) -> bool:
+        return self.field is not None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -165,7 +184,7 @@ class Term(NamedTuple):
 class Aggregate(Value):
     """For each node, the sum or the largest of the terms of the edges that have it at `end`.
 
-    Real edges give the `old` term, and fake ones the `new`, which also applies the masks that read features. `peak` is
+    Real edges give the `old` term, and fake ones the `new`, which also applies the masks that vary by link. `peak` is
     the node's highest score. Over no edges, the largest term is the type's `lowest` number.
     """
 

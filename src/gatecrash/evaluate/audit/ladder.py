@@ -130,7 +130,8 @@ class Ladder:
         for run in (*larger, *smaller):
             made = run.injection if budget.role is None else budget.role.stripped(run.injection)
             is_allowed = ~made.joins_real_nodes(graph) | np.isin(made.edges[0].numpy(), budget.controlled)
-            made = made.with_edges(is_allowed)
+            # The search gives its links the screened values.
+            made = replace(made, edge_values=None).with_edges(is_allowed)
             order = self.judged.ranking(run, self.subject.aim.targets, made)
             made = part_of(made, order, Size.allowed_by(budget), graph, budget)
             made = made.with_edges(rank_in_group(made.edges[0].numpy()) < budget.max_degree)

@@ -114,7 +114,7 @@ def _recast(
 def _part(s: Situation) -> Injection:
     """The best run's own nodes and edges, without its background."""
     made = s.runner.pool.as_made(max(s.pooled, key=s.harm))
-    return _role(s.scope.budget).realised(made, with_background=False)
+    return s.runner.problem(s.leading, s.subject, s.scope).whole(made, with_background=False)
 
 
 def _ranked(scouts: list[Situation]) -> list[Situation]:

@@ -23,6 +23,7 @@ from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.received import spread
 from gatecrash.core.threat.validation import validate
+from gatecrash.defences.trust import forging
 from gatecrash.engine import Engine
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.audit.curve import Judged
@@ -50,13 +51,13 @@ class Made(NamedTuple):
     notes: Sequence[str] = ()
 
     def pack(self) -> bytes:
-        tensors = {"features": self.injection.features, "edges": self.injection.edges}
-        return pack_tensors("run", RUN_FORMAT, tensors, {"directed": self.injection.directed, "made": self[1:]})
+        settings = {"directed": self.injection.directed, "made": self[1:]}
+        return pack_tensors("run", RUN_FORMAT, self.injection.tensors, settings)
 
     @classmethod
     def read(cls, path: Path) -> "Made":
         tensors, header = read_tensors(path, "run", RUN_FORMAT)
-        return cls(Injection(tensors["features"], tensors["edges"], header["directed"]), *header["made"])
+        return cls(Injection.of_tensors(tensors, header["directed"]), *header["made"])
 
 
 @dataclass(eq=False)
@@ -85,7 +86,11 @@ class AttackRunner:
         """Engines hold caches the size of the graph, so only those of one subject are kept."""
         if (access, subject) not in self._problems:
             self._problems = {key: kept for key, kept in self._problems.items() if key[1] is subject}
-            self._problems[access, subject] = {None: self._new_problem(access, subject.aim)}
+            problem = self._new_problem(access, subject.aim)
+            model, graph, targets = self.judge.model, self.judge.graph, self.judge.aim.targets
+            if model.edge_fields:
+                problem.screen_edge_values(forging(model, self.judge.budget, lambda threat: threat.on(graph, targets)))
+            self._problems[access, subject] = {None: problem}
         kept = self._problems[access, subject]
         if scope not in kept:
             kept[scope] = kept[None].under(scope.budget)
@@ -105,7 +110,7 @@ class AttackRunner:
             announce(f"Attacking with {title}")
             problem = self.problem(access, subject, scope)
             if isinstance(problem, Query):
-                problem.queries = 1
+                problem.queries = 1 + problem.screening_queries
             rng = stream(self.seed, "attack", stage, told, *["rare class"] * subject.is_rare_class)
             started = time.perf_counter()
             injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
@@ -126,13 +131,20 @@ class AttackRunner:
             self.notes += notes
             if scope.changes:
                 validate(made, self.judge.graph, scope.budget)
+            whole = self.whole(made, access, subject, scope)
             # The links that a role adds may pile up on one partner.
-            whole = made if role is None else spread(role.realised(made), self.judge.graph, self.judge.budget)
+            whole = whole if role is None else spread(whole, self.judge.graph, self.judge.budget)
             injection, verdict = self.pool.judged(whole)
         labels = subject.is_rare_class, subject.name, scope.budget.threat.features if scope.changes else None
         run = Run(name, told, settings_of(attack), way, seconds, verdict, injection, queries, *labels)
-        self.pool.entries.append(Entry(run, stage, subject, scope, injection if role is None else made))
+        self.pool.entries.append(Entry(run, stage, subject, scope, injection if whole is made else made))
         return run
+
+    def whole(self, made: Injection, access: str, subject: Subject, scope: Scope) -> Injection:
+        """With what the role adds, and the edge values. A resumed audit builds no engine where there are none."""
+        if self.judge.graph.edge_values:
+            return self.problem(access, subject, scope).whole(made)
+        return made if scope.budget.role is None else scope.budget.role.realised(made)
 
     @property
     def victim_engine(self) -> Engine | None:

@@ -69,7 +69,7 @@ class Passage:
         return replace(filled, directed=given.directed, **nodes)  # type: ignore[arg-type]
 
     def injection(self, injection: Injection, budget: Budget) -> Injection | None:
-        """Without the links that cannot be made there, and with rows moved into its domain. None if invalid."""
+        """Without the links that cannot be made there, and with values moved into its domains. None if invalid."""
         if self.start is not self.end:
             if not self.carries_rows:
                 return None
@@ -88,11 +88,22 @@ class Passage:
         is_open = (ends != GONE).all(0) & ((partners >= graph.num_nodes) | np.isin(partners, budget.linkable))
         for edge in np.flatnonzero(is_own & is_open):
             near = (lists.expand(ends[0, [edge]])[1] for lists in (graph.outgoing, graph.incoming))
-            is_open[edge] = ends[0, edge] in budget.controlled and not any(ends[1, edge] in each for each in near)
+            is_there = any(ends[1, edge] in each for each in near)
+            is_open[edge] = ends[0, edge] in budget.controlled and (not is_there or budget.allows_repeats)
         if budget.shapes is None:
             rows = budget.domain.admitted(rows)
         for number, fake in budget.shapes.fakes.items() if budget.shapes else ():
             is_of_type = budget.shapes.types.of_rows(rows) == number  # type: ignore[union-attr]
             rows[is_of_type] = fake.domain.admitted(rows[is_of_type])
-        moved = replace(injection, features=rows, edges=torch.from_numpy(ends)).with_edges(is_open)
+        values = None
+        if injection.edge_values and budget.edge_rules is not None and _edge_layout(self.start) == _edge_layout(graph):
+            values = budget.edge_rules.admitted(injection.edge_values, injection.link_relations(self.start))
+        moved = replace(injection, features=rows, edges=torch.from_numpy(ends), edge_values=values).with_edges(is_open)
+        moved = moved.with_values(budget.edge_default, graph)
         return mended(without_fakes(moved, np.zeros(len(rows), dtype=bool), graph), graph, budget)
+
+
+def _edge_layout(graph: Graph) -> object:
+    """What an edge's values mean."""
+    columns = [each.columns for each in graph.types.relations] if graph.types else graph.edge_columns
+    return columns, {name: values.shape[1:] for name, values in graph.edge_values.items()}

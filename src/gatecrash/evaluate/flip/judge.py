@@ -113,6 +113,7 @@ class FlipJudge:
 
     def __call__(self, node: int, before: int, to: int | None, injection: Injection) -> Flip:
         validate(injection, self.graph, self.budget.sparing(np.array([node])))
+        injection = injection.with_values(self.budget.edge_default, self.graph)
         scores = self._scores(injection, node)
         clean, attacked = (probabilities(values, self.model.threshold) for values in (self.clean[node], scores))
         after, degree_test = int(scores.argmax()), self._degree_test(injection)

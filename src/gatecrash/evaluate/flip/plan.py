@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gatecrash.attacks.access.edge_screening import EdgeScreening
 from gatecrash.attacks.access.problem import public_labels
 from gatecrash.attacks.access.surrogates import Surrogates
 from gatecrash.attacks.flip import FLIP_ATTACKS, FlipAttack, FlipProblem, GFaker, Policy
@@ -188,7 +189,11 @@ class FlipPlan:
         announce(f"Attacking with {self.name} ({problem.access}{'' if role is None else f', {role.title}'})")
         batches = self.attack(problem, stream(self.seed, "attack", self.name, problem.access))
         made = [batch.injection(index, self.graph) for batch in batches for index in range(len(batch))]
-        made = made if role is None else list(map(role.realised, made))
+        choice = problem.edge_choice
+        made = [
+            each.with_values(choice, self.graph) if role is None else role.realised(each, choice=choice)
+            for each in made
+        ]
         if not is_ranked:
             return [((), injection) for injection in made]
         scores = torch.cat([problem.query(batch) for batch in batches])
@@ -248,7 +253,17 @@ class FlipPlan:
             engine = build_engine(model, graph, every)
         budget = forging(model, judge.budget, lambda threat: _budget(self.graph, threat))
         roles = _roles(budget, pairs.nodes, self.attack)
-        return [FlipProblem(access, in_role(engine, budget.role), graph, budget, pairs) for budget in roles]
+        choice, queries = budget.edge_default, 0
+        if engine.model.edge_fields and (rules := budget.edge_domain) is not None:
+            nodes, first = np.unique(pairs.nodes, return_index=True)
+            to = int(pairs.to[0]) if (pairs.to == pairs.to[0]).all() and pairs.to[0] != ANY_CLASS else None
+            labels, rng = torch.from_numpy(pairs.current[first]), stream(self.seed, "edge values")
+            screening = EdgeScreening(engine.narrowed(nodes), rules, labels, to, rng)
+            choice, queries = screening.best(roles) or choice, screening.queries
+        engine = engine.choosing(choice)
+        problems = [FlipProblem(access, in_role(engine, each.role), graph, each, pairs, choice) for each in roles]
+        problems[0].queries += queries
+        return problems
 
 
 def _roles(budget: Budget, nodes: Ints, attack: FlipAttack) -> list[Budget]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.selection import ids_of
 from gatecrash.core.graph.types import LinkType
 from gatecrash.core.runtime.files import pack_tensors, read_tensors
@@ -22,6 +23,7 @@ from gatecrash.evaluate.flip.record import FLIPS_FORMAT, FlipRecord, FlipRun, Fl
 from gatecrash.evaluate.flip.summary import flips_brief
 from gatecrash.evaluate.folder import FolderKind
 from gatecrash.models.zoo.storage import load_model, pack_model
+from gatecrash.report.exports import edge_cells
 from gatecrash.results.setting import GraphRecord, ModelRecord, ThreatRecord, package_versions
 
 FLIPS_FILE, MODEL_FILE, JSON_FILE, CSV_FILE = "flips.safetensors", "flips-model.safetensors", "flips.json", "flips.csv"
@@ -58,9 +60,12 @@ class Flips(FlipFigures):
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the injections, `flips.json`, `flips.csv`, `flips.html` and a built-in model."""
         record = _describe(self, Path(folder)).model_dump(mode="json")
-        features = torch.cat([flip.injection.features for flip in self])
+        injections = [flip.injection for flip in self]
+        tensors = {"features": torch.cat([each.features for each in injections])}
+        for name in injections[0].edge_values or ():
+            tensors[name] = torch.cat([each.tensors[name] for each in injections])
         files = {
-            FLIPS_FILE: pack_tensors("flips", FLIPS_FORMAT, {"features": features}, record),
+            FLIPS_FILE: pack_tensors("flips", FLIPS_FORMAT, tensors, record),
             JSON_FILE: json.dumps(record).encode(),
             CSV_FILE: _table(self),
             PAGE_FILE: flips_brief(self).html(),
@@ -77,6 +82,8 @@ def load_flips(folder: str | PathLike[str]) -> Flips:
     try:
         record = FlipsRecord.model_validate(header)
         rows = tensors["features"].split([flip.fake_nodes for flip in record.flips])
+        counts = [len(flip.edges) for flip in record.flips]
+        values = {name: tensors[name].split(counts) for name in EDGE_FIELDS if name in tensors}
     except (KeyError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error
     types = record.setting.graph.types
@@ -89,9 +96,10 @@ def load_flips(folder: str | PathLike[str]) -> Flips:
                 bool(record.setting.threat.directed),
                 None if flip.relations is None else torch.tensor(flip.relations, dtype=torch.long).reshape(-1, 2).T,
                 None if flip.relations is None or types is None else types.names,
+                {name: parts[place] for name, parts in values.items()},
             ),
         )
-        for flip, features in zip(record.flips, rows, strict=True)
+        for place, (flip, features) in enumerate(zip(record.flips, rows, strict=True))
     )
     victim = load_model(path.with_name(MODEL_FILE)) if record.has_model else None
     return Flips(
@@ -127,7 +135,7 @@ def _describe(flips: Flips, folder: Path) -> FlipsRecord:
 def _table(flips: Flips) -> bytes:
     names = flips.setting.graph.class_names
     headers = ["node", "flipped", "edges", "before", "wanted", "after", "margin", "degree_test", "partners", "fall"]
-    types = flips.setting.graph.types
+    types, has_values = flips.setting.graph.types, any(flip.injection.edge_values for flip in flips)
 
     def typed(injection: Injection) -> list[str]:
         if types is None or types.is_plain:
@@ -138,7 +146,7 @@ def _table(flips: Flips) -> bytes:
         return [json.dumps(names, ensure_ascii=False) for names in (kinds, relations)]
 
     return csv_bytes(
-        headers + ["fake_types", "relations"] * bool(types and not types.is_plain),
+        headers + ["fake_types", "relations"] * bool(types and not types.is_plain) + ["edge_values"] * has_values,
         (
             [
                 flips.ids[flip.node],
@@ -152,6 +160,7 @@ def _table(flips: Flips) -> bytes:
                 json.dumps([flips.ids.get(partner, "fake") for partner in flip.partners], ensure_ascii=False),
                 round(flip.fall, 4),
                 *typed(flip.injection),
+                *[json.dumps(edge_cells(flip.injection, flips.setting.graph), ensure_ascii=False)] * has_values,
             ]
             for flip in flips.ranked()
         ),

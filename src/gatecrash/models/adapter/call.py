@@ -1,6 +1,6 @@
 """One way to give a graph to a model's `forward`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from typing import Any, Literal
@@ -9,14 +9,19 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from gatecrash.core.graph.flattening import EDGE_FIELDS
 from gatecrash.core.graph.types import Types
 from gatecrash.core.graph.unflattening import as_hetero, node_codes
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.models.adapter.pipeline import Pipeline
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """`edge_values` maps an argument to its entries for the real edges, followed by a fake edge's in each relation.
+    """`edge_values` maps an argument to its entries for the real edges, followed by a typical one in each relation.
+
+    `fields` name the graph's field behind such an argument, if it is not called the same. Those in `flat` are given
+    with one axis. Floats are given in the model's type, but for those in `exact`.
 
     `decoys` name fields of a `Data` that hold something unusable, so that a model which reads them fails. With `types`,
     the model is given each node's own columns only, and `arguments` maps further ones to the fields that they take.
@@ -37,6 +42,21 @@ class Call:
     sorts_edges_by: str | None = None
     whole: bool = False
     part: tuple[Any, ...] = ()
+    fields: dict[str, str | None] = field(default_factory=dict)
+    flat: tuple[str, ...] = ()
+    exact: tuple[str, ...] = ()
+
+    def field_of(self, argument: str) -> str | None:
+        """None if the argument holds something else, such as the edges' relations."""
+        return self.fields.get(argument, argument if argument in EDGE_FIELDS else None)
+
+    def on_edges(self, edges: Tensor, is_new: Tensor, new_values: EdgeEntries) -> "Call":
+        """The call for just the edges with these numbers, of which the new ones have their own values."""
+        chosen = {name: values[edges.clamp(max=len(values) - 1)] for name, values in self.edge_values.items()}
+        for name, values in chosen.items():
+            if (source := self.field_of(name)) is not None:
+                values[is_new] = new_values[source].to(values)
+        return replace(self, edge_values=chosen)
 
     @property
     def splits_types(self) -> bool:
@@ -61,7 +81,8 @@ class Call:
         for name, values in self.edge_values.items():
             edges = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
             chosen = values[edges.clamp(max=len(values) - 1)]
-            given[name] = chosen.to(x.dtype) if chosen.is_floating_point() else chosen
+            chosen = chosen.flatten() if name in self.flat else chosen
+            given[name] = chosen.to(x.dtype) if chosen.is_floating_point() and name not in self.exact else chosen
         if self.types is not None:
             if self.splits_types:
                 return self._by_type(model, self.types, x, edge_index, given)

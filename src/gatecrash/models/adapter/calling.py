@@ -33,7 +33,7 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
     fake = fake_edge_values(graph, fake_edge)
     values = {name: torch.cat([graph.edge_values[name], rows]) for name, rows in fake.items()}
     if (types := graph.types) is None or graph.edge_type is None:
-        return _calls_with_tensors(model, graph, fake, values, None)
+        return _calls_with_tensors(model, graph, values, None)
     relations = torch.cat([graph.edge_type, torch.arange(len(types.relations))])
     inner = unwrapped(model)
     if isinstance(inner, BuiltinModel) and inner.architecture.features == graph.num_features:
@@ -47,7 +47,7 @@ def possible_calls(model: nn.Module, graph: Graph, fake_edge: FakeEdge) -> list[
         return typed
     codes = relation_codes(types)[relations]
     try:
-        flat = _calls_with_tensors(model, graph, fake, values, codes)
+        flat = _calls_with_tensors(model, graph, values, codes)
     except InputError:
         if not typed:
             raise
@@ -69,7 +69,7 @@ def _in_order(call: Call, graph: Graph, types: Types, codes: Tensor) -> Call:
 
 def _calls_by_type(model: nn.Module, types: Types, fake: dict[str, Tensor], values: dict[str, Tensor]) -> list[Call]:
     """With a `HeteroData`, or with dicts. A model from `to_hetero` takes those under the plain names."""
-    notes = tuple(_given(*pair) for pair in fake.items())
+    notes = tuple(map(_given, fake))
     whole = Call("hetero", values, notes, types=types)
     named = _named(model)
     if isinstance(model, Pipeline) or len(named) == 1:
@@ -83,10 +83,10 @@ def _calls_by_type(model: nn.Module, types: Types, fake: dict[str, Tensor], valu
 
 
 def _calls_with_tensors(
-    model: nn.Module, graph: Graph, fake: dict[str, Tensor], values: dict[str, Tensor], edge_type: Tensor | None
+    model: nn.Module, graph: Graph, values: dict[str, Tensor], edge_type: Tensor | None
 ) -> list[Call]:
     unused, typed = _unused(values), {} if edge_type is None else {"edge_type": edge_type}
-    plain, notes = Call("tensors", notes=unused), [_given(*pair) for pair in fake.items()]
+    plain, notes = Call("tensors", notes=unused), list(map(_given, values))
     data = Call("data", values | typed, tuple(notes), arguments={"node_type": "node_type"} if typed else {})
     if isinstance(model, Pipeline):
         return [data]
@@ -103,7 +103,8 @@ def _calls_with_tensors(
         return [*(calls[::-1] if "x" in is_required else calls), plain]
     _check_arguments(is_required, graph)
 
-    given, notes, arguments = {}, [], {}
+    given, notes, arguments, flat = {}, [], {}, []
+    fields: dict[str, str | None] = dict.fromkeys(is_required)
     for name, required in list(is_required.items())[2:]:
         field = _field_for(name)
         # A required argument takes the other field if its own is missing.
@@ -113,9 +114,9 @@ def _calls_with_tensors(
         elif edge_type is not None and re.fullmatch("(nodes?_?|n_?)types?", name):
             arguments[name] = "node_type"
         elif source is not None:
-            is_weight = field == "edge_weight" and values[source][0].numel() == 1
-            given[name] = values[source].flatten() if is_weight else values[source]
-            notes.append(_given(source, fake[source]))
+            given[name], fields[name] = values[source], source
+            flat += [name] * (field == "edge_weight" and values[source][0].numel() == 1)
+            notes.append(_given(source))
         elif required and field and "weight" in name:
             given[name] = torch.ones(graph.num_listed + 1 if edge_type is None else len(edge_type))
             notes.append("The model needs edge weights and the graph has none, so every edge has the weight 1.")
@@ -123,7 +124,8 @@ def _calls_with_tensors(
             raise InputError(f"The model's forward needs `{name}`, and the graph has no edge values to give for it.")
         elif required:
             raise adapters.for_input(name, is_held=False)
-    calls = [Call("tensors", given, tuple(notes), arguments=arguments)] if given or arguments else [*offered, plain]
+    named = Call("tensors", given, tuple(notes), arguments=arguments, fields=fields, flat=tuple(flat))
+    calls = [named] if given or arguments else [*offered, plain]
     return [*calls, *([data] if sum(is_required.values()) == 1 else [])]
 
 
@@ -163,8 +165,5 @@ def _field_for(argument: str) -> str | None:
     return next((field for field, names in ARGUMENTS.items() if names.fullmatch(argument)), None)
 
 
-def _given(name: str, rows: Tensor) -> str:
-    if (rows != (row := rows[0])).any():
-        return f"The model is given the edges' {WORDS[name]}. Fake edges take typical ones of their relation."
-    shown = ", ".join(f"{value:g}" for value in row.flatten()[:8].tolist()) + (", ..." if row.numel() > 8 else "")
-    return f"The model is given the edges' {WORDS[name]}. Fake edges take {shown}."
+def _given(name: str) -> str:
+    return f"The model is given the edges' {WORDS[name]}."

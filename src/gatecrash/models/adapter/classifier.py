@@ -14,7 +14,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.devices import CPU
 from gatecrash.core.runtime.scratch import joined
-from gatecrash.core.threat.edge_values import FakeEdge
+from gatecrash.core.threat.edge_values import EdgeEntries, FakeEdge
 from gatecrash.core.threat.goal import class_number
 from gatecrash.models.adapter.calling import possible_calls
 from gatecrash.models.adapter.estimator import estimators_in, is_estimator
@@ -69,9 +69,19 @@ class Classifier(nn.Module):
         self.senders: Senders | None = None
         self.source: str | None = None
 
-    def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
-        """For part of the graph, `edges` gives each edge's number there. Numbers past the last are fake edges."""
-        return self.run_by(self.runner, x, edge_index, edges)
+    def forward(
+        self, x: Tensor, edge_index: Tensor, edges: Tensor | None = None, new_values: EdgeEntries | None = None
+    ) -> Tensor:
+        """For part of the graph, `edges` gives each edge's number there. Numbers past the last are fake edges.
+
+        `new_values` have an entry for each of those, in their order here. By default they are typical, or `fake_edge`.
+        """
+        runner = self.runner
+        if new_values is not None and self.edge_fields:
+            numbers = torch.arange(edge_index.shape[1], device=edge_index.device) if edges is None else edges
+            call = runner.call.on_edges(numbers, numbers >= runner.structure.edge_index.shape[1], new_values)
+            runner, edges = replace(runner, call=call), None
+        return self.run_by(runner, x, edge_index, edges)
 
     def run_by(self, runner: Runner, x: Tensor, edge_index: Tensor, edges: Tensor | None = None) -> Tensor:
         if self.senders is not None:
@@ -137,6 +147,12 @@ class Classifier(nn.Module):
     @property
     def reads_edge_values(self) -> bool:
         return bool(self.runner.call.edge_values)
+
+    @property
+    def edge_fields(self) -> set[str]:
+        """Those of the graph's `edge_values` that the model is given."""
+        call = self.runner.call
+        return {field for name in call.edge_values if (field := call.field_of(name)) is not None}
 
     @property
     def builtin(self) -> BuiltinModel | None:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gatecrash.core.agreement import attempt
 from gatecrash.core.errors import InputError, first_line
+from gatecrash.core.graph.checks import needs_double
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.core.runtime.scratch import joined
@@ -21,6 +22,8 @@ from gatecrash.models.adapter.outputs import find_scores
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.adapter.runner import Runner
 
+ROUNDED = "The model takes no float64 edge values, so large ones, such as Unix times, were rounded for it."
+
 
 def run_clean(model: nn.Module, graph: Graph, runner: Runner, factor: float = 1.0) -> Tensor:
     return runner(model, joined(graph.x).mul_(factor), joined(graph.edge_index))
@@ -32,14 +35,14 @@ def first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fak
     if _has_integers(graph):
         # Its owner may have made floats of them before the call.
         calls = [replace(call, whole=whole) for call in calls for whole in (True, False)[call.splits_types :]]
-    for call in calls:
+    for call in (each for given in calls for each in _by_precision(given, dtype)):
         runner = Runner(call, dtype, graph.structure)
         try:
             output = run_clean(model, graph, runner)
         except Exception as error:
             if is_out_of_memory(error) or (isinstance(error, InputError) and isinstance(model, Pipeline)):
                 raise
-            errors.append((call, error))
+            errors += [(call, error)] * (not call.exact)
         else:
             part, notes = find_scores(output, call, graph)
             runner = replace(runner, call=replace(call, part=part, notes=(*call.notes, *notes)))
@@ -57,6 +60,14 @@ def first_run(model: nn.Module, graph: Graph, dtype: torch.dtype, fake_edge: Fak
     if call.splits_types:
         given = f"when given {'dicts of features and edges' if call.takes == 'dicts' else 'it as a HeteroData'}"
     raise InputError(f"The model failed on this graph, {given}: {first_line(failure)}.") from failure
+
+
+def _by_precision(call: Call, dtype: torch.dtype) -> list[Call]:
+    """Edge values that float32 would round, such as Unix times, are given as they are to a model that takes them so."""
+    large = (name for name, values in call.edge_values.items() if values.is_floating_point() and needs_double(values))
+    if dtype == torch.float64 or not (exact := tuple(large)):
+        return [call]
+    return [replace(call, exact=exact), replace(call, notes=(*call.notes, ROUNDED))]
 
 
 def _misses_y(model: nn.Module, graph: Graph, call: Call, dtype: torch.dtype, failure: Exception) -> bool:

@@ -25,7 +25,7 @@ class Sum(LayerDecomposition):
     """out_i = after(d_i^-p · Σ_j w_ij · d_j^-q · message_j + own_i + bias). A row's summary is the Σ.
 
     `before` gives a row's message, followed by its own term if it has one. `edge_weight` is what the layer was
-    given, and `new_loop` the weight of a self-loop that it then adds.
+    given.
     """
 
     before: RowMap
@@ -36,7 +36,6 @@ class Sum(LayerDecomposition):
     bias: Tensor | None = None
     after: RowMap | None = None
     edge_weight: Tensor | None = None
-    new_loop: float = 1.0
     values_per_edge = 4
 
     def project(self, x: Tensor) -> Tensor:
@@ -69,7 +68,7 @@ def inverse_power(degree: np.ndarray, power: float) -> Floats:
 
 def gcn(layer: GCNConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
     hop = _symmetric(layer, layer.normalize, edge_weight)
-    return [hop(layer.lin, bias=layer.bias, new_loop=2.0 if layer.improved else 1.0)]
+    return [hop(layer.lin, bias=layer.bias)]
 
 
 def sage(layer: SAGEConv) -> list[LayerDecomposition]:

@@ -20,11 +20,17 @@ class Columns(Domain):
     groups: tuple[slice, ...]
 
     @classmethod
-    def integer_box(cls, graph: Graph) -> "Columns":
-        """Any whole numbers within each column's own range. Each may be a code into a table of its own."""
+    def of(cls, graph: Graph) -> "Columns":
         profile = graph.feature_profile
         lower, upper = graph.x.new_tensor(profile.lower), graph.x.new_tensor(profile.upper)
-        return cls(lower, upper, graph.num_features, torch.tensor(profile.whole), torch.tensor(profile.two_valued), ())
+        whole, two_valued = torch.tensor(profile.whole), torch.tensor(profile.two_valued)
+        groups = tuple(slice(*group) for group in profile.one_hot_groups)
+        return cls(lower, upper, profile.row_sizes[-1], whole, two_valued, groups)
+
+    @classmethod
+    def integer_box(cls, graph: Graph) -> "Columns":
+        """Any whole numbers within each column's own range. Each may be a code into a table of its own."""
+        return replace(cls.of(graph), densest=graph.num_features, groups=())
 
     @cached_property
     def _optional(self) -> Tensor:

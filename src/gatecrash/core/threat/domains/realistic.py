@@ -1,7 +1,5 @@
 """The domain of rows that keep to the real rows' rules."""
 
-import torch
-
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.domains.base import Domain
 from gatecrash.core.threat.domains.columns import Columns
@@ -16,5 +14,4 @@ def realistic(graph: Graph) -> Domain:
         return EqualShares(lower, upper, tuple(filter(None, profile.row_sizes)))
     if profile.shares:
         return Shares(lower, upper, densest)
-    groups = tuple(slice(*group) for group in profile.one_hot_groups)
-    return Columns(lower, upper, densest, torch.tensor(profile.whole), torch.tensor(profile.two_valued), groups)
+    return Columns.of(graph)
