@@ -125,8 +125,8 @@ def check_against_forward(make, way, seed, fakes, edges, directed):
 @pytest.mark.parametrize(
     ("make", "field", "way"),
     [
-        (weighted_layers, "edge_weight", "incremental"),
-        (lambda: GCN(F, 8, 2, C), "edge_weight", "incremental"),
+        (weighted_layers, "edge_weight", "traced"),
+        (lambda: GCN(F, 8, 2, C), "edge_weight", "traced"),
         (lambda: GAT(F, 8, 2, C, edge_dim=2), "edge_attr", "subgraph"),
     ],
 )

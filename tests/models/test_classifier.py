@@ -68,7 +68,7 @@ def test_edge_values_are_handed_over(form, fake_edge):
     classifier = as_classifier(form(None), graph, fake_edge)
     read = (lambda g: g.edge_attr[:, 1]) if form is TakesAttributes else (lambda g: g.edge_weight)
     torch.testing.assert_close(real_scores(classifier, graph, INJECTION), expected(graph, fake_edge, read))
-    assert any("Fake edges take" in note for note in classifier.notes)
+    assert any("is given the edges" in note for note in classifier.notes)
 
 
 def test_fake_edges_take_what_is_stated_or_else_a_real_edges_values():

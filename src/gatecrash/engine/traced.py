@@ -10,6 +10,7 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired, both_ways
 from gatecrash.engine.batch import Batch
@@ -110,19 +111,27 @@ class TracedEngine(Engine):
         if taps and value.requires_grad:
             found = dict(zip(taps, torch.autograd.grad(value, list(taps.values()), allow_unused=True), strict=True))
 
-        def of_type(edge_type: int) -> Slopes:
+        def of_type(edge_type: int, is_by_receiver: bool = True) -> Slopes:
+            def choose(senders: Ints, receivers: Ints) -> EdgeEntries:
+                assert self.choice is not None
+                first, second = (receivers, senders) if is_by_receiver else (senders, receivers)
+                return self.choice(first, second, edge_type)
+
             gradients = {
                 aggregate: Changes(plan.rows[tapped], gradient)
                 for aggregate, tapped in self.program.tapped.items()
                 if (gradient := found.get(tapped)) is not None
                 and self._clean_graph.lists[aggregate.relation].takes_new[edge_type]
             }
-            return Slopes(self.program, nodes, gradients, edge_type, self.choice)
+            return Slopes(self.program, nodes, gradients, edge_type, None if self.choice is None else choose)
 
         out, back = self.link
         if out == NO_RELATION:
             arriving = of_type(back)
             return lambda fakes, partners: arriving(partners, fakes)
+        if self.choice is not None and not links.directed and back != NO_RELATION:
+            # Both directions share the values that the link's start has.
+            return both_ways(of_type(out, is_by_receiver=False), links, of_type(back))
         return both_ways(of_type(out), links, None if back in (out, NO_RELATION) else of_type(back))
 
 

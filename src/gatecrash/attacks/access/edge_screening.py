@@ -7,6 +7,7 @@ fake rows or partners, since an attack picks those too. Each class of target kee
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -29,7 +30,6 @@ MOST_LINKS, ENOUGH_LINKS, MOST_WIRINGS, VARIANTS = 128, 16, 3, 6
 REAL_ROWS, QUANTILES = 12, 9
 CANDIDATES_PER_SWEEP, MOST_RUNS = 48, 192
 """A sweep takes each column's ends, and quantiles while it stays short. Very wide rows go by runs of columns."""
-TIE_BREAK = 1e-3
 
 Trial = list[list[Injection]]
 """For each set of nodes that is attacked, injections that differ in their rows or their partners."""
@@ -96,13 +96,13 @@ class EdgeScreening:
 
         best = self._rows[is_own, relation, :-1][:, own.places]
         clean, first = self._margin(self._engine.clean), margins_under(best)
-        gains = self._gains(clean - first)
+        gains, tried = self._gains(clean - first), [(0.0, best.clone())]
 
         def improves(candidates: Tensor) -> bool:
             if candidates.equal(best):
                 return False
             margins = margins_under(candidates)
-            self._matters = self._matters or not margins.equal(first)
+            tried.append((float((margins - first).abs().sum()), candidates))
             is_better = (found := self._gains(clean - margins)) > gains
             best[is_better], gains[is_better] = candidates[is_better], found[is_better]
             return bool(is_better.any())
@@ -110,16 +110,20 @@ class EdgeScreening:
         domain = own.domain
         for row in torch.cat([own.examples[:REAL_ROWS], domain.nearest(torch.stack([domain.lower, domain.upper]))]):
             improves(row.expand_as(best))
-        # A column may count only once another is right, as an amount does within a window of time.
+        # A column may count only once another is right, as an amount does within a window of time. So the candidate
+        # that changed the scores most is varied too, even if it changed them the wrong way.
         for _ in range(2):
+            for candidates in self._sweep(own, max(tried, key=itemgetter(0))[1]):
+                improves(candidates)
             if not sum(improves(candidates) for candidates in self._sweep(own, best)):
                 break
+        self._matters = self._matters or any(change for change, _ in tried)
         # The classes that the trial did not move follow the one that it moved most.
         best = torch.where(gains[:, None] > 0, best, best[gains.argmax()])
         self._rows[is_own, relation][:, own.places] = torch.cat([best, best[gains.argmax()][None]])
 
-    def _sweep(self, own: EdgeRows, best: Tensor) -> Iterator[Tensor]:
-        """The best rows so far, with other values in one column after another."""
+    def _sweep(self, own: EdgeRows, rows: Tensor) -> Iterator[Tensor]:
+        """The rows, as they are by then, with other values in one column after another."""
         domain = own.domain
         free = np.flatnonzero(domain.width.numpy())
         shares = np.linspace(0, 1, int(np.clip(CANDIDATES_PER_SWEEP // len(free), 2, QUANTILES)))[1:-1]
@@ -127,9 +131,9 @@ class EdgeScreening:
         levels = torch.cat([domain.lower[None], inner, domain.upper[None]])
         for columns in np.array_split(free, min(len(free), MOST_RUNS)):
             for level in levels[:, columns].unique(dim=0):
-                wanted = best.clone()
+                wanted = rows.clone()
                 wanted[:, columns] = level
-                yield domain.changed(best, wanted, self._rng)
+                yield domain.changed(rows, wanted, self._rng)
 
     def _margins(self, budget: Budget, trial: Trial, rows: Tensor) -> Tensor:
         """For each set of attacked nodes, each target's lowest."""
@@ -141,11 +145,8 @@ class EdgeScreening:
         return margin(scores, self._labels, self._to).double().nan_to_num(0, 0, 0)
 
     def _gains(self, falls: Tensor) -> Tensor:
-        """For each class. A link that helps its target costs nothing, but shows that the model heard it."""
-        scale = self._margin(self._engine.clean).abs().mean().clamp(min=1e-12)
-        is_moved = falls.abs() > TIE_BREAK * scale
-        gains = ((falls / scale).relu() + TIE_BREAK * (falls / scale).sigmoid()) * is_moved
-        return gains.new_zeros(self._count).index_add_(0, torch.from_numpy(self._classes), gains.sum(0))
+        """For each class. A link that helps its target costs nothing, since an attack would not make it."""
+        return falls.new_zeros(self._count).index_add_(0, torch.from_numpy(self._classes), falls.relu().sum(0))
 
     def _nearest(self, nodes: Ints) -> Ints:
         """The nodes nearest to the targets first, from each class in turn."""

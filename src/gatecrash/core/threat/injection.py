@@ -117,7 +117,8 @@ class Injection:
         """With the choice's values, unless it has its own."""
         if choice is None or self.edge_values is not None:
             return self
-        first, second = self.edges.numpy()
+        # A one-way link moves only its receiver.
+        first, second = self.edges.where(self.link_types(graph)[1] != NO_RELATION, self.edges.flip(0)).numpy()
         return replace(self, edge_values=choice(first, second, self.link_relations(graph)))
 
     def edge_numbers(self, graph: Graph) -> Tensor | None:

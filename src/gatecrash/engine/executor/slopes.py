@@ -4,6 +4,7 @@ An edge's weight scales its term in every sum, and so its message, its share of 
 maximum has no such slope. There an edge counts for what it would add to the maximum, or has added.
 """
 
+from collections.abc import Callable
 from math import log, prod
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints
-from gatecrash.core.threat.edge_choice import EdgeChoice
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.engine.executor.node_values import NodeValues
 from gatecrash.engine.rows import Changes, RowSet
 from gatecrash.engine.trace.program import Program
@@ -32,6 +33,9 @@ VALUES_PER_PIECE = 2**21
 # Sums of slopes must stay finite, even where a softmax has no edge yet.
 LARGEST_SLOPE = 1e30
 
+Choose = Callable[[Ints, Ints], EdgeEntries]
+"""From senders and receivers to the values of such edges."""
+
 
 class Slopes:
     """From senders and receivers, as rows that broadcast, to the slope in each such one-way edge's weight."""
@@ -42,9 +46,9 @@ class Slopes:
         nodes: NodeValues,
         gradients: dict[Aggregate, Changes],
         edge_type: int,
-        choice: EdgeChoice | None = None,
+        choose: Choose | None = None,
     ) -> None:
-        self._program, self._nodes, self._edge_type, self._choice = program, nodes, edge_type, choice
+        self._program, self._nodes, self._edge_type, self._choose = program, nodes, edge_type, choose
         self._gradients = {aggregate: _without_zeros(gradient) for aggregate, gradient in gradients.items()}
 
     @torch.no_grad()
@@ -77,7 +81,7 @@ class Slopes:
                 self._nodes,
                 [rows.take(piece, axis) if rows.shape[axis] > 1 else rows for rows in ends],
                 self._edge_type,
-                self._choice,
+                self._choose,
             )
             slopes = sum(pairs.slope(each, self._gradients[each]) for each in aggregates)
             assert isinstance(slopes, Tensor)
@@ -92,10 +96,10 @@ class _Pairs:
     """Edge values for pairs of rows. A value at one end keeps that end's shape, so a table of pairs is a product."""
 
     def __init__(
-        self, program: Program, nodes: NodeValues, ends: list[Ints], edge_type: int, choice: EdgeChoice | None
+        self, program: Program, nodes: NodeValues, ends: list[Ints], edge_type: int, choose: Choose | None
     ) -> None:
         self._maxima, self._nodes, self._ends = program.maxima, nodes, ends
-        self._edge_type, self._choice = edge_type, choice
+        self._edge_type, self._choose = edge_type, choose
         self.shape = np.broadcast_shapes(*(rows.shape for rows in ends))
         self._axes = len(self.shape)
         self._found: dict[Value, Tensor] = {}
@@ -154,7 +158,7 @@ class _Pairs:
 
     def _entries(self, field: EdgeField) -> Tensor:
         patched = self._nodes.patched
-        if self._choice is None or field.field is None:
+        if self._choose is None or field.field is None:
             return field.table[patched.graph.num_listed + self._edge_type].view(*[1] * self._axes, *field.shape)
         senders, receivers = map(patched.nodes, self._ends)
         # A link's values follow from its real ends, so all fake nodes at one end can share them.
@@ -162,7 +166,7 @@ class _Pairs:
             rows[(slice(1),) * rows.ndim] if rows.min() >= patched.graph.num_nodes else rows
             for rows in (senders, receivers)
         )
-        return self._choice(receivers, senders, self._edge_type)[field.field].to(field.dtype)
+        return self._choose(senders, receivers)[field.field].to(field.dtype)
 
     def _at(self, value: Value, rows: Ints) -> Tensor:
         return self._nodes.known(value, rows.ravel()).unflatten(0, rows.shape)
