@@ -55,4 +55,5 @@ class OwnPasses:
         injection = injection.on(graph)
         edges, numbers = torch.cat([self._edges, injection.edge_index.to(device)], dim=1), injection.edge_numbers(graph)
         numbers = None if numbers is None else numbers.to(device)
-        return lambda fake: self._model(torch.cat([self._x, fake.to(self._x)]), edges.clone(), numbers)[nodes]
+        values = injection.listed_values
+        return lambda fake: self._model(torch.cat([self._x, fake.to(self._x)]), edges.clone(), numbers, values)[nodes]

@@ -39,7 +39,11 @@ class SplitModel:
         self._calls: Iterator[Sequence[Answer]] = iter(())
         self._no_edges = torch.empty(2, 0, dtype=torch.long, device=device)
 
-        edge_index = torch.tensor([[0], [1]], device=device)
+        edge_index = torch.tensor([[0], [1]])
+        if model.reads_edge_values:
+            # Every edge, and a fake one, show whether a layer is given weights other than 1.
+            edge_index = torch.cat([graph.edge_index, torch.full((2, 1), graph.num_nodes)], dim=1)
+        edge_index = edge_index.to(device)
         layers = [module for module in self._model.modules() if isinstance(module, MessagePassing)]
         for layer in layers:
             layer.forward = partial(self._record, layer, edge_index)

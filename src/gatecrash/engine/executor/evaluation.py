@@ -11,7 +11,7 @@ from gatecrash.engine.executor.node_values import Held, NodeValues, Tables
 from gatecrash.engine.executor.plan import Plan
 from gatecrash.engine.executor.tape import Staged, Tape
 from gatecrash.engine.rows import RowSet
-from gatecrash.engine.trace.values import Aggregate, Constant, Map, Value
+from gatecrash.engine.trace.values import Aggregate, Basis, Constant, Map, Value
 
 
 def evaluate(
@@ -44,6 +44,9 @@ def evaluate(
             for some in (live, plan.sets.without(rows, live)):
                 if len(some):
                     inputs = [nodes.read(each, some) for each in value.inputs]
+                    if taps is not None and value.basis == Basis.DEGREES and value.reads_edge_values:
+                        # The root of a weighted degree of 0 gives NaN, which would spoil that degree's other slopes.
+                        inputs = [_without_nan_gradient(each) if isinstance(each, Tensor) else each for each in inputs]
                     nodes.hold(value, Held(some, _mapped(nodes.tape, value, inputs, len(some))))
         if taps is not None and value in program.tapped.values():
             taps[value] = _tapped(nodes, value)
@@ -52,7 +55,11 @@ def evaluate(
 
 def _as_input(dtype: torch.dtype, features: Tensor) -> Tensor:
     """Work that was moved from edges to nodes also runs on fake rows that no edge reads, and may give them 0 · ∞."""
-    rows = features.to(dtype).view_as(features)
+    return _without_nan_gradient(features.to(dtype))
+
+
+def _without_nan_gradient(rows: Tensor) -> Tensor:
+    rows = rows.view_as(rows)
     if rows.requires_grad:
         rows.register_hook(lambda gradient: None if gradient is None else gradient.nan_to_num(0))
     return rows
