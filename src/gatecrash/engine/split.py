@@ -41,7 +41,7 @@ class SplitModel:
 
         edge_index = torch.tensor([[0], [1]])
         if model.reads_edge_values:
-            # One more edge shows what weight each layer gives a fake one.
+            # Every edge, and a fake one, show whether a layer is given weights other than 1.
             edge_index = torch.cat([graph.edge_index, torch.full((2, 1), graph.num_nodes)], dim=1)
         edge_index = edge_index.to(device)
         layers = [module for module in self._model.modules() if isinstance(module, MessagePassing)]

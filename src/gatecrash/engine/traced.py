@@ -10,6 +10,7 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine, LinkGradient, Loss, Wired, both_ways
 from gatecrash.engine.batch import Batch
@@ -60,7 +61,7 @@ class TracedEngine(Engine):
     def scores_apart(self, batch: Batch) -> Tensor:
         scores = [self.clean[:0]]
         for part in batch.parts(self.graph, ROWS_PER_PIECE):
-            patched, scope = apart(self.graph, part)
+            patched, scope = apart(self.graph, part, self.choice)
             plan = Plan(self.program, self.clean_graph.lists, patched, scope)
             nodes = evaluate(plan, self.clean_graph.tables, part.features, part.feature_rows.ravel())
             scores.append(nodes.known(self.program.output, scope.targets.rows))
@@ -71,16 +72,15 @@ class TracedEngine(Engine):
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         batch = batch.compact()
-        patched, scope = apart(self.graph, batch)
+        patched, scope = apart(self.graph, batch, self.choice)
         plan = Plan(self.program, self.clean_graph.lists, patched, scope, for_links=True)
         slope = self._slopes(plan, batch, loss, batch.feature_rows.ravel())
         near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
         return slope_tables(batch, patched, slope, near)
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
-        return Plan(
-            self.program, self.clean_graph.lists, PatchedGraph.of(self.graph, injection), self._scope, for_links
-        )
+        patched = PatchedGraph.of(self.graph, self._in_full(injection))
+        return Plan(self.program, self.clean_graph.lists, patched, self._scope, for_links)
 
     def _evaluated(self, plan: Plan, features: Staged) -> NodeValues:
         return evaluate(plan, self.clean_graph.tables, features)
@@ -111,19 +111,27 @@ class TracedEngine(Engine):
         if taps and value.requires_grad:
             found = dict(zip(taps, torch.autograd.grad(value, list(taps.values()), allow_unused=True), strict=True))
 
-        def of_type(edge_type: int) -> Slopes:
+        def of_type(edge_type: int, is_by_receiver: bool = True) -> Slopes:
+            def choose(senders: Ints, receivers: Ints) -> EdgeEntries:
+                assert self.choice is not None
+                first, second = (receivers, senders) if is_by_receiver else (senders, receivers)
+                return self.choice(first, second, edge_type)
+
             gradients = {
                 aggregate: Changes(plan.rows[tapped], gradient)
                 for aggregate, tapped in self.program.tapped.items()
                 if (gradient := found.get(tapped)) is not None
                 and self.clean_graph.lists[aggregate.relation].takes_new[edge_type]
             }
-            return Slopes(self.program, nodes, gradients, edge_type)
+            return Slopes(self.program, nodes, gradients, edge_type, None if self.choice is None else choose)
 
         out, back = self.link
         if out == NO_RELATION:
             arriving = of_type(back)
             return lambda fakes, partners: arriving(partners, fakes)
+        if self.choice is not None and not links.directed and back != NO_RELATION:
+            # Both directions share the values that the link's start has.
+            return both_ways(of_type(out, is_by_receiver=False), links, of_type(back))
         return both_ways(of_type(out), links, None if back in (out, NO_RELATION) else of_type(back))
 
 
@@ -149,7 +157,7 @@ class HeadedEngine(TracedEngine):
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         every = RowSet(np.arange(self.graph.num_nodes + injection.num_nodes))
-        patched = PatchedGraph.of(self.graph, injection)
+        patched = PatchedGraph.of(self.graph, self._in_full(injection))
         return Plan(self.program, self.clean_graph.lists, patched, Scope(every, every), for_links)
 
     def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
