@@ -15,6 +15,7 @@ import gatecrash
 from gatecrash import Threat
 from gatecrash.core.graph.column import Column
 from gatecrash.core.graph.from_pyg import as_graph
+from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.runner import Made
 from gatecrash.evaluate.compare.snapshots import Passage
 from gatecrash.report.words import threat_in_words
@@ -149,3 +150,11 @@ def test_values_that_a_model_leaves_aside_change_no_injection():
     )
     assert "The model is given the edges' attributes." in given.notes
     assert [run.injection.pack() for run in plain.runs] == [run.injection.pack() for run in given.runs]
+
+
+def test_links_without_values_keep_to_the_limits():
+    threat, edges = replace(THREAT, edge_fixed={"time": START + 95, "amount": 9}), [[60, 48]]
+    found = gatecrash.judge(Recent(), GRAPH, threat, features=GRAPH.x[:1], edges=edges)
+    assert found.runs[0].verdict.flipped == (48,)
+    bare = replace(found.injection, edge_values=None)
+    assert AuditPlan.of(GRAPH, threat, None, None, None, 0).judge(Recent())(bare).flipped == (48,)

@@ -147,6 +147,7 @@ class Judge:
 
     def _drawn(self, injection: Injection, nodes: Ints) -> list[Tensor]:
         validate(injection, self.graph, self.budget)
+        injection = injection.with_values(self.budget.edge_default, self.graph)
         return [judged_scores(model, self.graph, injection, nodes) for model in self._draws]
 
     def alarms(self, injection: Injection, of_class: int) -> Alarms | None:

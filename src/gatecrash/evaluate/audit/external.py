@@ -68,7 +68,7 @@ class Submission:
         plan.graph.require_no_schema("Judging another tool's arrays")
         injection, notes = from_arrays(plan.graph, *read_arrays(features, edges), plan.budget.directed)
         validate(injection, plan.graph, plan.budget)
-        return cls(plan, injection, notes)
+        return cls(plan, injection.with_values(plan.budget.edge_default, plan.graph), notes)
 
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
         plan = self.plan

@@ -27,7 +27,7 @@ from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
-VERSION = 5
+VERSION = 6
 LEADING = "leading"
 """Stands for the strongest access that the audit has."""
 CONTENDING = 0.85

@@ -67,7 +67,7 @@ def attempts(
             announce(f"Attacking with {name} ({nodes:,} fake nodes)")
             access = WhiteBox.access if attack is Crowding else problem.access
             made = Crowding(voter, labels) if attack is Crowding else attack
-            injection = problem.admissible(made(problem, stream(seed, "attack", name, str(nodes))))
+            injection = problem.whole(problem.admissible(made(problem, stream(seed, "attack", name, str(nodes)))))
             validate(injection, graph, budget)
             after = voter.votes_under(injection).argmax(1)
             changed, broken = int((after != clean).sum()), int(((after != clean) & (radii >= nodes)).sum())

@@ -108,4 +108,4 @@ class Trainer:
         graph, train_nodes = without(Examples(whole, whole.train), whole.test)
         graph = replace(graph, train=train_nodes, val=np.searchsorted(kept, whole.val))
         linkable = None if threat.linkable is None else np.isin(kept, threat.on(whole).linkable)
-        return graph, replace(threat, linkable=linkable, fake_edge=None)
+        return graph, replace(threat.without_edge_limits(), linkable=linkable)
