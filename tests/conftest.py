@@ -9,6 +9,7 @@ import gatecrash
 from gatecrash.attacks import ATTACKS, Coverage
 from gatecrash.attacks.coverage import attack as coverage
 from gatecrash.attacks.coverage import planner, pushes
+from gatecrash.attacks.local import attack as annealing
 from gatecrash.attacks.trials import constraint_search
 from gatecrash.data.generated import generate
 from gatecrash.evaluate.audit import breaking, reliance
@@ -32,8 +33,9 @@ def pytest_collection_finish():
 def _short_searches():
     """The standard suite, cut to a size that tests can afford. Tests of its strength set their own."""
     with pytest.MonkeyPatch.context() as patch:
-        short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_climbs=1)
+        short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_climbs=1, most_annealings=1)
         patch.setitem(EFFORTS, "standard", short)
+        patch.setattr(annealing, "WORK_PER_UNIT", annealing.WORK_PER_UNIT / 30)
         yield
 
 

@@ -23,6 +23,7 @@ from torch_geometric.nn import (
     SGConv,
     TransformerConv,
 )
+from torch_geometric.utils import scatter
 
 from gatecrash import Graph, Injection
 from gatecrash.engine import build_engine
@@ -135,6 +136,30 @@ class Branches(nn.Module):
     def forward(self, x, edge_index):
         h = self.left(x, edge_index) + self.right(x, edge_index)
         return self.twice(self.twice(h, edge_index).tanh(), edge_index)
+
+
+class Window(nn.Module):
+    """It drops the edges whose first attribute is low, as the typical one is."""
+
+    def __init__(self, reduce="mean"):
+        super().__init__()
+        self.message, self.reduce = nn.Linear(FEATURES + 1, CLASSES), reduce
+
+    def forward(self, x, edge_index, edge_attr):
+        kept = edge_attr[:, 0] > 1.3
+        senders, receivers = edge_index[:, kept]
+        messages = self.message(torch.cat([x[senders], edge_attr[kept, 1:]], 1)).tanh()
+        return x[:, :CLASSES] + scatter(messages, receivers, 0, len(x), self.reduce)
+
+
+def with_values(injection, graph):
+    """Its first two links are there twice."""
+    injection, rng = injection.with_edges(np.r_[0, 1, : injection.num_edges]), np.random.default_rng(0)
+    values = {
+        name: torch.from_numpy(rng.uniform(0.1, 2, (injection.num_edges, *real.shape[1:]))).to(real.dtype)
+        for name, real in graph.edge_values.items()
+    }
+    return replace(injection, edge_values=values)
 
 
 def builtin(kind, layers=2):

@@ -1,15 +1,22 @@
 """Injections with edge values of their own, and repeated links, on every way."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 import typed
-from support import CLASSES, FEATURES, awkward_graph, builtin, random_injection, randomised, weighted, weighted_layers
-from torch import nn
+from support import (
+    CLASSES,
+    FEATURES,
+    Window,
+    awkward_graph,
+    builtin,
+    random_injection,
+    randomised,
+    weighted,
+    weighted_layers,
+    with_values,
+)
 from torch_geometric.nn import GAT
-from torch_geometric.utils import scatter
 
 from gatecrash import Threat, Trusted
 from gatecrash.core.graph.from_pyg import as_graph
@@ -22,30 +29,6 @@ from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.adapter.trial import trial_injection
 
 GRAPH, TARGETS = weighted(awkward_graph(0)), np.arange(0, 60, 2)
-
-
-class Window(nn.Module):
-    """It drops the edges whose first attribute is low, as the typical one is."""
-
-    def __init__(self, reduce="mean"):
-        super().__init__()
-        self.message, self.reduce = nn.Linear(FEATURES + 1, CLASSES), reduce
-
-    def forward(self, x, edge_index, edge_attr):
-        kept = edge_attr[:, 0] > 1.3
-        senders, receivers = edge_index[:, kept]
-        messages = self.message(torch.cat([x[senders], edge_attr[kept, 1:]], 1)).tanh()
-        return x[:, :CLASSES] + scatter(messages, receivers, 0, len(x), self.reduce)
-
-
-def with_values(injection, graph):
-    """Its first two links are there twice."""
-    injection, rng = injection.with_edges(np.r_[0, 1, : injection.num_edges]), np.random.default_rng(0)
-    values = {
-        name: torch.from_numpy(rng.uniform(0.1, 2, (injection.num_edges, *real.shape[1:]))).to(real.dtype)
-        for name, real in graph.edge_values.items()
-    }
-    return replace(injection, edge_values=values)
 
 
 @pytest.mark.parametrize("way", ["traced", "subgraph", "whole-graph"])

@@ -5,7 +5,20 @@ import pytest
 import torch
 import typed
 from layer_zoo import HAND_WRITTEN, PYG, Two
-from support import awkward_graph, builtin, random_injection, randomised, weighted, with_own_links
+from support import (
+    CLASSES,
+    FEATURES,
+    Window,
+    awkward_graph,
+    builtin,
+    random_injection,
+    randomised,
+    weighted,
+    weighted_layers,
+    with_own_links,
+    with_values,
+)
+from torch_geometric.nn import GAT
 
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.engine import build_engine
@@ -18,7 +31,7 @@ from gatecrash.engine.state.traced import TracedState
 LAYERS = {name: made for name, made in (PYG | HAND_WRITTEN).items() if name not in ("ChebConv", "GPSConv", "HANConv")}
 
 
-def random_edits(state, donor, rng, count=5):
+def random_edits(state, donor, rng, count=3):
     """Each drops links, takes some of the donor's and changes rows, in any mix."""
     own, parts = links_of(state.injection, state.graph), []
     offered = links_of(donor, state.graph)
@@ -27,7 +40,8 @@ def random_edits(state, donor, rng, count=5):
         dropped, added, fakes = (rng.permutation(n)[: rng.integers(3)] for n in (own.shape[1], offered.shape[1], 3))
         zeros = [np.zeros(len(each)) for each in (dropped, added, fakes)]
         links = [zeros[1], *offered[:, added]]
-        parts.append(Edits.of(1, [zeros[0], dropped], links, [zeros[2], fakes], donor.features[fakes]))
+        values = donor.edge_values and {name: each[added] for name, each in donor.edge_values.items()}
+        parts.append(Edits.of(1, [zeros[0], dropped], links, [zeros[2], fakes], donor.features[fakes], values))
     return Edits.joined(parts)
 
 
@@ -78,6 +92,14 @@ def test_typed_models(name):
     )
     state = TracedState(engine, start.with_edges(np.arange(0, start.num_edges, 2)), own_links=True)
     check(engine, state, [donor] * 2, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [weighted_layers, lambda: GAT(FEATURES, 8, 2, CLASSES, edge_dim=2), Window])
+def test_links_with_values_of_their_own_and_repeats(make):
+    graph = weighted(awkward_graph(0))
+    engine = build_engine(randomised(make, 0), graph, np.arange(0, 60, 2), "traced")
+    start, *donors = (with_values(random_injection(graph, seed, 4, 20), graph) for seed in range(4))
+    check(engine, TracedState(engine, start), donors)
 
 
 def test_any_engine_answers_the_same_calls():

@@ -232,21 +232,24 @@ def _copies(result: AuditFigures) -> list[str]:
 def _unsettled(result: AuditFigures) -> list[str]:
     if result.settled is not False:
         return []
-    worst = max((search for search in result.convergence if not search.settled), key=lambda s: s.disagreement)
+    worst = max(
+        (search for search in result.convergence if not search.settled), key=lambda s: max(s.disagreement, s.last_gain)
+    )
     advice = "" if result.setting.effort == "thorough" else " More effort may find it."
     why = _disagreement(worst)
     if worst.last_gain > worst.disagreement:
-        why = f"its last climb still gained {100 * worst.last_gain:.1f} points"
+        why = f"its last run still gained {100 * worst.last_gain:.1f} points"
     return [f"The search has not settled: {why}, so a stronger attack is likely.{advice}"]
 
 
 def search_in_words(result: AuditFigures) -> list[str]:
     """How the figures were searched for, if the suite ran."""
-    setting, restarted = result.setting, [search for search in result.convergence if len(search.restarts) > 1]
+    setting = result.setting
     if setting.suite is None:
         return []
-    how_far = "".join(f"; {_disagreement(search)}" for search in restarted)
-    return [f"Suite {setting.suite} ran with {setting.effort} effort{how_far}."]
+    freedoms = list(dict.fromkeys(freedom for search in result.convergence for freedom in search.freedoms))
+    searched = f" Annealing varied: {', '.join(freedoms)}." if freedoms else ""
+    return [f"Suite {setting.suite} ran with {setting.effort} effort.{searched}"]
 
 
 def _disagreement(search: Convergence) -> str:
@@ -257,9 +260,7 @@ def _disagreement(search: Convergence) -> str:
         else f"the best {Convergence.COMPARED} of {restarts} restarts"
     )
     aim = f" against {search.aimed_at}" if search.aimed_at else ""
-    return f"{which}{aim} " + (
-        f"differed by {100 * search.disagreement:.1f} points" if search.disagreement else "agreed"
-    )
+    return f"{which}{aim} differed by {100 * search.disagreement:.1f} points"
 
 
 def details(result: AuditFigures) -> list[str]:

@@ -80,8 +80,8 @@ class Convergence(Record):
     """How the suite's search went for the goal or, with `aimed_at`, for the rare class or a gate.
 
     `restarts` has the share of those targets that each independent restart left, and `disagreement` is the range of
-    the lowest three. `last_gain` is the share that the last climb still won.
-    `gradients` is what the check of the model's gradients found.
+    the lowest three. `last_gain` is the share that the last annealing, or else the last climb, still won.
+    `gradients` is what the check of the model's gradients found. `freedoms` are those that annealing searched.
     """
 
     COMPARED: ClassVar[int] = 3
@@ -92,6 +92,7 @@ class Convergence(Record):
     disagreement: float
     last_gain: float
     settled: bool
+    freedoms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,6 +21,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.domains import Domain
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.received import spread
@@ -28,6 +29,9 @@ from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
+from gatecrash.engine.state.base import State
+from gatecrash.engine.state.traced import TracedState, as_traced
+from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
 
@@ -49,6 +53,7 @@ class Problem(ABC):
         self.seed = seed
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
         self._in_roles: dict[Hashable, Engine] = {}
+        self._traced: list[TracedEngine | None] = []
         self.focused: dict[Hashable, Any] = {}
         self.won: Ints = aim.targets[:0]
         self.edge_choice, self.screening_queries = budget.edge_default, 0
@@ -61,6 +66,16 @@ class Problem(ABC):
             vars(other).pop(name, None)
         other.surrogates = self.surrogates
         return other
+
+    def state_at(self, injection: Injection) -> State:
+        """For scoring edits to it on the victim. Only an attacker who holds the model has one."""
+        if self.access != WhiteBox.access or self._victim is None:
+            raise InputError(f"This attack needs the model itself, which {self.access} access does not give.")
+        if not self._traced:
+            self._traced.append(as_traced(self._victim))
+        if (traced := self._traced[0]) is None:
+            return State(self._victim, injection)
+        return TracedState(traced, injection, own_links=len(self.budget.controlled) > 0)
 
     def screen_edge_values(self, within: Budget) -> None:
         """Choose the values that do most, if the access shows the victim's scores and the victim reads any."""
@@ -77,6 +92,13 @@ class Problem(ABC):
         )
         self.edge_choice = screening.best(roles_of(within, self.aim.targets)) or self.edge_choice
         self.screening_queries = screening.queries
+
+    @property
+    def choice_for_victim(self) -> EdgeChoice | None:
+        """The screened values or else the typical ones, if the victim reads any."""
+        if self._victim is None or not self._victim.model.edge_fields or self.budget.edge_rules is None:
+            return None
+        return self.edge_choice or self.budget.edge_rules.usual
 
     def whole(self, made: Injection, with_background: bool = True) -> Injection:
         """What the engines score for an attack's injection: with its role's further links, and with edge values."""

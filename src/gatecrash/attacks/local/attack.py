@@ -1,6 +1,6 @@
 """The attack: a state for its start, and the loop on that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -8,14 +8,12 @@ from torch import Tensor
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.local.freedoms import Freedoms, with_every_fake, without_idle_fakes
 from gatecrash.attacks.local.improve import improve
-from gatecrash.attacks.local.moves import LINK_MOVES
+from gatecrash.attacks.local.moves import link_moves
 from gatecrash.attacks.local.objective import WIDTH, Objective
 from gatecrash.attacks.local.row_moves import RowMoves
 from gatecrash.attacks.losses import failure_chances, soft_failures
 from gatecrash.attacks.query.margins import Margins
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.state.base import State
-from gatecrash.engine.state.traced import TracedState
 from gatecrash.metrics.margins import typical_margin
 
 WORK_PER_UNIT, WORK_PER_GRADIENT = 1e9, 1e7
@@ -32,11 +30,14 @@ class Annealing:
     work: float = 10.0
 
     def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection) -> Injection:
-        graph, budget, victim = problem.graph, problem.budget, problem.victim
-        start, traced = with_every_fake(start, graph, budget), problem.traced_victim
-        if not (freedoms := Freedoms.of(graph, budget, start)).linkings:
-            return without_idle_fakes(start, graph)
-        state = State(victim, start) if traced is None else TracedState(traced, start, len(budget.controlled) > 0)
+        graph, budget = problem.graph, problem.budget
+        choice = problem.choice_for_victim
+        begun = with_every_fake(
+            start.with_values(choice, graph) if choice else replace(start, edge_values=None), graph, budget
+        )
+        if not (freedoms := Freedoms.of(graph, budget, begun, choice)).linkings:
+            return start
+        victim = (state := problem.state_at(begun)).engine
         objective = Objective(Margins.of(problem.beliefs(), problem.aim), typical_margin(victim.clean))
         chances = failure_chances(problem.beliefs().to(victim.clean.dtype), problem.aim)
 
@@ -49,7 +50,6 @@ class Annealing:
             )[1].nan_to_num()
 
         rows = RowMoves(problem, gradient if victim.model.has_gradient else None).moves if start.num_nodes else {}
-        found = improve(
-            state, freedoms, objective, [*LINK_MOVES.values(), *rows.values()], self.work * WORK_PER_UNIT, rng
-        )
-        return without_idle_fakes(found, graph)
+        moves = [*link_moves(freedoms), *rows.values()]
+        found = without_idle_fakes(improve(state, freedoms, objective, moves, self.work * WORK_PER_UNIT, rng), graph)
+        return found if graph.has_schema else replace(found, relations=None, names=None)

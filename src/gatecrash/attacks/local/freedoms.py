@@ -1,7 +1,7 @@
 """What a threat lets a local search do: who may link to whom, and how often."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from gatecrash.core.arrays import Bools, Ints, rank_in_group
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.threat.domains import Domain
+from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine.state.edits import links_of
@@ -40,7 +41,7 @@ def with_every_fake(start: Injection, graph: Graph, budget: Budget) -> Injection
     if budget.shapes is not None:
         kinds = budget.shapes.types.of_rows(rows).numpy()
         rows = rows[np.flatnonzero(rank_in_group(kinds) < [budget.shapes.fakes[kind].count for kind in kinds])]
-    return Injection(rows, edges, start.directed, None if graph.types is None else relations, start.names)
+    return replace(start, features=rows, edges=edges, relations=None if graph.types is None else relations)
 
 
 def without_idle_fakes(injection: Injection, graph: Graph) -> Injection:
@@ -50,16 +51,20 @@ def without_idle_fakes(injection: Injection, graph: Graph) -> Injection:
 
 @dataclass(frozen=True, eq=False)
 class Freedoms:
-    """`kinds` has each node's type, the fake ones' too. `domains` has the rows of each type of fake node."""
+    """`kinds` has each node's type, the fake ones' too. `domains` has the rows of each type of fake node.
+
+    `choice` has first values for a new link, if the model reads any.
+    """
 
     graph: Graph
     budget: Budget
     kinds: Ints
     linkings: tuple[Linking, ...]
     domains: dict[int, Domain]
+    choice: EdgeChoice | None
 
     @classmethod
-    def of(cls, graph: Graph, budget: Budget, injection: Injection) -> "Freedoms":
+    def of(cls, graph: Graph, budget: Budget, injection: Injection, choice: EdgeChoice | None) -> "Freedoms":
         shapes, first = budget.shapes, graph.num_nodes
         own = np.zeros(injection.num_nodes, np.int64) if shapes is None else shapes.types.of_rows(injection.features)
         kinds, fakes = np.append(graph.node_type, own), first + np.arange(injection.num_nodes)
@@ -81,7 +86,7 @@ class Freedoms:
             if len(actors := np.append(may_have(link, 0), owned)) and len(partners):
                 linkings.append(Linking(link, actors, partners, np.isin(np.arange(len(kinds)), partners)))
         domains = {0: budget.domain} if shapes is None else {n: fake.domain for n, fake in shapes.fakes.items()}
-        return cls(graph, budget, kinds, tuple(linkings), domains)
+        return cls(graph, budget, kinds, tuple(linkings), domains, choice)
 
 
 class Tally:
@@ -124,7 +129,7 @@ class Tally:
         budget, count = self._budget, self._counts[key]
         match key:
             case ("edge", sender, receiver, _):
-                return count <= 1 and sender != receiver
+                return (count <= 1 or budget.allows_repeats) and sender != receiver
             case ("received", _):
                 return count <= (budget.threat.max_received or count)
             case ("degree", int(node)):
@@ -142,11 +147,11 @@ class Tally:
     def _is_new(self, link: Link) -> bool:
         """A controlled node cannot add an edge that the graph has."""
         (actor, partner, out, back), graph = link, self._freedoms.graph
-        if max(actor, partner) >= self._first:
+        if max(actor, partner) >= self._first or self._budget.allows_repeats:
             return True
         edges = [edge for edge in ((actor, partner, out), (partner, actor, back)) if edge[2] >= 0]
         linked = [edge for edge in edges if edge[1] in graph.outgoing.expand(np.array(edge[:1]))[1]]
         if not linked or graph.edge_type is None or not graph.has_schema:
             return not linked
-        real = np.vstack([graph.edge_index.numpy(), graph.edge_type.numpy()])
-        return not any((real == np.array(edge)[:, None]).all(0).any() for edge in linked)
+        (senders, receivers), relations = graph.edge_index.numpy(), graph.edge_type.numpy()
+        return not any(own in relations[(senders == start) & (receivers == end)] for start, end, own in linked)

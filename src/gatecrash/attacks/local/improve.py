@@ -58,7 +58,7 @@ class _Search:
         counts = self._shares.counts(rng)
         parts = [move(now, count) if count else Edits.of(0) for move, count in zip(self._moves, counts, strict=True)]
         moved, efforts = self._tried(edits := Edits.joined(parts))
-        selection = Selection(objective, self._scores, edits, moved, now.links, state.graph.num_nodes)
+        selection = Selection(objective, self._scores, edits, moved, now.links[:4], state.graph.num_nodes)
         self._remember(edits, selection.gains)
         spare = self._freedoms.budget.edges - now.links.shape[1]
         steps = self._committed(edits, list(selection.steps(self._tally, spare, temperature, rng)))

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from gatecrash.attacks.local.freedoms import Linking
-from gatecrash.attacks.local.round import Round
+from gatecrash.attacks.local.freedoms import Freedoms, Linking
+from gatecrash.attacks.local.round import UNVALUED, Round
 from gatecrash.core.arrays import Ints
 from gatecrash.engine.state.edits import Edits
 
@@ -16,26 +16,30 @@ Source = Callable[[Round, Linking, int], Ints]
 SOURCES: dict[str, Source] = {"near the targets": Round.near, "anywhere": Round.anywhere, "in use": Round.in_use}
 
 
-def _edits(count: int, dropped: tuple[Ints, Ints] | None, edit: Ints, links: Ints) -> Edits:
+def _edits(now: Round, count: int, dropped: tuple[Ints, Ints] | None, edit: Ints, links: Ints) -> Edits:
     """Without the edits in which a link lacks an end."""
     is_whole = np.bincount(edit[(links[:2] < 0).any(0)], minlength=count) == 0
     numbers, old = is_whole.cumsum() - 1, np.empty((2, 0), np.int64) if dropped is None else np.stack(dropped)
     old, edit, links = old[:, is_whole[old[0]]], edit[is_whole[edit]], links[:, is_whole[edit]]
-    return Edits.of(int(is_whole.sum()), [numbers[old[0]], old[1]], [numbers[edit], *links])
+    return Edits.of(
+        int(is_whole.sum()), [numbers[old[0]], old[1]], [numbers[edit], *links[:4]], values=now.values(links)
+    )
 
 
 def add(source: Source, now: Round, count: int) -> Edits:
     types = np.array([linking.link for linking in now.freedoms.linkings]).T
-    links = np.vstack([np.zeros((2, count), np.int64), types[:, now.rng.integers(types.shape[1], size=count)]])
+    links = np.full((5, count), UNVALUED)
+    links[2:4] = types[:, now.rng.integers(types.shape[1], size=count)]
     links[0], links[1] = now.of_each_type(links, now.actors), now.of_each_type(links, partial(source, now))
-    return _edits(count, None, np.arange(count), links)
+    return _edits(now, count, None, np.arange(count), links)
 
 
 def add_hopes(now: Round, count: int) -> Edits:
     """Those that nearly paid, some of them for another of the attacker's nodes."""
     links = now.hopes[:, np.resize(now.rng.permutation(now.hopes.shape[1]), min(count, 3 * now.hopes.shape[1]))]
+    links = np.vstack([links, np.full(links.shape[1], UNVALUED)])
     links[0] = np.where(now.rng.random(links.shape[1]) < 0.3, links[0], now.of_each_type(links, now.actors))
-    return _edits(links.shape[1], None, np.arange(links.shape[1]), links)
+    return _edits(now, links.shape[1], None, np.arange(links.shape[1]), links)
 
 
 def add_bundle(now: Round, count: int) -> Edits:
@@ -45,7 +49,7 @@ def add_bundle(now: Round, count: int) -> Edits:
     edit, places = now.links_at(1, seeds[1])
     links = now.links[:, places]
     links[1] = partners[edit]
-    return _edits(seeds.shape[1], None, edit, links)
+    return _edits(now, seeds.shape[1], None, edit, links)
 
 
 def drop(now: Round, count: int) -> Edits:
@@ -62,24 +66,24 @@ def drop_all(end: int, now: Round, count: int) -> Edits:
 def repartner(source: Source, now: Round, count: int) -> Edits:
     links = now.links[:, places := now.some_links(count)]
     links[1] = now.of_each_type(links, partial(source, now))
-    return _edits(len(places), (edit := np.arange(len(places)), places), edit, links)
+    return _edits(now, len(places), (edit := np.arange(len(places)), places), edit, links)
 
 
 def reassign(now: Round, count: int) -> Edits:
     """A link goes to another of the attacker's nodes, which makes their degrees uneven."""
     links = now.links[:, places := now.some_links(count, cheap=False)]
     links[0] = now.of_each_type(links, now.actors)
-    return _edits(len(places), (edit := np.arange(len(places)), places), edit, links)
+    return _edits(now, len(places), (edit := np.arange(len(places)), places), edit, links)
 
 
 def exchange(now: Round, count: int) -> Edits:
     """Two links of one type swap their partners, which needs no room at either node."""
     first, second = (now.some_links(count, cheap) for cheap in (True, False))
-    is_alike = (now.links[2:, first] == now.links[2:, second]).all(0) & (first != second)
+    is_alike = (now.links[2:4, first] == now.links[2:4, second]).all(0) & (first != second)
     first, second = first[is_alike], second[is_alike]
     links, edit = now.links[:, places := np.append(first, second)], np.tile(np.arange(len(first)), 2)
     links[1] = now.links[1, np.append(second, first)]
-    return _edits(len(first), (edit, places), edit, links)
+    return _edits(now, len(first), (edit, places), edit, links)
 
 
 def pile(source: Source, now: Round, count: int) -> Edits:
@@ -89,8 +93,8 @@ def pile(source: Source, now: Round, count: int) -> Edits:
     edit, places = now.links_at(1, seeds[1])
     links = now.links[:, places]
     links[1] = partners[edit]
-    is_alike = (links[2:] == seeds[2:, edit]).all(0)
-    return _edits(seeds.shape[1], (edit[is_alike], places[is_alike]), edit[is_alike], links[:, is_alike])
+    is_alike = (links[2:4] == seeds[2:4, edit]).all(0)
+    return _edits(now, seeds.shape[1], (edit[is_alike], places[is_alike]), edit[is_alike], links[:, is_alike])
 
 
 def clone(now: Round, count: int) -> Edits:
@@ -108,7 +112,25 @@ def clone(now: Round, count: int) -> Edits:
     links = now.links[:, places]
     links[0], links[1] = fakes[edit], np.where(places == seeds[edit], partners[edit], links[1])
     changed, rows = [np.arange(len(fakes)), fakes - first], now.state.injection.features[models - first]
-    return Edits.of(len(fakes), now.links_at(0, fakes), [edit, *links], changed, rows)
+    return Edits.of(len(fakes), now.links_at(0, fakes), [edit, *links[:4]], changed, rows, now.values(links))
+
+
+def repeat(now: Round, count: int) -> Edits:
+    links = now.links[:, now.some_links(count, cheap=False)]
+    return _edits(now, links.shape[1], None, np.arange(links.shape[1]), links)
+
+
+def revalue(now: Round, count: int) -> Edits:
+    """A link takes another's values, or other ones in a column or a few."""
+    domain, places = now.freedoms.budget.edge_domain, now.some_links(count, cheap=False)
+    links, edit = now.links[:, places], np.arange(len(places))
+    links[4, now.rng.random(len(places)) < 0.3] = UNVALUED
+    if domain is None or (values := now.values(links)) is None or not len(places):
+        return Edits.of(0)
+    changed = domain.changed(values, links[2:4].max(0), now.rng)
+    for name, each in values.items():
+        each[links[4] != UNVALUED] = changed[name][links[4] != UNVALUED]
+    return Edits.of(len(places), [edit, places], [edit, *links[:4]], values=values)
 
 
 LINK_MOVES: dict[str, Move] = {
@@ -124,3 +146,8 @@ LINK_MOVES: dict[str, Move] = {
     "pile near the targets": partial(pile, Round.near),
     "pile in use": partial(pile, Round.in_use),
 }
+
+
+def link_moves(freedoms: Freedoms) -> list[Move]:
+    is_open = {repeat: freedoms.budget.allows_repeats, revalue: freedoms.choice and freedoms.budget.edge_domain}
+    return [*LINK_MOVES.values(), *(move for move, is_so in is_open.items() if is_so)]

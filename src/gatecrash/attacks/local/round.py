@@ -7,6 +7,7 @@ import numpy as np
 
 from gatecrash.attacks.local.freedoms import Freedoms, Linking
 from gatecrash.core.arrays import Floats, Ints, group_pointers, spans, stable_order
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.engine.state.base import State
 from gatecrash.engine.state.edits import links_of
 
@@ -14,20 +15,34 @@ CHANCE_OF_NEIGHBOUR, CHANCE_OF_SECOND_HOP, WITH_TYPES = 0.55, 0.1, 0.4
 """With types, a target is often two hops from any partner that is allowed."""
 OVERDRAWN = 4
 """Where only some nodes may be partners."""
+UNVALUED = -1
 
 
 class Round:
     """`promise` says which targets are worth a push.
 
     `hopes` are links that were tried lately and nearly paid. `costs` say what dropping each link last cost, if known.
+    A link's last entry is the place of the one whose values it has, or `UNVALUED`.
     """
 
     def __init__(
         self, state: State, freedoms: Freedoms, promise: Floats, hopes: Ints, costs: Floats, rng: np.random.Generator
     ) -> None:
         self.state, self.freedoms, self.rng, self.hopes = state, freedoms, rng, hopes
-        self.graph, self.links = state.graph, links_of(state.injection, state.graph)
-        self._promise, self._costs = promise, costs
+        self.graph, self._promise, self._costs = state.graph, promise, costs
+        self.links = np.vstack([links_of(state.injection, state.graph), np.arange(state.injection.num_edges)])
+
+    def values(self, links: Ints) -> EdgeEntries | None:
+        """An unvalued link takes those of a present one of its type or, as often, those that screening chose."""
+        if (present := self.state.injection.edge_values) is None or (choice := self.freedoms.choice) is None:
+            return None
+        values, places = choice(links[1], links[0], links[2:4].max(0)), links[4].copy()
+        if len(models := self.some_links(len(places), cheap=False)):
+            is_taken = (self.links[2:4, models] == links[2:4]).all(0) & (self.rng.random(len(places)) < 0.5)
+            places = np.where((places == UNVALUED) & is_taken, models, places)
+        for name, each in values.items():
+            each[places != UNVALUED] = present[name][places[places != UNVALUED]].to(each.dtype)
+        return values
 
     def some_links(self, count: int, cheap: bool = True) -> Ints:
         """Their places, with repeats. If `cheap`, mostly those that would cost little to drop."""

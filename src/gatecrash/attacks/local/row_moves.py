@@ -34,7 +34,10 @@ class RowMoves:
         """Of linked fake nodes, one type at a time."""
 
         def move(now: Round, count: int) -> Edits:
-            actors, parts = now.links[0, now.some_links(count, cheap=False)], []
+            ends, parts = now.links[:2, now.some_links(count, cheap=False)], []
+            actors = np.where(
+                (ends[1] >= now.graph.num_nodes) & (now.rng.random(ends.shape[1]) < 0.5), ends[1], ends[0]
+            )
             for kind, domain in now.freedoms.domains.items():
                 fakes = actors[(actors >= now.graph.num_nodes) & (now.freedoms.kinds[actors] == kind)]
                 if len(fakes := fakes - now.graph.num_nodes) and not domain.is_fixed:

@@ -76,11 +76,13 @@ class Aggregation:
     def _relinked(self) -> tuple[Edges, Edges]:
         """The edges that the edits drop, and those that they add."""
         reach, edits, found = self._reach, self._changes.edits, []
-        for edit, links in ((edits.dropped[0], reach.links[:, edits.dropped[1]]), (edits.added[0], edits.added[1:])):
+        dropped = edits.dropped[0], reach.links[:, edits.dropped[1]], edits.dropped[1]
+        added = edits.added[0], edits.added[1:], reach.num_links + np.arange(edits.added.shape[1])
+        for edit, links, places in (dropped, added):
             edges = one_way(links)
             edges = edges[:, reach.carried(self._aggregate, edges)]
             start = edit[edges[3]] * reach.size
-            numbers = reach.graph.num_listed + edges[2]
+            numbers = places[edges[3]] * reach.num_relations + edges[2]
             found.append(Edges(start + edges[self._end], start + edges[1 - self._end], numbers, False))
         return found[0], found[1]
 
@@ -98,7 +100,7 @@ class Aggregation:
         relations, links = reach.edges[2:, injected.numbers]
         gone = changes.once("dropped", lambda: changes.keys(dropped[0] * reach.num_links + dropped[1]))
         is_dropped = gone.locate(injected.near // reach.size * reach.num_links + links) >= 0
-        return owner, found[1], injected._replace(numbers=reach.graph.num_listed + relations), is_dropped
+        return owner, found[1], injected._replace(numbers=links * reach.num_relations + relations), is_dropped
 
     def _summed(self, found: Differences, before: Tensor) -> tuple[Tensor, Bools]:
         aggregate, keys, changes = self._aggregate, found.keys, self._changes

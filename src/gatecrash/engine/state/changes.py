@@ -9,7 +9,7 @@ from torch import Tensor
 from gatecrash.core.arrays import Ints, distinct
 from gatecrash.engine.executor.sets import RowSets
 from gatecrash.engine.rows import NO_ROWS
-from gatecrash.engine.state.edits import Edits
+from gatecrash.engine.state.edits import Edits, in_a_row
 from gatecrash.engine.state.keys import WORK_PER_CALL, WORK_PER_KEY, Keys, overwritten
 from gatecrash.engine.state.reach import Reach
 from gatecrash.engine.trace.values import Constant, Map, Value
@@ -18,11 +18,14 @@ PRODUCTS_PER_WORK = 40
 
 
 class Changes:
-    """`tables` hold the values before the edits. If it `is_first`, they hold nothing true of the fake nodes yet."""
+    """`tables` hold the values before the edits. If it `is_first`, they hold nothing true of the fake nodes yet.
+
+    `values` are those of the injection's links, and then of the added ones.
+    """
 
     def __init__(self, tables: dict[Value, Tensor], reach: Reach, edits: Edits, is_first: bool) -> None:
         self.tables, self.reach, self.edits, self.once, self.work = tables, reach, edits, RowSets().once, 0.0
-        self.none = Keys(NO_ROWS.rows, reach.slots)
+        self.none, self.values = Keys(NO_ROWS.rows, reach.slots), in_a_row(reach.values, edits.values)
         self._keys: dict[Value, Keys] = {}
         self._rows: dict[Value, Tensor] = {}
         self.fakes = edits.changed[0] * reach.size + reach.graph.num_nodes + edits.changed[1]

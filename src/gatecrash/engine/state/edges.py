@@ -12,7 +12,11 @@ from gatecrash.engine.trace.values import Constant, Dot, EdgeField, Gather, Map,
 
 
 class Edges(NamedTuple):
-    """`near` and `far` are the keys at the aggregate's end and at the other. `numbers` are rows of an `EdgeField`."""
+    """`near` and `far` are the keys at the aggregate's end and at the other.
+
+    A real edge's number is its row in an `EdgeField`. A new one's is its link's among `Changes.values`, times the
+    number of relations, plus its relation.
+    """
 
     near: Ints
     far: Ints
@@ -40,13 +44,20 @@ class OnEdges:
             self._found[value] = self._computed(value)
         return self._found[value]
 
+    def _on_new(self, value: EdgeField) -> Tensor:
+        reach, values = self._changes.reach, self._changes.values
+        links, relations = np.divmod(self._edges.numbers, reach.num_relations)
+        if values is None or value.field is None:
+            return take(value.table, reach.graph.num_listed + relations)
+        return take(values[value.field], links).to(value.dtype).reshape(-1, *value.shape)
+
     def _computed(self, value: Value) -> Tensor:
         changes, edges = self._changes, self._edges
         match value:
             case Constant():
                 return value.rows(len(edges.near))
             case EdgeField():
-                return take(value.table, edges.numbers)
+                return take(value.table, edges.numbers) if edges.are_real else self._on_new(value)
             case Gather():
                 keys, (read,) = edges.near if value.end == self._end else edges.far, value.inputs
                 if isinstance(read, Constant):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.core.threat.injection import Injection
 
 DROP, ADD, ROW = 2, 5, 2
@@ -24,6 +25,7 @@ class Edits:
         dropped: Then the place of a link in the injection.
         added: Then a new link's two ends, and its relation in each direction.
         changed: Then a fake node, counted from 0, which takes the row at the same place in `rows`.
+        values: The weight and attributes of each added link, if the injection has them for its own.
     """
 
     count: int
@@ -31,6 +33,7 @@ class Edits:
     added: Ints
     changed: Ints
     rows: Tensor | None
+    values: EdgeEntries | None
 
     @classmethod
     def of(
@@ -40,10 +43,11 @@ class Edits:
         added: Sequence[Ints] = (),
         changed: Sequence[Ints] = (),
         rows: Tensor | None = None,
+        values: EdgeEntries | None = None,
     ) -> "Edits":
         given = zip((dropped, added, changed), (DROP, ADD, ROW), strict=True)
         first, second, third = (np.array(part, dtype=np.int64).reshape(size, -1) for part, size in given)
-        return cls(count, first, second, third, rows if third.size else None)
+        return cls(count, first, second, third, rows if third.size else None, values)
 
     @classmethod
     def joined(cls, parts: Sequence["Edits"]) -> "Edits":
@@ -57,7 +61,8 @@ class Edits:
 
         rows = [part.rows for part in parts if part.rows is not None]
         dropped, added, changed = map(stacked, ("dropped", "added", "changed"))
-        return cls(int(starts[-1]), dropped, added, changed, torch.cat(rows) if rows else None)
+        values = in_a_row(*(part.values for part in parts))
+        return cls(int(starts[-1]), dropped, added, changed, torch.cat(rows) if rows else None, values)
 
     def as_one(self, chosen: Sequence[int]) -> "Edits":
         """The chosen edits together. No two may drop the same link or change the same row."""
@@ -66,7 +71,8 @@ class Edits:
         dropped, added, changed = (part[:, is_chosen[part[0]]] for part in (self.dropped, self.added, self.changed))
         dropped[0], added[0], changed[0] = 0, 0, 0
         rows = None if self.rows is None or not changed.size else self.rows[is_chosen[self.changed[0]]]
-        return Edits(1, dropped, added, changed, rows)
+        values = self.values and {name: each[is_chosen[self.added[0]]] for name, each in self.values.items()}
+        return Edits(1, dropped, added, changed, rows, values)
 
     def applied(self, injection: Injection, graph: Graph) -> Injection:
         """With all of them. The links that stay keep their order, and the new ones come last."""
@@ -77,7 +83,14 @@ class Edits:
         rows = injection.features
         if self.rows is not None:
             rows = rows.index_copy(0, torch.from_numpy(self.changed[1]), self.rows.to(rows.dtype))
-        return replace(injection, features=rows, edges=edges, relations=None if graph.types is None else relations)
+        kept = injection.edge_values and {name: each[is_kept] for name, each in injection.edge_values.items()}
+        typed, values = None if graph.types is None else relations, in_a_row(kept, self.values)
+        return replace(injection, features=rows, edges=edges, relations=typed, edge_values=values)
+
+
+def in_a_row(*parts: EdgeEntries | None) -> EdgeEntries | None:
+    given = [part for part in parts if part]
+    return {name: torch.cat([part[name] for part in given]) for name in given[0]} if given else None
 
 
 def links_of(injection: Injection, graph: Graph) -> Ints:

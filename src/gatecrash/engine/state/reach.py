@@ -7,6 +7,8 @@ import numpy as np
 
 from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
 from gatecrash.core.graph.types import NO_RELATION
+from gatecrash.core.threat.edge_values import EdgeEntries
+from gatecrash.engine.executor.edges import num_relations
 from gatecrash.engine.state.keys import Slots
 from gatecrash.engine.trace.values import Aggregate, Relation, Value
 from gatecrash.engine.traced import TracedEngine
@@ -45,7 +47,7 @@ class Reach:
     def __init__(self, engine: TracedEngine, fakes: int, own_links: bool) -> None:
         self.graph, self.size = engine.graph, engine.graph.num_nodes + fakes
         self._lists, self._hops_left = engine.clean_graph.lists, engine.program.hops_left
-        self.slots = Slots(self.size)
+        self.slots, self.num_relations = Slots(self.size), num_relations(self.graph)
         self.position = np.full(self.size, -1)
         self.position[engine.targets] = np.arange(len(engine.targets))
         feeds = (self.position >= 0) | (np.arange(self.size) >= self.graph.num_nodes) | own_links
@@ -53,7 +55,8 @@ class Reach:
         self._matters = self.position >= 0, feeds, np.ones(self.size, dtype=bool)
         self._real, self._new = cache(self._real_listing), cache(self._new_listing)
 
-    def link(self, links: Ints) -> None:
+    def link(self, links: Ints, values: EdgeEntries | None = None) -> None:
+        self.values = values
         self.links, self.edges, self.num_links = links, one_way(links), links.shape[1]
         self._new.cache_clear()
 

@@ -13,7 +13,7 @@ from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine
 from gatecrash.engine.choice import build_engine
 from gatecrash.engine.state.aggregates import Aggregation
-from gatecrash.engine.state.base import State
+from gatecrash.engine.state.base import MOST_VALUES, State
 from gatecrash.engine.state.changes import Changes
 from gatecrash.engine.state.edits import Edits, Moved, links_of
 from gatecrash.engine.state.reach import Reach
@@ -23,7 +23,6 @@ from gatecrash.engine.traced import TracedEngine
 
 COMMITS_BETWEEN_REFRESHES = 200
 """Sums are corrected by their changes, so rounding errors add up until they are made afresh."""
-MOST_VALUES, MOST_EDGES = 2**27, 2**23
 
 
 def tabled(program: Program) -> list[Value]:
@@ -36,8 +35,6 @@ def tabled(program: Program) -> list[Value]:
 def as_traced(engine: Engine) -> TracedEngine | None:
     """The same model and targets by the trace, if that is local and its tables are small enough to be copied."""
     graph = engine.graph
-    if graph.num_listed > MOST_EDGES or graph.x.numel() > MOST_VALUES:
-        return None
     if isinstance(engine, IncrementalEngine):
         with suppress(InputError):
             engine = build_engine(engine.model, graph, engine.targets, TracedEngine.way)
@@ -65,7 +62,7 @@ class TracedState(State):
         if is_kept := keep(moved := self._moved(changes)):
             self._take(edit, moved)
             changes.write()
-            self._reach.link(links_of(self.injection, self.graph))
+            self._reach.link(links_of(self.injection, self.graph), self.injection.edge_values)
             self._commits += 1
             if not self._commits % COMMITS_BETWEEN_REFRESHES:
                 self.scores = self._opened()
@@ -79,8 +76,9 @@ class TracedState(State):
         }
         self._reach.link(links[:, :0])
         added, fakes = [0 * links[0], *links], [0 * np.arange(len(rows)), np.arange(len(rows))]
-        self._changes(Edits.of(1, added=added, changed=fakes, rows=rows), is_first=True).write()
-        self._reach.link(links)
+        whole = Edits.of(1, added=added, changed=fakes, rows=rows, values=self.injection.edge_values)
+        self._changes(whole, is_first=True).write()
+        self._reach.link(links, whole.values)
         return self._tables[self._program.output][self.targets]
 
     @torch.no_grad()

@@ -23,7 +23,8 @@ FEW_RESTARTS_BELOW = 0.25
 class Effort:
     """`queries` are for each restart. There are `restarts`, and up to `most_restarts` while they disagree.
 
-    A gate that passes by less than they disagree gets as many again. Up to `most_climbs` follow, while they gain.
+    A gate that passes by less than they disagree gets as many again. Up to `most_climbs` follow, while they gain,
+    and then up to `most_annealings`.
     `baseline_share` is the part of their steps that `pgd` and `r-nia` take. Without `adapts`, only white-box access
     runs by default, and neither manners nor narrower threats are tried.
     """
@@ -34,6 +35,7 @@ class Effort:
     most_climbs: int
     baseline_share: float
     adapts: bool = True
+    most_annealings: int = 4
 
     def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_cached: bool) -> "Effort":
         """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
@@ -52,7 +54,9 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(queries=160, restarts=2, most_restarts=2, most_climbs=0, baseline_share=0, adapts=False),
+    "quick": Effort(
+        queries=160, restarts=2, most_restarts=2, most_climbs=0, baseline_share=0, most_annealings=1, adapts=False
+    ),
     "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_climbs=5, baseline_share=0.1),
     "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_climbs=8, baseline_share=1),
 }

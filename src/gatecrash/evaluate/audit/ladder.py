@@ -141,8 +141,9 @@ class Ladder:
 
     def _extended(self, run: Run, size: Size, s: Situation) -> Run:
         """With types, edges that are left go to further relations, if that did most under the whole budget."""
-        best = min(self._pool.entries, key=lambda entry: self.left(entry.run))
-        if (role := best.scope.budget.role) is None or role.room is None or not run.injection.num_nodes:
+        in_roles = (entry for entry in self._pool.entries if entry.scope.budget.role is not None)
+        best = min(in_roles, key=lambda entry: self.left(entry.run), default=None)
+        if best is None or (role := best.scope.budget.role) is None or role.room is None or not run.injection.num_nodes:
             return run
         whole = replace(self._whole, nodes=size.nodes, edges=size.edges)
         if (budget := extending(whole, role, run.injection)) is None:

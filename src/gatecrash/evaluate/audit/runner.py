@@ -13,6 +13,7 @@ from gatecrash.attacks import Problem, Query
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.access.query import QueryWithLabels
 from gatecrash.attacks.access.surrogates import Surrogates
+from gatecrash.attacks.local import Annealing
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.arrays import fingerprint
 from gatecrash.core.runtime.files import pack_tensors, read_tensors
@@ -116,7 +117,7 @@ class AttackRunner:
             injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
             seconds = round(time.perf_counter() - started, 3)
             release_pages()
-            queries = problem.queries if isinstance(problem, Query) else None
+            queries = problem.queries if isinstance(problem, Query) and not isinstance(attack, Annealing) else None
             return Made(injection, problem.way, seconds, queries, problem.notes)
 
         def identity() -> str:
@@ -128,6 +129,8 @@ class AttackRunner:
             if (key := (name, subject.name, *setting)) not in kept:
                 kept[key] = recalled(identity, make, Made.pack, Made.read)
             made, way, seconds, queries, notes = kept[key]
+            # The journal keeps no names of types.
+            made = made if made.relations is None else made.on(self.judge.graph)
             self.notes += notes
             if scope.changes:
                 validate(made, self.judge.graph, scope.budget)

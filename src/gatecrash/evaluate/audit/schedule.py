@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gatecrash.evaluate.audit import role_search, scope_search, suite
+from gatecrash.evaluate.audit.annealing import anneal, freedoms_of
 from gatecrash.evaluate.audit.curve import rungs
 from gatecrash.evaluate.audit.ladder import Ladder
 from gatecrash.evaluate.audit.scope_search import SIGNS
@@ -20,7 +21,7 @@ def attack(s: Situation) -> Searched:
     """How far the search settled, notes on what it showed, and the way on to smaller budgets. The runs are pooled."""
     # The figure rests on the restarts of the scope that did most.
     searched = (scope_search if s.scope.budget.shapes is None else role_search).search(s)
-    whole, s = s.scope.budget, searched[0]
+    whole, s = s, searched[0]
     leader = max(searched, key=lambda searched: s.harm(*searched.named("search")))
     if _has_close_gate(s, leader):
         for _ in range(leader.effort.most_restarts):
@@ -28,15 +29,18 @@ def attack(s: Situation) -> Searched:
             if not _has_close_gate(s, leader):
                 break
         scope_search.climb(leader)
+    annealed = anneal(whole, s.leading)
+    last_gain = leader.last_gain if annealed is None else annealed
     convergence = Convergence(
         aimed_at=s.subject.name,
         gradients=s.checks.gradients,
         restarts=tuple(s.subject.left(run.verdict) for run in leader.named("search")),
         disagreement=leader.disagreement,
-        last_gain=leader.last_gain,
-        settled=s.tolerates(max(leader.disagreement, leader.last_gain)),
+        last_gain=last_gain,
+        settled=s.tolerates(max(leader.disagreement, last_gain)),
+        freedoms=() if annealed is None else freedoms_of(whole),
     )
-    return Searched(convergence, _notes(s), Ladder(searched, whole))
+    return Searched(convergence, _notes(s), Ladder(searched, whole.scope.budget))
 
 
 def attack_smaller_budgets(ladder: Ladder) -> None:
