@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch_geometric.utils import scatter
 
 import gatecrash
 from gatecrash import Goal, Threat
-from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack, Random
+from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, Manner, QueryAttack, Random
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.constraints.likeness import HomophilyConstraint, homophily_levels, real_links
 from gatecrash.attacks.flip import LocalSearch
+from gatecrash.attacks.query.direct import Direct
 from gatecrash.attacks.trials import GradientCheck, Trial
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.plan import AuditPlan
@@ -63,6 +65,19 @@ class Filtered(nn.Module):
 
     def forward(self, x, edge_index):
         return self.model(x, edge_index[:, torch.cosine_similarity(*x[edge_index].detach()) >= self.threshold])
+
+
+class Discounting(nn.Module):
+    """Adds the neighbours' logits, with weights that fall to zero as they get further from a node's own."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x, edge_index):
+        (senders, receivers), own = edge_index, self.model(x, edge_index[:, :0])
+        weights = (1 - (own[senders] - own[receivers]).detach().norm(dim=1, keepdim=True) / 6).relu()
+        return own + 4 * scatter(weights * own[senders], receivers, dim_size=len(x))
 
 
 @pytest.mark.parametrize(("factor", "why"), [(0.0, "they are zero"), (-1.0, "they point the wrong way")])
@@ -153,6 +168,29 @@ def test_rows_that_a_median_ignores_give_way_to_gentler_ones(graph, monkeypatch)
     result = gatecrash.audit(victim, wide, THREAT, access="white-box")
     assert result.robust_accuracy < result.runs[0].accuracy - 0.03
     assert "resists unusual fake nodes" in " ".join(result.notes)
+
+
+def test_a_quick_audit_gets_past_a_model_that_discounts_far_rows(graph, model):
+    result = gatecrash.audit(Discounting(model).eval(), graph, Threat(30, 60, features="box"), effort="quick")
+    plain, direct = result.runs[0], min(run.accuracy for run in result.runs if run.attack.startswith("direct"))
+    assert result.clean_accuracy - direct > 1.7 * (result.clean_accuracy - plain.accuracy) > 0
+
+
+def test_links_move_to_the_targets_that_tuned_rows_nearly_flip(graph, model):
+    attacks = {name: Direct(rounds, 8, Manner(copies=True, pace=0.05)) for name, rounds in (("first", 0), ("moved", 6))}
+    threat = Threat(30, 60, features="box")
+    first, moved = gatecrash.audit(Discounting(model).eval(), graph, threat, access="white-box", attacks=attacks).runs
+    assert moved.accuracy < first.accuracy - 0.01
+
+
+def test_a_quick_audit_gets_past_a_filter_and_spends_no_run_on_a_plain_model(graph, model):
+    filtered, plain = (
+        gatecrash.audit(victim, graph, Threat(10, 20, features="box"), effort="quick")
+        for victim in (Filtered(model, homophily_levels(graph)[-2]).eval(), model)
+    )
+    assert filtered.runs[1].accuracy < filtered.runs[0].accuracy - 0.03
+    assert filtered.runs[1].attack.startswith("coverage (cos")
+    assert [run.attack for run in plain.runs] == ["coverage", "search 1", "search 2"]
 
 
 @pytest.mark.parametrize("features", ["box", "realistic"])

@@ -15,6 +15,7 @@ from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage import Coverage
 from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.query.climb import Climb, rank
+from gatecrash.attacks.query.direct import Direct
 from gatecrash.attacks.query.moves import Moves
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
@@ -52,7 +53,7 @@ class Search:
     surrogates: tuple[str, ...] = ("gcn", "sage")
     manner: Manner = PLAIN
     screens: bool = True
-    opening: Coverage | None = None
+    opening: Coverage | Direct | None = None
     counts_steps: bool = True
 
     def __post_init__(self) -> None:

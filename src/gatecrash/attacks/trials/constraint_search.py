@@ -22,17 +22,25 @@ RUNNER_UP = 0.5
 
 @dataclass(frozen=True)
 class ConstraintSearch:
-    """Tunes the trial's rows as the attack would, in one manner after another."""
+    """Tunes the trial's rows as the attack would, in one manner after another.
+
+    If `is_brief`, it goes on only where the closest likeness or small steps pay, and then gives one manner, unrefined.
+    """
 
     trial: Trial
     attack: Coverage
+    is_brief: bool = False
 
     def better_manners(self) -> list[Manner]:
         """Those that do clearly more harm than the attack's own."""
         harm = cache(self._harm)
         enough = max(CLEAR_LEAD * harm(self.attack.manner), 0)
+        probes = Manner(copies=True, pace=PACES[2]), Manner(homophily_levels(self.trial.problem.graph)[-1])
+        if self.is_brief and not any(harm(probe) > enough for probe in probes):
+            return []
         found = [best := self._search(self.attack.manner, harm)]
-        if harm(best) > enough and self.trial.problem.realistic_rows is not None and not best.realistic:
+        tries_sparse = not (self.is_brief or best.realistic) and self.trial.problem.realistic_rows is not None
+        if harm(best) > enough and tries_sparse:
             # Sparse rows may lead to another wiring, which a trial cannot show. A box must not look safer than they do.
             sparse = self._search(Manner(realistic=True), harm)
             found += [sparse] * (harm(sparse) > RUNNER_UP * harm(best))
@@ -54,7 +62,7 @@ class ConstraintSearch:
         manner = best_of(start, [{"homophily": level} for level in levels])
         manner = best_of(best_of(manner, styles), [{"homophily": level} for level in levels])
         # A filter has one threshold, and the best level lies just above it.
-        for _ in range(REFINEMENTS if manner.homophily else 0):
+        for _ in range(REFINEMENTS if manner.homophily and not self.is_brief else 0):
             place = levels.index(manner.homophily)
             between = {round((manner.homophily + level) / 2, 3) for level in levels[max(place - 1, 0) : place + 2]}
             levels = sorted({*levels, *between})

@@ -25,7 +25,7 @@ class Effort:
 
     A gate that passes by less than they disagree gets as many again. Up to `most_climbs` follow, while they gain.
     `baseline_share` is the part of their steps that `pgd` and `r-nia` take. Without `adapts`, only white-box access
-    runs by default, and neither manners nor narrower threats are tried.
+    runs by default, the trials of manners are brief, and no narrower threat is tried.
     """
 
     queries: int

@@ -30,10 +30,10 @@ KNOWS = {WhiteBox.access: 2, Query.access: 1, Transfer.access: 0}
 
 @dataclass(frozen=True)
 class Checks:
-    """What trials on a small wiring showed. `gradients` is None without white-box access."""
+    """What the `trial` on a small wiring showed of the `gradients`, which are None without white-box access."""
 
     gradients: Gradient | None = None
-    manners: tuple[Manner, ...] = ()
+    trial: Trial | None = None
 
 
 @dataclass(eq=False)
@@ -62,10 +62,14 @@ class Situation:
         assert isinstance(problem, WhiteBox)
         # The stream's name seeds the draws, so another name would move every figure.
         trial = Trial(problem, stream(self.runner.seed, "sounding"))
-        gradients = GradientCheck(trial).verdict()
-        tries_manners = self.asked.adapts and gradients in ("useful", "overshot")
-        manners = ConstraintSearch(trial, self.coverage).better_manners() if tries_manners else []
-        return Checks(gradients, tuple(manners))
+        return Checks(GradientCheck(trial).verdict(), trial)
+
+    @cached_property
+    def manners(self) -> list[Manner]:
+        """Those that did clearly more harm in the trial than the plain one."""
+        if self.checks.trial is None or not self.follows_gradients:
+            return []
+        return ConstraintSearch(self.checks.trial, self.coverage, is_brief=not self.asked.adapts).better_manners()
 
     @cached_property
     def effort(self) -> Effort:
@@ -157,7 +161,7 @@ class Situation:
     @property
     def resists(self) -> bool:
         """Whether fake nodes that resemble real ones did clearly more than the plain attacks."""
-        adapted = self.named("coverage (", WhiteBox.access)
+        adapted = self.named("coverage (", WhiteBox.access) + self.named("direct")
         plain = [e.run for e in self.own(WhiteBox.access) if e.stage in ("coverage", "r-nia", "pgd")]
         return self.beats(adapted, plain)
 

@@ -21,13 +21,15 @@ from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.controlled.more_links import MoreLinks
 from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
 from gatecrash.attacks.coverage.multicover import Multicover
+from gatecrash.attacks.links import among
+from gatecrash.attacks.query.direct import Direct
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
-VERSION = 5
+VERSION = 6
 LEADING = "leading"
 """Stands for the strongest access that the audit has."""
 CONTENDING = 0.85
@@ -81,7 +83,28 @@ def _baselines(s: Situation) -> Attacks:
 
 
 def _better_manners(s: Situation) -> Attacks:
-    return {f"coverage ({manner})": replace(s.coverage, manner=manner) for manner in s.checks.manners}
+    attack = s.coverage if s.asked.adapts else _shortened(s.coverage, *SHORT_COVERAGE)
+    return {f"coverage ({manner})": replace(attack, manner=manner) for manner in s.manners}
+
+
+def _direct_manners(s: Situation) -> list[Manner]:
+    """Where small steps get past the model, the likeness that a short trial favours may only hold the rows back."""
+    free = [replace(manner, homophily=0.0) for manner in s.manners if manner.pace < 1]
+    return list(dict.fromkeys([*s.manners, *free]))
+
+
+def _direct_in(manner: Manner, s: Situation, is_short: bool) -> Direct:
+    """In full, it moves links as often as `coverage` does in its two phases."""
+    return Direct(s.coverage.rounds * (1 if is_short else 2), s.coverage.steps, manner)
+
+
+def _direct(s: Situation) -> Attacks:
+    return {f"direct ({manner})": _direct_in(manner, s, not s.asked.adapts) for manner in _direct_manners(s)}
+
+
+def _suits_direct(s: Situation) -> bool:
+    linkable = among(s.subject.aim.targets, s.scope.budget.linkable)
+    return bool(s.named("coverage (") and not s.is_won and linkable.any())
 
 
 def _blind_manners(s: Situation) -> Attacks:
@@ -110,29 +133,42 @@ def _doubts_gradients(s: Situation) -> bool:
 
 
 def _manner(s: Situation) -> Manner:
-    """That of the best `coverage` so far."""
+    """That of the best `coverage` or `direct` so far."""
     s = s.wider or s
-    runs = {manner: s.named(f"coverage ({manner})") for manner in s.checks.manners}
+    manners = _direct_manners(s) if s.named("coverage (") else []
+    runs = {manner: s.named(f"coverage ({manner})") + s.named(f"direct ({manner})") for manner in manners}
     return max([*runs, PLAIN], key=lambda manner: s.harm(*runs.get(manner, s.named("coverage")[:1])))
+
+
+def _shortened(attack: Coverage, rounds: int, steps: int) -> Coverage:
+    return replace(attack, rounds=min(attack.rounds, rounds), steps=min(attack.steps, steps))
 
 
 def _short_coverage(s: Situation) -> Coverage:
     attack = s.coverage
     surrogates = attack.surrogates if s.leading == Transfer.access else Search.surrogates
-    rounds, steps = SHORT_COVERAGE if s.asked.adapts else QUICK_COVERAGE
-    return Coverage(surrogates, min(attack.rounds, rounds), min(attack.steps, steps), _manner(s))
+    attack = replace(attack, surrogates=surrogates, manner=_manner(s))
+    return _shortened(attack, *(SHORT_COVERAGE if s.asked.adapts else QUICK_COVERAGE))
+
+
+def _opening(s: Situation) -> Coverage | Direct:
+    """A short run of whichever did more."""
+    known = s.wider or s
+    if known.harm(*known.named("direct")) > max(known.harm(*known.named("coverage")), 0):
+        return _direct_in(_manner(s), s, is_short=True)
+    return _short_coverage(s)
 
 
 def _search(s: Situation, share: float = 1, *, opens: bool = False, screens: bool = True) -> AnyAttack:
     if s.leading == Transfer.access:
         return s.coverage if share == 1 else _short_coverage(s)
-    opening = _short_coverage(s) if opens else None
+    opening = _opening(s) if opens else None
     return Search(round(share * s.effort.queries), manner=_manner(s), screens=screens, opening=opening)
 
 
-def _coverage_contends(s: Situation) -> bool:
+def _opening_contends(s: Situation) -> bool:
     s = s.wider or s
-    return s.harm(*s.named("coverage"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
+    return s.harm(*s.named("coverage"), *s.named("direct"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
 
 
 def _at_effort(s: Situation, rounds: int) -> int:
@@ -154,7 +190,7 @@ def _restart(s: Situation) -> Attacks:
     done = len(s.named("search"))
     if s.scope.adds_own_links:
         return {f"search {done + 1}": _own_links(s)}
-    return {f"search {done + 1}": _search(s, opens=bool(done) and _coverage_contends(s))}
+    return {f"search {done + 1}": _search(s, opens=bool(done) and _opening_contends(s))}
 
 
 def _openings(s: Situation) -> Starts:
@@ -173,7 +209,7 @@ def _scout(s: Situation) -> Attacks:
     if s.scope.adds_own_links:
         return {"scout": _own_links(s)}
     share = 1 if s.scope.budget.edges == s.runner.judge.budget.edges else RUNG_SHARE
-    return {"scout": _search(s, share, opens=_coverage_contends(s))}
+    return {"scout": _search(s, share, opens=_opening_contends(s))}
 
 
 def rung(name: str, share: float, afresh: bool, starts: list[Injection]) -> Stage:
@@ -183,7 +219,7 @@ def rung(name: str, share: float, afresh: bool, starts: list[Injection]) -> Stag
         if s.scope.adds_own_links:
             attack = _own_links(s)
             return {name: replace(attack, rounds=max(round(share * attack.rounds), 1))}
-        return {name: _search(s, share, opens=afresh and _coverage_contends(s), screens=afresh)}
+        return {name: _search(s, share, opens=afresh and _opening_contends(s), screens=afresh)}
 
     return Stage(
         LEADING, attacks, start=lambda s: (None if afresh else starts[0]) if s.scope.adds_own_links else starts
@@ -193,11 +229,12 @@ def rung(name: str, share: float, afresh: bool, starts: list[Injection]) -> Stag
 OPENINGS = (
     Stage(WhiteBox.access, _coverage, lambda s: s.follows_gradients),
     Stage(WhiteBox.access, _baselines, lambda s: s.follows_gradients),
-    Stage(WhiteBox.access, _better_manners),
+    Stage(WhiteBox.access, _better_manners, lambda s: s.asked.adapts or not s.is_won),
+    Stage(WhiteBox.access, _direct, _suits_direct),
     Stage(
         WhiteBox.access,
         _refining("coverage"),
-        lambda s: s.checks.manners,
+        lambda s: s.asked.adapts and s.manners,
         lambda s: s.starts(WhiteBox.access, s.named(""))[0],
     ),
     Stage(WhiteBox.access, _stock("afgsm"), _has_an_edge_for_every_target),
