@@ -24,6 +24,7 @@ from gatecrash.core.threat.injection import Injection
 TEMPERATURE = 0.2
 FIRST_SHARE_MOVED, LAST_SHARE_MOVED = 0.15, 0.02
 MOST_MOVED = 1000
+PULL_BACK = 0.15
 SPARE_WEIGHT = 0.5
 CROWDING = 1.0
 NOISE = 0.2
@@ -56,7 +57,10 @@ class Direct:
         for share in track(np.linspace(FIRST_SHARE_MOVED, LAST_SHARE_MOVED, self.rounds).tolist(), "Sharing out links"):
             if ensemble.is_beaten(best):
                 break
-            last = ensemble.tune(allocation.moved(last, share), loss, self.steps, STEP_SIZE)
+            moved = allocation.moved(last, share)
+            # A gradient that passes through no distance leads a row ever further out, until it is ignored.
+            rows = moved.features.lerp(self.manner.start(problem, moved).features, PULL_BACK)
+            last = ensemble.tune(moved.with_features(rows), loss, self.steps, STEP_SIZE)
             best = min(best, last, key=allocation.failures)
         return best.injection
 

@@ -24,7 +24,7 @@ RUNNER_UP = 0.5
 class ConstraintSearch:
     """Tunes the trial's rows as the attack would, in one manner after another.
 
-    If `is_brief`, it goes on only where the closest likeness or small steps pay, and then gives one manner, unrefined.
+    If `is_brief`, it goes on only where the closest likeness or small steps pay, and tunes only those two.
     """
 
     trial: Trial
@@ -39,14 +39,17 @@ class ConstraintSearch:
         if self.is_brief and not any(harm(probe) > enough for probe in probes):
             return []
         found = [best := self._search(self.attack.manner, harm)]
-        tries_sparse = not (self.is_brief or best.realistic) and self.trial.problem.realistic_rows is not None
-        if harm(best) > enough and tries_sparse:
+        if harm(best) > enough and self._tries_sparse and not best.realistic:
             # Sparse rows may lead to another wiring, which a trial cannot show. A box must not look safer than they do.
             sparse = self._search(Manner(realistic=True), harm)
             found += [sparse] * (harm(sparse) > RUNNER_UP * harm(best))
         found = [manner for manner in found if harm(manner) > enough]
         # A short trial favours long steps.
         return [replace(manner, pace=round(manner.pace / 3, 3)) if manner.pace < 1 else manner for manner in found]
+
+    @property
+    def _tries_sparse(self) -> bool:
+        return not self.is_brief and self.trial.problem.realistic_rows is not None
 
     def _search(self, start: Manner, harm: Callable[[Manner], float]) -> Manner:
         """The manner that does most harm, found by changing one part at a time."""
@@ -58,7 +61,7 @@ class ConstraintSearch:
 
         levels = [0.0, *homophily_levels(self.trial.problem.graph)]
         styles: list[dict[str, Any]] = [{"copies": True, "pace": pace} for pace in PACES]
-        styles += [{"realistic": True}] * (self.trial.problem.realistic_rows is not None)
+        styles += [{"realistic": True}] * self._tries_sparse
         manner = best_of(start, [{"homophily": level} for level in levels])
         manner = best_of(best_of(manner, styles), [{"homophily": level} for level in levels])
         # A filter has one threshold, and the best level lies just above it.

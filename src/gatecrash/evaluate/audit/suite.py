@@ -152,10 +152,10 @@ def _short_coverage(s: Situation) -> Coverage:
 
 
 def _opening(s: Situation) -> Coverage | Direct:
-    """A short run of whichever did more."""
-    known = s.wider or s
-    if known.harm(*known.named("direct")) > max(known.harm(*known.named("coverage")), 0):
-        return _direct_in(_manner(s), s, is_short=True)
+    """A short run of whichever did more in the best manner."""
+    known, manner = s.wider or s, _manner(s)
+    if known.harm(*known.named(f"direct ({manner})")) > known.harm(*known.named(f"coverage ({manner})")):
+        return _direct_in(manner, s, is_short=True)
     return _short_coverage(s)
 
 
