@@ -27,7 +27,7 @@ def _few_queries(monkeypatch):
 def test_own_model():
     names = runpy.run_path(str(EXAMPLES / "own_model.py"))
     result = names["result"]
-    assert result.strongest.engine == "incremental"
+    assert result.strongest.engine == "traced"
     assert names["checked"] == result.robust_accuracy < result.clean_accuracy - 0.05
 
 

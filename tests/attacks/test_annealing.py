@@ -22,8 +22,8 @@ from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.types import NO_RELATION
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.validation import validate
-from gatecrash.engine.state.base import State
 from gatecrash.evaluate.judge import Judge
+from gatecrash.report.words import search_in_words
 
 COUNT = 7
 ROWS = torch.tensor([[1.0, 0], [0, 1], [1, 1]])
@@ -96,10 +96,9 @@ def every_link(graph, budget):
 
 
 def every_row(graph, budget):
-    rows = graph.rows(graph.nodes_of("payment")[:1]) if graph.has_schema else torch.cat([ROWS, 0 * ROWS[:1]])
-    return [
-        row for row in rows if graph.has_schema or not any(bad.any() for bad, _ in budget.domain.violations(row[None]))
-    ]
+    if graph.has_schema:
+        return list(graph.rows(graph.nodes_of("payment")[:1]))
+    return [row for row in (*ROWS, 0 * ROWS[0]) if not any(bad.any() for bad, _ in budget.domain.violations(row[None]))]
 
 
 def made(graph, budget, rows, links):
@@ -119,14 +118,16 @@ def drawn(graph, budget, rng):
 
 
 def parts(injection, graph):
-    """Each link, alone and with its attacker's row and its values."""
+    """Each link, alone and with its values, and with each fake end's row."""
     found = Counter()
     links = np.vstack([injection.edges, injection.link_types(graph)]).T.tolist()
     for place, (actor, partner, out, back) in enumerate(links):
         edges = frozenset(edge for edge in ((actor, partner, out), (partner, actor, back)) if edge[2] >= 0)
         fakes = sorted(end - graph.num_nodes for end in (actor, partner) if end >= graph.num_nodes)
         values = [each[place].tolist() for each in (injection.edge_values or {}).values()]
-        found.update([edges, (edges, "rows", str(injection.features[fakes].tolist())), (edges, str(values))])
+        found.update(
+            [edges, (edges, str(values)), *((edges, fake, str(injection.features[fake].tolist())) for fake in fakes)]
+        )
     return found
 
 
@@ -149,14 +150,14 @@ def test_the_moves_reach_any_valid_injection(name):
 
         def scores(injection, wanted=wanted):
             missing = (wanted - parts(injection, graph)).total()
-            return torch.tensor([[missing - 0.5 - place, 0.0] for place in range(12)])
+            return torch.tensor([[missing - 0.5 - place, 0.0] for place in range(16)])
 
         model = SimpleNamespace(has_gradient=False, edge_fields=tuple(graph.edge_values))
-        victim = SimpleNamespace(graph=graph, targets=np.arange(12) % 5, scores=scores, model=model)
-        victim.clean = torch.tensor([[1.0, 0]]).repeat(12, 1)
+        victim = SimpleNamespace(graph=graph, targets=np.arange(16) % 5, scores=scores, model=model)
+        victim.clean = torch.tensor([[1.0, 0]]).repeat(16, 1)
         problem = WhiteBox.__new__(WhiteBox)
         super(WhiteBox, problem).__init__(graph, budget, Aim(victim.targets, 1), 0)
-        problem._victim, problem.state_at = victim, lambda injection, victim=victim: State(victim, injection)
+        problem._victim = victim
         found = Annealing(30)(problem, rng, start)
         validate(found, graph, budget)
         assert min(scores(each)[0, 0] for each in renumberings(found, graph, budget)) < 0
@@ -170,38 +171,37 @@ def renumberings(injection, graph, budget):
     return [injection, replace(injection, features=injection.features.repeat(2, 1), edges=later)]
 
 
-@pytest.mark.parametrize("name", [name for name, (data, _) in CASES.items() if data is not VALUED])
-def test_the_audit_equals_exhaustive_enumeration(name):
-    data, threat = CASES[name]
-    torch.manual_seed(list(CASES).index(name))
-    if isinstance(data, HeteroData):
+def balanced_model(data, seed):
+    """An untrained model, and the data with its answers as labels. Its bias gives both classes some nodes."""
+    torch.manual_seed(seed)
+    if isinstance(data := data.clone(), HeteroData):
         model = to_hetero(GraphSAGE(2, 8, 2, 2), data.metadata())
-        labelled, scores = (data := data.clone())["user"], model(data.x_dict, data.edge_index_dict)["user"]
+        labelled, scores = data["user"], model(data.x_dict, data.edge_index_dict)["user"]
+        bias = model.get_parameter("convs.1.payment__by__user.lin_l.bias")
     else:
-        model = GCN(2, 8, 2, 2)
-        labelled, scores = (data := data.clone()), model(data.x, data.edge_index)
-    last = [bias for key, bias in model.named_parameters() if key.startswith("convs.1") and key.endswith("bias")]
-    lead = scores[:, 1] - scores[:, 0]
-    for bias in last if labelled is data else [model.get_parameter("convs.1.payment__by__user.lin_l.bias")]:
-        bias.data[1] -= lead.mean().detach()
+        labelled, scores = data, (model := GCN(2, 8, 2, 2))(data.x, data.edge_index)
+        bias = model.convs[1].bias
+    lead = (scores[:, 1] - scores[:, 0]).detach()
+    bias.data[1] -= lead.mean()
     labelled.y = (lead > lead.mean()).long()
-    graph = as_graph(data)
-    goal = Goal(targets=targets_of(graph, threat)[: len(lead)].tolist()) if not threat.link_targets else Goal()
-    aim = goal.on(graph)
-    judge = Judge(model.eval(), graph, budget := threat.on(graph, aim.targets), aim)
-    rows, links, least = every_row(graph, budget), every_link(graph, budget), 1.0
+    return model.eval(), data
+
+
+def every_injection(graph, budget):
+    rows, links = every_row(graph, budget), every_link(graph, budget)
     for count in range(1, budget.edges + 1):
         for chosen in combinations_with_replacement(links, count):
             if is_valid(made(graph, budget, rows[:1] * budget.nodes, chosen), graph, budget):
-                injections = (
-                    made(graph, budget, own, chosen) for own in combinations_with_replacement(rows, budget.nodes)
-                )
-                least = min(least, *(judge(each).accuracy for each in injections))
+                for own in combinations_with_replacement(rows, budget.nodes):
+                    yield made(graph, budget, own, chosen)
+
+
+@pytest.mark.parametrize("name", [name for name, (data, _) in CASES.items() if data is not VALUED])
+def test_the_audit_equals_exhaustive_enumeration(name):
+    (model, data), threat = balanced_model(CASES[name][0], list(CASES).index(name)), CASES[name][1]
+    goal = Goal(targets=targets_of(graph := as_graph(data), threat))
+    judge = Judge(model, graph, budget := threat.on(graph, goal.on(graph).targets), goal.on(graph))
+    least = min(judge(each).accuracy for each in every_injection(graph, budget))
     result = gatecrash.audit(model, data, threat, goal=goal, effort="quick", rare_class=False)
-    print(
-        name,
-        least,
-        result.robust_accuracy,
-        min(r.verdict.accuracy for r in result.runs if not r.attack.startswith("anneal")),
-    )
     assert result.robust_accuracy == least < 1
+    assert ("controlled nodes' links" in search_in_words(result)[0]) == (name == "controlled")

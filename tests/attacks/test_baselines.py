@@ -54,7 +54,7 @@ def test_speit_is_adam_on_the_cross_entropy_from_zero(graph, model):
     x = torch.zeros(4, graph.num_features, requires_grad=True)
     optimiser = torch.optim.Adam([x], lr=0.05, eps=1e-10)
     for _ in range(5):
-        scores = real_scores(model, graph, injection, x)[graph.test]
+        scores = real_scores(as_classifier(model, graph), graph, injection, x)[graph.test]
         (x.grad,) = torch.autograd.grad(-cross_entropy(scores, graph.y[graph.test]), x)
         optimiser.step()
         x.data.clamp_(0, 1)
@@ -66,7 +66,7 @@ def test_tdgia_tunes_sines_on_the_smooth_loss(graph, model):
     z = torch.from_numpy(rng().standard_normal((4, graph.num_features))).float().requires_grad_()
     optimiser = torch.optim.Adam([z], lr=0.3)
     for _ in range(8):
-        scores = real_scores(model, graph, injection, 0.5 + 0.5 * z.sin())[graph.test]
+        scores = real_scores(as_classifier(model, graph), graph, injection, 0.5 + 0.5 * z.sin())[graph.test]
         losses = (4 - cross_entropy(scores, graph.y[graph.test], reduction="none")).relu().square()
         (z.grad,) = torch.autograd.grad(losses.sum(), z)
         optimiser.step()
@@ -79,7 +79,7 @@ def test_tdgia_wires_each_batch_to_the_weakest_targets_with_the_classes_mixed(gr
     injection = Tdgia(batches=2, rate=1e-9, steps=1)(problem, rng())
     for done in (0, 30):
         before = replace(injection, edges=injection.edges[:, :done])
-        p = real_scores(model, graph, before).softmax(1)[graph.test, graph.y[graph.test]]
+        p = real_scores(as_classifier(model, graph), graph, before).softmax(1)[graph.test, graph.y[graph.test]]
         d = looped(before.apply(graph)).sum(1)[graph.test]
         best = graph.test[((p + 2) * (0.9 / d + 0.1 / (6 * d).sqrt())).topk(30).indices]
         partners = injection.edges[1, done : done + 30]
@@ -171,7 +171,7 @@ def test_g_nia_trains_on_the_hinge_under_its_top_scored_links(graph, model):
     relaxed_loss(problem, TrainingBatch(tasks, engine, labels), rows, scores).backward()
     top = [np.flatnonzero(tasks.owners == f)[scores[tasks.owners == f].topk(2).indices] for f in range(3)]
     injection = problem.injection(rows, np.repeat(np.arange(3), 2), tasks.candidates[np.concatenate(top)])
-    hinge = margins(real_scores(model, graph, injection, rows)[graph.test], labels).relu().sum()
+    hinge = margins(real_scores(as_classifier(model, graph), graph, injection, rows)[graph.test], labels).relu().sum()
     torch.testing.assert_close(rows.grad, torch.autograd.grad(hinge, rows)[0])
     assert scores.grad.any()
 

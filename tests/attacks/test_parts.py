@@ -68,9 +68,9 @@ def test_mda_follows_algorithm_1_on_the_whole_graph(graph, model):
 
     x = noisy_start(problem.budget.domain, 4, np.random.default_rng(0))
     labels = torch.nn.functional.one_hot(graph.y[graph.test]).bool()
-    first = real_scores(model, graph, injection, x)[graph.test].detach()
+    first = real_scores(as_classifier(model, graph), graph, injection, x)[graph.test].detach()
     for step in range(6):
-        z = real_scores(model, graph, injection, x.requires_grad_())[graph.test]
+        z = real_scores(as_classifier(model, graph), graph, injection, x.requires_grad_())[graph.test]
         margin_loss = z.masked_fill(labels, -torch.inf).amax(1) - z[labels]
         gamma = 5.0 if step < 4 else 0
         (gradient,) = torch.autograd.grad((margin_loss - gamma * torch.cosine_similarity(z, first)).mean(), x)

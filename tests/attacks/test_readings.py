@@ -44,7 +44,7 @@ def test_the_other_readings_and_hao_follow_their_formulas(graph, model):
     labels = one_hot(graph.y[graph.test]).bool()
     for step in range(6):
         x = x.clone().requires_grad_()
-        p = real_scores(model, graph, injection, x)[graph.test].softmax(1)
+        p = real_scores(as_classifier(model, graph), graph, injection, x)[graph.test].softmax(1)
         loss = (p[labels] - p.masked_fill(labels, 0).amax(1)).mean() - 0.05 * dense_homophily(graph, injection, x)
         (gradient,) = torch.autograd.grad(loss + 0.1 * (step < 4) * torch.cosine_similarity(x, first).mean(), x)
         x = (x.detach() - 0.05 * x.shape[1] ** 0.5 * gradient / gradient.norm(dim=1, keepdim=True)).clamp(0, 1)
@@ -68,7 +68,10 @@ def test_the_cosine_alone_turns_the_outputs_away(graph, model, step):
         problem, np.random.default_rng(0)
     )
     start = noisy_start(problem.budget.domain, 10, np.random.default_rng(0))
-    before, after = (real_scores(model, graph, injection, x)[injection.edges[1]] for x in (start, injection.features))
+    before, after = (
+        real_scores(as_classifier(model, graph), graph, injection, x)[injection.edges[1]]
+        for x in (start, injection.features)
+    )
     assert torch.cosine_similarity(before, after).mean() < 0.7
 
 

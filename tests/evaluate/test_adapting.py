@@ -190,7 +190,7 @@ def test_a_quick_audit_gets_past_a_filter_and_spends_no_run_on_a_plain_model(gra
     )
     assert filtered.runs[1].accuracy < filtered.runs[0].accuracy - 0.03
     assert filtered.runs[1].attack.startswith("coverage (cos")
-    assert [run.attack for run in plain.runs] == ["coverage", "search 1", "search 2"]
+    assert [run.attack for run in plain.runs] == ["coverage", "search 1", "search 2", "annealing 1"]
 
 
 @pytest.mark.parametrize("features", ["box", "realistic"])

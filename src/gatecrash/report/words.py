@@ -249,6 +249,8 @@ def search_in_words(result: AuditFigures) -> list[str]:
         return []
     freedoms = list(dict.fromkeys(freedom for search in result.convergence for freedom in search.freedoms))
     searched = f" Annealing varied: {', '.join(freedoms)}." if freedoms else ""
+    if result.convergence and not freedoms and result.strongest.verdict.success < 1:
+        searched = " No annealing ran, so it searched only part of what the threat allows."
     return [f"Suite {setting.suite} ran with {setting.effort} effort.{searched}"]
 
 

@@ -30,7 +30,7 @@ from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
 from gatecrash.engine.state.base import State
-from gatecrash.engine.state.traced import TracedState, as_traced
+from gatecrash.engine.state.traced import TracedState, as_traced, fits_a_state
 from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
@@ -53,7 +53,6 @@ class Problem(ABC):
         self.seed = seed
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
         self._in_roles: dict[Hashable, Engine] = {}
-        self._traced: list[TracedEngine | None] = []
         self.focused: dict[Hashable, Any] = {}
         self.won: Ints = aim.targets[:0]
         self.edge_choice, self.screening_queries = budget.edge_default, 0
@@ -69,13 +68,18 @@ class Problem(ABC):
 
     def state_at(self, injection: Injection) -> State:
         """For scoring edits to it on the victim. Only an attacker who holds the model has one."""
+        victim = self._victim_for_edits
+        if type(victim) is TracedEngine and fits_a_state(victim):
+            return TracedState(victim, injection, own_links=len(self.budget.controlled) > 0)
+        return State(victim, injection)
+
+    @property
+    def _victim_for_edits(self) -> Engine:
         if self.access != WhiteBox.access or self._victim is None:
             raise InputError(f"This attack needs the model itself, which {self.access} access does not give.")
-        if not self._traced:
-            self._traced.append(as_traced(self._victim))
-        if (traced := self._traced[0]) is None:
-            return State(self._victim, injection)
-        return TracedState(traced, injection, own_links=len(self.budget.controlled) > 0)
+        if (key := "for edits") not in self._in_roles:
+            self._in_roles[key] = as_traced(self._victim)
+        return self._in_roles[key]
 
     def screen_edge_values(self, within: Budget) -> None:
         """Choose the values that do most, if the access shows the victim's scores and the victim reads any."""
@@ -96,7 +100,9 @@ class Problem(ABC):
     @property
     def choice_for_victim(self) -> EdgeChoice | None:
         """The screened values or else the typical ones, if the victim reads any."""
-        if self._victim is None or not self._victim.model.edge_fields or self.budget.edge_rules is None:
+        victim = self._victim_for_edits
+        is_read = not isinstance(victim, TracedEngine) or any(each.reads_edge_values for each in victim.program.outputs)
+        if not (is_read and victim.model.edge_fields) or self.budget.edge_rules is None:
             return None
         return self.edge_choice or self.budget.edge_rules.usual
 

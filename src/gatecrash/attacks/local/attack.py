@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.access.query import Query
 from gatecrash.attacks.local.freedoms import Freedoms, with_every_fake, without_idle_fakes
 from gatecrash.attacks.local.improve import improve
 from gatecrash.attacks.local.moves import link_moves
@@ -32,12 +33,12 @@ class Annealing:
     def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection) -> Injection:
         graph, budget = problem.graph, problem.budget
         choice = problem.choice_for_victim
-        begun = with_every_fake(
-            start.with_values(choice, graph) if choice else replace(start, edge_values=None), graph, budget
-        )
+        valued = start.with_values(choice, graph) if choice else replace(start, edge_values=None)
+        begun = with_every_fake(valued, graph, budget)
         if not (freedoms := Freedoms.of(graph, budget, begun, choice)).linkings:
             return start
-        victim = (state := problem.state_at(begun)).engine
+        state = problem.state_at(begun)
+        victim = state.engine
         objective = Objective(Margins.of(problem.beliefs(), problem.aim), typical_margin(victim.clean))
         chances = failure_chances(problem.beliefs().to(victim.clean.dtype), problem.aim)
 
@@ -52,4 +53,6 @@ class Annealing:
         rows = RowMoves(problem, gradient if victim.model.has_gradient else None).moves if start.num_nodes else {}
         moves = [*link_moves(freedoms), *rows.values()]
         found = without_idle_fakes(improve(state, freedoms, objective, moves, self.work * WORK_PER_UNIT, rng), graph)
+        if isinstance(problem, Query):
+            problem.queries += state.tried
         return found if graph.has_schema else replace(found, relations=None, names=None)

@@ -28,6 +28,9 @@ class Linking(NamedTuple):
     partners: Ints
     is_partner: Bools
 
+    def is_type_of(self, links: Ints) -> Bools:
+        return np.asarray((links[2] == self.link.out) & (links[3] == self.link.back))
+
 
 def with_every_fake(start: Injection, graph: Graph, budget: Budget) -> Injection:
     """With as many fake nodes as the budget has, and the attacker's node first in each link.

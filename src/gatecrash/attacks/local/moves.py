@@ -26,10 +26,16 @@ def _edits(now: Round, count: int, dropped: tuple[Ints, Ints] | None, edit: Ints
     )
 
 
-def add(source: Source, now: Round, count: int) -> Edits:
+def _of_any_type(now: Round, count: int) -> Ints:
+    """Links without ends."""
     types = np.array([linking.link for linking in now.freedoms.linkings]).T
     links = np.full((5, count), UNVALUED)
     links[2:4] = types[:, now.rng.integers(types.shape[1], size=count)]
+    return links
+
+
+def add(source: Source, now: Round, count: int) -> Edits:
+    links = _of_any_type(now, count)
     links[0], links[1] = now.of_each_type(links, now.actors), now.of_each_type(links, partial(source, now))
     return _edits(now, count, None, np.arange(count), links)
 
@@ -67,6 +73,16 @@ def repartner(source: Source, now: Round, count: int) -> Edits:
     links = now.links[:, places := now.some_links(count)]
     links[1] = now.of_each_type(links, partial(source, now))
     return _edits(now, len(places), (edit := np.arange(len(places)), places), edit, links)
+
+
+def retype(now: Round, count: int) -> Edits:
+    """A link gives way to one of another relation, which needs no room at its node."""
+    links, edit = _of_any_type(now, len(places := now.some_links(count))), np.arange(len(places))
+    source = now.near if now.rng.random() < 0.7 else now.anywhere
+    links[0], links[1] = now.links[0, places], now.of_each_type(links, source)
+    for linking in now.freedoms.linkings:
+        links[0, linking.is_type_of(links) & ~np.isin(links[0], linking.actors)] = -1
+    return _edits(now, len(places), (edit, places), edit, links)
 
 
 def reassign(now: Round, count: int) -> Edits:
@@ -149,5 +165,9 @@ LINK_MOVES: dict[str, Move] = {
 
 
 def link_moves(freedoms: Freedoms) -> list[Move]:
-    is_open = {repeat: freedoms.budget.allows_repeats, revalue: freedoms.choice and freedoms.budget.edge_domain}
+    is_open = {
+        retype: len(freedoms.linkings) > 1,
+        repeat: freedoms.budget.allows_repeats,
+        revalue: freedoms.choice and freedoms.budget.edge_domain,
+    }
     return [*LINK_MOVES.values(), *(move for move, is_so in is_open.items() if is_so)]

@@ -52,7 +52,7 @@ class Round:
         """A node for each link, as that function draws them for its type. -1 where it has none."""
         nodes = np.full(links.shape[1], -1)
         for linking in self.freedoms.linkings:
-            if len(places := np.flatnonzero((links[2] == linking.link.out) & (links[3] == linking.link.back))):
+            if len(places := np.flatnonzero(linking.is_type_of(links))):
                 found = change(linking, len(places))[: len(places)]
                 nodes[places[: len(found)]] = found
         return nodes

@@ -35,9 +35,8 @@ class RowMoves:
 
         def move(now: Round, count: int) -> Edits:
             ends, parts = now.links[:2, now.some_links(count, cheap=False)], []
-            actors = np.where(
-                (ends[1] >= now.graph.num_nodes) & (now.rng.random(ends.shape[1]) < 0.5), ends[1], ends[0]
-            )
+            is_second = (ends[1] >= now.graph.num_nodes) & (now.rng.random(ends.shape[1]) < 0.5)
+            actors = np.where(is_second, ends[1], ends[0])
             for kind, domain in now.freedoms.domains.items():
                 fakes = actors[(actors >= now.graph.num_nodes) & (now.freedoms.kinds[actors] == kind)]
                 if len(fakes := fakes - now.graph.num_nodes) and not domain.is_fixed:

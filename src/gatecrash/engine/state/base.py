@@ -28,11 +28,15 @@ class State:
 
     def __init__(self, engine: Engine, injection: Injection) -> None:
         self.engine, self.graph, self.targets = engine, engine.graph, engine.targets
-        self.injection, self.work = injection.on(engine.graph), 0.0
+        self.injection, self.work, self.tried = injection.on(engine.graph), 0.0, 0
         self.scores = self._opened()
 
     def try_apart(self, edits: Edits) -> Moved:
         """What each edit would do by itself."""
+        self.tried += edits.count
+        return self._moved_apart(edits)
+
+    def _moved_apart(self, edits: Edits) -> Moved:
         moved = [self._moved_by(edits.as_one([edit])) for edit in range(edits.count)]
         edit = np.arange(edits.count).repeat([len(each.edit) for each in moved])
         targets = np.concatenate([edit[:0], *(each.target for each in moved)])

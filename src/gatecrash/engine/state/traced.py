@@ -32,15 +32,16 @@ def tabled(program: Program) -> list[Value]:
     return [value for value in program.node_values if value in kept]
 
 
-def as_traced(engine: Engine) -> TracedEngine | None:
-    """The same model and targets by the trace, if that is local and its tables are small enough to be copied."""
-    graph = engine.graph
+def as_traced(engine: Engine) -> Engine:
+    """The same model and targets by the trace, if the engine took a faster way and the trace serves too."""
     if isinstance(engine, IncrementalEngine):
         with suppress(InputError):
-            engine = build_engine(engine.model, graph, engine.targets, TracedEngine.way)
-    if type(engine) is not TracedEngine:
-        return None
-    return engine if graph.num_nodes * sum(each.width for each in tabled(engine.program)) <= MOST_VALUES else None
+            return build_engine(engine.model, engine.graph, engine.targets, TracedEngine.way)
+    return engine
+
+
+def fits_a_state(engine: TracedEngine) -> bool:
+    return engine.graph.num_nodes * sum(each.width for each in tabled(engine.program)) <= MOST_VALUES
 
 
 class TracedState(State):
@@ -54,7 +55,7 @@ class TracedState(State):
             self._clean = {value: engine.clean_graph.read(value, every) for value in tabled(engine.program)}
         super().__init__(engine, injection)
 
-    def try_apart(self, edits: Edits) -> Moved:
+    def _moved_apart(self, edits: Edits) -> Moved:
         return self._moved(self._changes(edits))
 
     def commit(self, edit: Edits, keep: Callable[[Moved], bool] = lambda _: True) -> bool:

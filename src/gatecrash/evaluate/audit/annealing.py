@@ -3,34 +3,51 @@
 from dataclasses import replace
 from itertools import compress
 
-from gatecrash.attacks.access.problem import WhiteBox
+import numpy as np
+
 from gatecrash.attacks.local import Annealing
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.state.base import holds_a_state
+from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.results.run import Run
+from gatecrash.results.size import Size
 
-QUERIES_PER_UNIT, EDGES_PER_UNIT = 1000, 50
-LEAST_UNITS, MOST_UNITS = 3, 10
+QUERIES_PER_UNIT, EDGES_PER_UNIT = 1000, 12
+LEAST_UNITS, MOST_UNITS = 2, 10
+SMALLER_SHARE = 0.15
+"""Of the work, for a smaller budget whose search had a whole restart's queries."""
 
 
 def anneal(s: Situation, access: str) -> float | None:
     """Again while it gains. Gives the share of the targets that the last run won, or None if none could run."""
-    budget, pool = s.scope.budget, s.runner.pool
-    if s.strongest_access != WhiteBox.access or budget.stealth is not None or not holds_a_state(s.scope.graph):
-        return None
-    units = min(max(budget.edges / EDGES_PER_UNIT, LEAST_UNITS), MOST_UNITS)
-    attack = Annealing(round(units * s.asked.queries / QUERIES_PER_UNIT, 3))
-    # No other attack can go on from all of its injections, so they are kept out of the scopes that those draw on.
-    scope, gain = Scope(s.scope.graph, budget), None
-    for turn in range(1, s.asked.most_annealings + 1):
-        if not (before := min(s.subject.left(run.verdict) for run in pool.runs)):
+    gain, runs = None, s.runner.pool.runs
+    for turn in range(1, s.asked.most_annealings * s.anneals + 1):
+        if not (before := min(s.subject.left(run.verdict) for run in runs)):
             break
-        run = s.runner.run(f"annealing {turn}", attack, access, s.subject, scope, _start(s))
-        left = s.subject.left(run.verdict)
+        runs.append(_annealed(f"annealing {turn}", s, access, Scope(s.scope.graph, s.scope.budget), runs))
+        left = s.subject.left(runs[-1].verdict)
         if not s.is_noticeable(gain := max(before - left, 0) if left else 0):
             break
     return gain
+
+
+def anneal_within(size: Size, whole: Budget, s: Situation, runs: list[Run], share: float) -> Run:
+    """From the best of the runs, the last of which was just made for that size. Only their accounts act."""
+    accounts, graph = whole.controlled, s.scope.graph
+    if size.accounts < Size.allowed_by(whole).accounts:
+        start = _start(s, runs)
+        accounts = np.unique(start.edges.numpy()[0, start.joins_real_nodes(graph)])
+    scope = Scope(graph, replace(whole, nodes=size.nodes, edges=size.edges, controlled=accounts), s.scope.changes[-1:])
+    name = f"{runs[-1].attack.partition(' [')[0]}, annealed"
+    return _annealed(name, s, s.leading, scope, runs, SMALLER_SHARE * share)
+
+
+def _annealed(name: str, s: Situation, access: str, scope: Scope, runs: list[Run], share: float = 1) -> Run:
+    """The scope must be its own, since no other attack can go on from all of its injections."""
+    units = min(max(scope.budget.edges / EDGES_PER_UNIT, LEAST_UNITS), MOST_UNITS)
+    attack = Annealing(round(share * units * s.asked.queries / QUERIES_PER_UNIT, 4))
+    return s.runner.run(name, attack, access, s.subject, scope, _start(s, runs))
 
 
 def freedoms_of(s: Situation) -> tuple[str, ...]:
@@ -44,14 +61,14 @@ def freedoms_of(s: Situation) -> tuple[str, ...]:
         "relations": shapes is not None and len(shapes.usable) > 1,
         "links between fake nodes": budget.nodes > 1 and fakes_meet,
         "repeated links": budget.allows_repeats,
-        "edge values": s.runner.judge.model.edge_fields and budget.edge_domain,
+        "edge values": budget.edge_domain and s.runner.pool.runs[-1].injection.edge_values,
         "controlled nodes' links": len(budget.controlled),
     }
     return tuple(compress(is_open, is_open.values()))
 
 
-def _start(s: Situation) -> Injection:
+def _start(s: Situation, runs: list[Run]) -> Injection:
     """The latest of the best. If it has no fake node, the best that has some lends its rows."""
-    ranked = sorted(s.runner.pool.runs, key=lambda run: -s.subject.left(run.verdict))[::-1]
+    ranked = sorted(runs, key=lambda run: -s.subject.left(run.verdict))[::-1]
     rows = next((run for run in ranked if run.injection.num_nodes), ranked[0]).injection.features
     return replace(ranked[0].injection, features=rows)

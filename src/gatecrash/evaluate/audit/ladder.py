@@ -13,6 +13,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.roles import extending, recast
 from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit import scope_search, suite
+from gatecrash.evaluate.audit.annealing import anneal_within
 from gatecrash.evaluate.audit.parts import part_of
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
@@ -71,7 +72,8 @@ class Ladder:
     ) -> Run | None:
         """One search with that share of a restart's queries. None if nothing can be built at that size.
 
-        Unless `afresh`, it only climbs from the pool. With `rows`, it keeps to those and to even degrees.
+        Unless `afresh`, it only climbs from the pool. With `rows`, it keeps to those and to even degrees. Otherwise
+        a short annealing follows.
         """
         if (budget := self._budget(size, line, rows)) is None:
             return None
@@ -82,7 +84,11 @@ class Ladder:
         scope_search.run(
             suite.rung(name or f"{SMALLER_BUDGET}{next(self._turns)}", share, afresh or not starts, starts), s
         )
-        return self._extended(s.own()[0].run, size, s)
+        run = self._extended(s.own()[0].run, size, s)
+        if rows is not None or not s.anneals or not self.left(run):
+            return run
+        cut = self.judged.part(self.ranked()[0], size, self.subject.aim.targets)
+        return anneal_within(size, self._whole, s, [self.best_within(size), cut, run], share)
 
     def _budget(self, size: Size, line: Situation, rows: Domain | None) -> Budget | None:
         own, role = line.scope.budget, line.scope.budget.role

@@ -13,7 +13,6 @@ from gatecrash.attacks import Problem, Query
 from gatecrash.attacks.access.problem import Transfer, WhiteBox, public_labels
 from gatecrash.attacks.access.query import QueryWithLabels
 from gatecrash.attacks.access.surrogates import Surrogates
-from gatecrash.attacks.local import Annealing
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.arrays import fingerprint
 from gatecrash.core.runtime.files import pack_tensors, read_tensors
@@ -117,7 +116,7 @@ class AttackRunner:
             injection = problem.admissible(attack(problem, rng, start=start) if start else attack(problem, rng))
             seconds = round(time.perf_counter() - started, 3)
             release_pages()
-            queries = problem.queries if isinstance(problem, Query) and not isinstance(attack, Annealing) else None
+            queries = problem.queries if isinstance(problem, Query) else None
             return Made(injection, problem.way, seconds, queries, problem.notes)
 
         def identity() -> str:

@@ -12,6 +12,7 @@ from gatecrash.attacks.trials import ConstraintSearch, Gradient, GradientCheck, 
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
+from gatecrash.engine.state.base import holds_a_state
 from gatecrash.engine.traced import TracedEngine
 from gatecrash.evaluate.audit.effort import Effort
 from gatecrash.evaluate.audit.pool import Entry
@@ -75,7 +76,15 @@ class Situation:
     def effort(self) -> Effort:
         way = self.runner.problem(self.leading, self.subject, self.scope).way
         graph, is_cached = self.runner.judge.graph, way in (None, IncrementalEngine.way, TracedEngine.way)
-        return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
+        effort = self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
+        # On a trace, annealing gains more in the same time than further climbs, unless rows need a manner.
+        is_replaced = is_cached and self.anneals and not (self.wider or self).manners
+        return replace(effort, most_climbs=min(effort.most_climbs, 1)) if is_replaced else effort
+
+    @property
+    def anneals(self) -> bool:
+        is_open = self.strongest_access == WhiteBox.access and self.scope.budget.stealth is None
+        return is_open and holds_a_state(self.scope.graph)
 
     @property
     def coverage(self) -> Coverage:
