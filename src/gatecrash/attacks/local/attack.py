@@ -38,12 +38,12 @@ class Annealing:
         if not (freedoms := Freedoms.of(graph, budget, begun, choice)).linkings:
             return start
         state = problem.state_at(begun)
-        victim = state.engine
+        victim, whole_pass = state.engine, max(state.work, WORK_PER_GRADIENT)
         objective = Objective(Margins.of(problem.beliefs(), problem.aim), typical_margin(victim.clean))
         chances = failure_chances(problem.beliefs().to(victim.clean.dtype), problem.aim)
 
         def gradient() -> Tensor:
-            state.work += WORK_PER_GRADIENT
+            state.work += whole_pass
             wired, temperature = victim.wire(state.injection), WIDTH * objective.unit
             return wired.gradient(
                 state.injection.features,

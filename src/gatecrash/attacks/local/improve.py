@@ -18,8 +18,8 @@ from gatecrash.engine.state.edits import Edits, Moved, links_of
 
 TEMPERATURES = np.geomspace(0.04, 0.007, 20)
 """In targets. Each gets an equal part of the work."""
-OVERHEAD, WORK_PER_FEATURE = 6e6, 30
-"""Of a round and of a proposed row, beyond the state's own work."""
+OVERHEAD, WORK_PER_SCORE, WORK_PER_FEATURE = 6e6, 30, 30
+"""Of a round, of each target's logits in it, and of a proposed row, beyond the state's own work."""
 MOST_HOPES, FADING = 32, 0.98
 SURPRISE = 0.3
 """How far a commit may end above its forecast, besides half of the gain."""
@@ -74,7 +74,7 @@ class _Search:
         reach = np.bincount(moved.edit, minlength=edits.count) + 2.0
         of_rows = WORK_PER_FEATURE * state.graph.num_features * np.bincount(edits.changed[0], minlength=edits.count)
         efforts = (state.work - before) * reach / max(reach.sum(), 1) + of_rows
-        state.work += OVERHEAD + of_rows.sum()
+        state.work += OVERHEAD + WORK_PER_SCORE * self._scores.size + of_rows.sum()
         return moved, efforts
 
     def _remember(self, edits: Edits, gains: Floats) -> None:

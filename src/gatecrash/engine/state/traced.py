@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.errors import InputError
+from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine
@@ -50,9 +51,7 @@ class TracedState(State):
     def __init__(self, engine: TracedEngine, injection: Injection, own_links: bool = False) -> None:
         self._program, self._commits = engine.program, 0
         self._reach = Reach(engine, injection.num_nodes, own_links)
-        every = np.arange(engine.graph.num_nodes)
-        with torch.no_grad():
-            self._clean = {value: engine.clean_graph.read(value, every) for value in tabled(engine.program)}
+        self._clean = engine.clean_graph
         super().__init__(engine, injection)
 
     def _moved_apart(self, edits: Edits) -> Moved:
@@ -69,12 +68,14 @@ class TracedState(State):
                 self.scores = self._opened()
         return is_kept
 
+    @torch.no_grad()
     def _opened(self) -> Tensor:
         """The injection is one edit to fake nodes that have no link, and whose rows are all yet to be made."""
         rows, links = self.injection.features, links_of(self.injection, self.graph)
-        self._tables = {
-            value: torch.cat([table, table[:1].expand(len(rows), *value.shape)]) for value, table in self._clean.items()
-        }
+        self._tables: dict[Value, Tensor] = {}
+        for value in tabled(self._program):
+            table = self._clean.read(value, np.arange(self.graph.num_nodes))
+            self._tables[value] = joined(table, table[:1].expand(len(rows), *value.shape))
         self._reach.link(links[:, :0])
         added, fakes = [0 * links[0], *links], [0 * np.arange(len(rows)), np.arange(len(rows))]
         whole = Edits.of(1, added=added, changed=fakes, rows=rows, values=self.injection.edge_values)
