@@ -76,10 +76,7 @@ class Situation:
     def effort(self) -> Effort:
         way = self.runner.problem(self.leading, self.subject, self.scope).way
         graph, is_cached = self.runner.judge.graph, way in (None, IncrementalEngine.way, TracedEngine.way)
-        effort = self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
-        # On a trace, annealing gains more in the same time than further climbs, unless rows need a manner.
-        is_replaced = is_cached and self.anneals and not (self.wider or self).manners
-        return replace(effort, most_climbs=min(effort.most_climbs, 1)) if is_replaced else effort
+        return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
 
     @property
     def anneals(self) -> bool:
