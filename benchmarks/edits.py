@@ -19,11 +19,12 @@ from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 import gatecrash
 from gatecrash.attacks import ATTACKS
-from gatecrash.attacks.local.freedoms import Freedoms, with_every_fake
+from gatecrash.attacks.local.freedoms import Freedoms, Tally, with_every_fake
 from gatecrash.attacks.local.moves import repartner
 from gatecrash.attacks.local.round import Round
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.engine import build_engine
+from gatecrash.engine.state.edits import links_of
 from gatecrash.engine.state.traced import TracedState
 
 EDITS = 2000
@@ -53,7 +54,14 @@ def row(name: str, model: nn.Module, graph: gatecrash.Graph, threat: gatecrash.T
     engine, budget = build_engine(model, graph, graph.test, "traced"), threat.on(graph)
     state = TracedState(engine, start := with_every_fake(start, graph, budget))
     freedoms, every = Freedoms.of(graph, budget, start, None), np.ones(len(graph.test))
-    now = Round(state, freedoms, every, np.empty((4, 0)), np.zeros(start.num_edges), np.random.default_rng(0))
+    now = Round(
+        state,
+        Tally(freedoms, links_of(start, graph)),
+        every,
+        np.empty((4, 0)),
+        np.zeros(start.num_edges),
+        np.random.default_rng(0),
+    )
     edits = repartner(Round.near, now, EDITS)
     edited = edits.as_one([0]).applied(start, graph)
     apart, whole = median_ms(lambda: state.try_apart(edits), lambda: engine.scores(edited), turns=3)

@@ -13,8 +13,8 @@ from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, GNia, GradientAt
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.coverage import focus, forecast
 from gatecrash.attacks.coverage.attack import USUAL_SURROGATES
-from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.multicover import Multicover
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.evaluate.judge import Judge
 

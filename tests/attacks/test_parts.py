@@ -13,8 +13,8 @@ from gatecrash.attacks import Coverage, GradientAttack, losses
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.access.surrogates import attention_hedges
 from gatecrash.attacks.baselines.perturbation import perturbed
-from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.attacks.reach import Reach
 from gatecrash.attacks.steps import l2_direction, noisy_start
 from gatecrash.attacks.wiring import gradient_wiring, independent_wiring

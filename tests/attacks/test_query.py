@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gatecrash.attacks.query.climb import Climb
+from gatecrash.attacks.query.moves import Moves
 from torch import nn
 
 import gatecrash
 from gatecrash import Goal, Injection, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import QUERY_ATTACKS, Coverage, Manner, Query, QueryAttack, Random, Search
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
-from gatecrash.attacks.coverage.manner import blind_manners
-from gatecrash.attacks.query.climb import Climb
-from gatecrash.attacks.query.moves import Moves
+from gatecrash.attacks.manner import blind_manners
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
 from gatecrash.core.threat.domains import DOMAINS

@@ -13,7 +13,7 @@ from torch_geometric.utils import to_undirected
 import gatecrash
 from gatecrash import Goal, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import ATTACKS, QUERY_ATTACKS, Coverage, QueryAttack
-from gatecrash.attacks.query.margins import Margins
+from gatecrash.attacks.margins import Margins
 from gatecrash.core.threat.goal import Aim
 from gatecrash.evaluate.audit import suite
 from gatecrash.evaluate.audit.effort import EFFORTS

@@ -13,9 +13,9 @@ from gatecrash.attacks.baselines.meta import MetaAttack
 from gatecrash.attacks.baselines.random import Random
 from gatecrash.attacks.baselines.speit import Speit
 from gatecrash.attacks.baselines.tdgia import Tdgia
-from gatecrash.attacks.controlled import OwnLinks
 from gatecrash.attacks.coverage import Coverage
-from gatecrash.attacks.coverage.manner import Manner
+from gatecrash.attacks.manner import Manner
+from gatecrash.attacks.own_links import OwnLinks
 from gatecrash.attacks.query import Query, QueryAttack, Search
 from gatecrash.core.threat.injection import Injection
 

@@ -23,7 +23,7 @@ class RoleEngine(Engine):
     def __init__(self, engine: Engine, role: Role, clean: Tensor | None = None) -> None:
         if clean is None:
             clean = engine.clean if role.background is None else engine.scores(role.background)
-        self._engine, self._role = engine.linking(role.link), role
+        self.inner, self._role = engine.linking(role.link), role
         self.model, self.graph, self.refusals = engine.model, engine.graph, engine.refusals
         self.choice = engine.choice
         vars(self).update(way=engine.way, link_proposals=engine.link_proposals)
@@ -31,36 +31,36 @@ class RoleEngine(Engine):
 
     @property
     def device(self) -> torch.device:
-        return self._engine.device
+        return self.inner.device
 
     def narrowed(self, targets: Ints) -> Self:
-        return type(self)(self._engine.narrowed(targets), self._role, super().narrowed(targets).clean)
+        return type(self)(self.inner.narrowed(targets), self._role, super().narrowed(targets).clean)
 
     def choosing(self, choice: EdgeChoice | None) -> Self:
-        return type(self)(self._engine.choosing(choice), self._role)
+        return type(self)(self.inner.choosing(choice), self._role)
 
     def wire(self, injection: Injection) -> Wired:
         whole = self._in_full(injection)
-        wired, others = self._engine.wire(whole), mirrored(whole.features[injection.num_nodes :])
+        wired, others = self.inner.wire(whole), mirrored(whole.features[injection.num_nodes :])
         if whole.num_nodes == injection.num_nodes:
             return wired
         return replace(wired, forward=lambda rows: wired(torch.cat([rows, others(rows.device)[0].to(rows.dtype)])))
 
     def scores(self, injection: Injection) -> Tensor:
-        return self._engine.scores(self._in_full(injection))
+        return self.inner.scores(self._in_full(injection))
 
     def link_gradient(self, injection: Injection, loss: Loss) -> LinkGradient:
-        return self._engine.link_gradient(self._in_full(injection), loss)
+        return self.inner.link_gradient(self._in_full(injection), loss)
 
     def scores_apart(self, batch: Batch) -> Tensor:
         if self._role.support is not None:
             return super().scores_apart(batch)
-        return self._engine.scores_apart(self._completed(batch))
+        return self.inner.scores_apart(self._completed(batch))
 
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         if self._role.support is not None:
             return super().link_gradient_apart(batch, loss)
-        return self._engine.link_gradient_apart(self._completed(batch), loss)
+        return self.inner.link_gradient_apart(self._completed(batch), loss)
 
     def _in_full(self, injection: Injection) -> Injection:
         return self._role.completed(injection, choice=self.choice)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from gatecrash.attacks.coverage.manner import PLAIN
+from gatecrash.attacks.manner import PLAIN
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.results.run import settings_of
 from gatecrash.studies.spec import Cell, Spec

@@ -21,7 +21,6 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.domains import Domain
-from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.received import spread
@@ -29,9 +28,6 @@ from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
-from gatecrash.engine.state.base import State
-from gatecrash.engine.state.traced import TracedState, as_traced, fits_a_state
-from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
 
@@ -39,8 +35,7 @@ from gatecrash.models.zoo.builtin import BuiltinModel
 class Problem(ABC):
     """`graph` carries only the labels that the attacker knows.
 
-    `won` are the positions of targets that another part of the injection takes care of. `edge_choice` gives
-    values to the links that an attack leaves without, on every engine and in `whole`.
+    `edge_choice` gives values to the links that an attack leaves without, on every engine and in `whole`.
     """
 
     access: ClassVar[str]
@@ -54,7 +49,6 @@ class Problem(ABC):
         self._surrogate_engines: dict[tuple[str, bool], list[Engine]] = {}
         self._in_roles: dict[Hashable, Engine] = {}
         self.focused: dict[Hashable, Any] = {}
-        self.won: Ints = aim.targets[:0]
         self.edge_choice, self.screening_queries = budget.edge_default, 0
 
     def under(self, budget: Budget) -> Self:
@@ -66,20 +60,10 @@ class Problem(ABC):
         other.surrogates = self.surrogates
         return other
 
-    def state_at(self, injection: Injection) -> State:
-        """For scoring edits to it on the victim. Only an attacker who holds the model has one."""
-        victim = self._victim_for_edits
-        if type(victim) is TracedEngine and fits_a_state(victim):
-            return TracedState(victim, injection, own_links=len(self.budget.controlled) > 0)
-        return State(victim, injection)
-
     @property
-    def _victim_for_edits(self) -> Engine:
-        if self.access != WhiteBox.access or self._victim is None:
-            raise InputError(f"This attack needs the model itself, which {self.access} access does not give.")
-        if (key := "for edits") not in self._in_roles:
-            self._in_roles[key] = as_traced(self._victim)
-        return self._in_roles[key]
+    def held_victim(self) -> Engine | None:
+        """Its engine, for an attacker who holds the model."""
+        return self._in_role(self._victim) if self._victim is not None and self.access == WhiteBox.access else None
 
     def screen_edge_values(self, within: Budget) -> None:
         """Choose the values that do most, if the access shows the victim's scores and the victim reads any."""
@@ -97,20 +81,11 @@ class Problem(ABC):
         self.edge_choice = screening.best(roles_of(within, self.aim.targets)) or self.edge_choice
         self.screening_queries = screening.queries
 
-    @property
-    def choice_for_victim(self) -> EdgeChoice | None:
-        """The screened values or else the typical ones, if the victim reads any."""
-        victim = self._victim_for_edits
-        is_read = not isinstance(victim, TracedEngine) or any(each.reads_edge_values for each in victim.program.outputs)
-        if not (is_read and victim.model.edge_fields) or self.budget.edge_rules is None:
-            return None
-        return self.edge_choice or self.budget.edge_rules.usual
-
-    def whole(self, made: Injection, with_background: bool = True) -> Injection:
+    def whole(self, made: Injection) -> Injection:
         """What the engines score for an attack's injection: with its role's further links, and with edge values."""
         if self.budget.role is None:
             return made.with_values(self.edge_choice, self.graph)
-        return self.budget.role.realised(made, with_background, self.edge_choice)
+        return self.budget.role.realised(made, self.edge_choice)
 
     @abstractmethod
     def engines(self, surrogates: Sequence[str], hedged: bool = False) -> list[Engine]:

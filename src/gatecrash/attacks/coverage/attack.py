@@ -7,12 +7,13 @@ from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem, Transfer
 from gatecrash.attacks.access.surrogates import require_surrogate
-from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
-from gatecrash.attacks.coverage.focus import affords_link_gradient, focused
+from gatecrash.attacks.coverage.focus import focused
 from gatecrash.attacks.coverage.held_out import most_transferable
-from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.coverage.planner import Planner
 from gatecrash.attacks.coverage.relinking import Relinker
+from gatecrash.attacks.ensemble import Ensemble, Tuned
+from gatecrash.attacks.local import Annealing
+from gatecrash.attacks.manner import PLAIN, Manner
 from gatecrash.attacks.starts import completed
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.core.errors import InputError, require_count
@@ -21,7 +22,7 @@ from gatecrash.core.threat.injection import Injection
 
 GROWTH_ROUNDS = 8
 SHARE_MOVED = 0.1
-SHRINK_AFTER_FAILURE = 0.6
+WORK_PER_STEP = 5e-4
 STEP_SIZE = 0.2
 AIMING_STEPS = 6
 REFINING_PACES = (1.0, 0.25, 0.06)
@@ -36,12 +37,12 @@ class Coverage:
 
     It lowers Σ_t Σ_c softmax(z_t/τ)_c · P(c is t's true label), with a falling temperature τ. One wiring
     is chosen greedily from a measured forecast and another is grown along the link gradient. The better of the
-    two has its edges moved while that helps.
+    two is annealed for a short while.
 
     Args:
         surrogates: The kinds of model that are attacked together under `transfer`. By default it makes short tries
             with several sets, and goes on with the one that does most harm to held-out surrogates.
-        rounds: Attempts at rewiring, first by the forecast and then as many by the link gradient.
+        rounds: Attempts at rewiring by the forecast. The annealing is longer with more of them.
         steps: Feature steps after each change of wiring.
         manner: How the features are made.
     """
@@ -71,34 +72,29 @@ class Coverage:
         if start is None:
             return self._afresh(problem, rng)
         start = completed(problem, start, lambda rest: self._afresh(rest, rng))
-        ensemble, reach = focused(problem, self.kinds, self.manner)
+        ensemble, _ = focused(problem, self.kinds, self.manner)
         if not self.rounds:
             return self.first_features(ensemble, start, 2 * self.steps).injection
         for pace in REFINING_PACES:
             paced = replace(ensemble, manner=replace(self.manner, pace=pace))
-            best = self._tune(paced, start, 2 * ensemble.last_temperature, 3 * self.steps)
-            start = best.injection
-        fakes, partners = start.edges
-        if not (fakes.min() >= problem.graph.num_nodes > partners.max() and affords_link_gradient(ensemble)):
-            return start
-        return self._polish(ensemble, Relinker(ensemble, reach.nodes, rng), best).injection
+            start = self._tune(paced, start, 2 * ensemble.last_temperature, 3 * self.steps).injection
+        return self._polish(ensemble, start, rng) if ensemble.affords_link_gradient else start
 
     def _afresh(self, problem: Problem, rng: np.random.Generator) -> Injection:
         budget = problem.budget
         ensemble, reach = focused(problem, self.kinds, self.manner)
-        if self.surrogates is None and isinstance(problem, Transfer) and affords_link_gradient(ensemble):
+        if self.surrogates is None and isinstance(problem, Transfer) and ensemble.affords_link_gradient:
             return self._best_try(problem, rng)
         start = budget.domain.project(noisy_start(budget.domain, budget.nodes, rng))
         can_forecast = len(reach.nodes) and not budget.domain.is_fixed
-        if can_forecast and not affords_link_gradient(ensemble):
+        if can_forecast and not ensemble.affords_link_gradient:
             return self._cover(ensemble, Planner(ensemble, reach, rng), start).injection
 
-        relinker = Relinker(ensemble, reach.nodes, rng)
-        found = [self._grow(ensemble, relinker, start)]
+        found = [self._grow(ensemble, Relinker(ensemble, reach.nodes, rng), start)]
         if can_forecast:
             found.append(self._cover(ensemble, Planner(ensemble, reach, rng), start))
         best = min(found, key=lambda tuned: ensemble.total(tuned, ensemble.last_temperature))
-        return self._polish(ensemble, relinker, best).injection
+        return self._polish(ensemble, best.injection, rng)
 
     def _best_try(self, problem: Transfer, rng: np.random.Generator) -> Injection:
         short = replace(self, surrogates=self.kinds, rounds=round(TRY_SHARE * self.rounds))
@@ -109,9 +105,8 @@ class Coverage:
             sparse = replace(short, manner=replace(self.manner, realistic=True))(problem, rng)
             tries.append((self.kinds, replace(short, rounds=0)(problem, rng, problem.admissible(sparse))))
         kinds, best = tries[most_transferable(problem, [injection for _, injection in tries])]
-        ensemble, reach = focused(problem, kinds, self.manner)
-        tuned = self._tune(ensemble, best, ensemble.last_temperature, self.steps)
-        return self._polish(ensemble, Relinker(ensemble, reach.nodes, rng), tuned).injection
+        ensemble, _ = focused(problem, kinds, self.manner)
+        return self._polish(ensemble, self._tune(ensemble, best, ensemble.last_temperature, self.steps).injection, rng)
 
     def first_features(self, ensemble: Ensemble, injection: Injection, steps: int) -> Tuned:
         """Features for a new wiring."""
@@ -144,20 +139,9 @@ class Coverage:
                 best = self.first_features(ensemble, grown, self.steps)
         return best
 
-    def _polish(self, ensemble: Ensemble, relinker: Relinker, best: Tuned) -> Tuned:
-        # With no features to tune, a round costs little and rewiring is all that there is.
-        rounds = self.rounds * (4 if ensemble.problem.budget.domain.is_fixed else 1)
-        count = SHARE_MOVED * best.injection.num_edges
-        for _ in track(range(rounds), "Relinking"):
-            if ensemble.is_beaten(best):
-                break
-            moved = relinker.swap(best.injection, int(count) + 1, ensemble.last_temperature)
-            tried = self._tune(ensemble, moved, ensemble.last_temperature, self.steps)
-            if ensemble.total(tried, ensemble.last_temperature) < ensemble.total(best, ensemble.last_temperature):
-                best = tried
-            else:
-                count *= SHRINK_AFTER_FAILURE
-        return best
+    def _polish(self, ensemble: Ensemble, injection: Injection, rng: np.random.Generator) -> Injection:
+        work = WORK_PER_STEP * self.rounds * self.steps * len(ensemble.engines)
+        return Annealing(work, manner=self.manner).against(ensemble, rng, injection)
 
     def _tune(self, ensemble: Ensemble, injection: Injection, temperature: float, steps: int) -> Tuned:
         return ensemble.tune(injection, ensemble.loss(temperature), steps, STEP_SIZE)

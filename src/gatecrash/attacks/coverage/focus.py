@@ -11,18 +11,17 @@ import numpy as np
 from scipy.special import expit
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.coverage.ensemble import Ensemble
-from gatecrash.attacks.coverage.manner import Manner
 from gatecrash.attacks.coverage.pushes import measure_pushes
+from gatecrash.attacks.ensemble import MOST_FIELD_EDGES, Ensemble
 from gatecrash.attacks.losses import margin
+from gatecrash.attacks.manner import Manner
 from gatecrash.attacks.reach import Reach, closed_neighbourhoods, push_shapes
-from gatecrash.core.arrays import Floats, Ints, distinct, row_blocks
+from gatecrash.core.arrays import Floats, Ints, row_blocks
 from gatecrash.core.graph.in_edges import pieces
 from gatecrash.core.runtime.seeds import stream
 
 MOST_FORECAST_VALUES = 2**23
 """Pairs of an anchor and a target, times classes."""
-MOST_FIELD_EDGES = 2**21
 ANCHORS_PER_EDGE = 3
 LEAST_ANCHORS = 2000
 PAIRS_MEASURED = 50_000
@@ -59,12 +58,6 @@ def focus(ensemble: Ensemble, rng: np.random.Generator) -> tuple[Ensemble, Reach
     anchors = promise.best_anchors(max(ANCHORS_PER_EDGE * budget.edges, LEAST_ANCHORS))
     ensemble = ensemble.narrowed(promise.best_targets(anchors, most_pairs))
     return ensemble, Reach.of(graph, ensemble.targets, anchors, budget.role)
-
-
-def affords_link_gradient(ensemble: Ensemble) -> bool:
-    """A link gradient passes over every edge within two hops of the targets."""
-    incoming = ensemble.problem.graph.incoming
-    return incoming.degree(distinct(incoming.expand(ensemble.targets)[1])).sum() <= MOST_FIELD_EDGES
 
 
 class _Promise:

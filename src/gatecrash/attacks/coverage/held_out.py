@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from gatecrash.attacks.access.problem import Transfer
-from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
+from gatecrash.attacks.ensemble import Ensemble, Tuned
 from gatecrash.core.threat.injection import Injection
 from gatecrash.models.zoo.builtin import BuiltinModel
 

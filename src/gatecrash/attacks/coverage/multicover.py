@@ -9,10 +9,10 @@ from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.coverage.attack import USUAL_SURROGATES
-from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.focus import focused
-from gatecrash.attacks.coverage.manner import PLAIN
 from gatecrash.attacks.coverage.planner import commonest_classes
+from gatecrash.attacks.ensemble import Ensemble
+from gatecrash.attacks.manner import PLAIN
 from gatecrash.attacks.reach import Reach
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.core.arrays import Floats, Ints

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.coverage.ensemble import Ensemble
 from gatecrash.attacks.coverage.forecast import Forecast
 from gatecrash.attacks.coverage.layout import Layout, cover, fill, prune, share_out
 from gatecrash.attacks.coverage.pushes import measure_pushes
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.attacks.reach import Reach
 from gatecrash.core.arrays import Ints
 from gatecrash.core.threat.injection import Injection

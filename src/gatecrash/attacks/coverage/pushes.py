@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
-from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.attacks.reach import Reach
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.core.arrays import Floats, Ints

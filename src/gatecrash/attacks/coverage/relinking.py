@@ -1,4 +1,4 @@
-"""Changes of wiring that the link gradient proposes.
+"""A wiring that is grown along the link gradient.
 
 The forecast knows only the push of a fake node's own features. The gradient also sees what a fake node passes
 on from one partner to another, which is all there is when features are fixed, and paths of any length.
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.core.arrays import Ints, distinct, rank_in_group
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import LinkGradient
@@ -35,17 +35,6 @@ class Relinker:
         return self._problem.injection(
             injection.features, np.concatenate([fakes, wanted[found]]), np.concatenate([partners, new[found]])
         )
-
-    def swap(self, injection: Injection, count: int, temperature: float) -> Injection:
-        """Move up to so many of the least useful links, at most one for each fake node."""
-        fakes, partners = self._links(injection)
-        slope = self._slope(injection, temperature)
-        weakest = slope(fakes + self._problem.graph.num_nodes, partners).argsort(descending=True, stable=True).numpy()
-        weakest = self._rng.permutation(weakest[rank_in_group(fakes[weakest]) == 0][: 2 * count])[:count]
-        new = self._best_partners(slope, fakes[weakest], fakes, partners)
-        partners = partners.copy()
-        partners[weakest[new >= 0]] = new[new >= 0]
-        return self._problem.injection(injection.features, fakes, partners)
 
     def _links(self, injection: Injection) -> tuple[Ints, Ints]:
         fakes, partners = injection.edges.numpy()

@@ -3,56 +3,91 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import Tensor
 
-from gatecrash.attacks.access.problem import Problem
+from gatecrash.attacks.access.problem import Problem, Transfer
 from gatecrash.attacks.access.query import Query
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.attacks.local.freedoms import Freedoms, with_every_fake, without_idle_fakes
 from gatecrash.attacks.local.improve import improve
 from gatecrash.attacks.local.moves import link_moves
-from gatecrash.attacks.local.objective import WIDTH, Objective
+from gatecrash.attacks.local.objective import ExpectedFailures, Objective
 from gatecrash.attacks.local.row_moves import RowMoves
-from gatecrash.attacks.losses import failure_chances, soft_failures
-from gatecrash.attacks.query.margins import Margins
+from gatecrash.attacks.local.slopes import Slopes
+from gatecrash.attacks.local.states import Opened, as_made, by_queries, on_own_models, reads_edge_values
+from gatecrash.attacks.manner import PLAIN, Manner
 from gatecrash.core.threat.injection import Injection
-from gatecrash.metrics.margins import typical_margin
+from gatecrash.engine import Engine
+from gatecrash.metrics.margins import margins
 
-WORK_PER_UNIT, WORK_PER_GRADIENT = 1e9, 1e7
+WORK_PER_EDGE, LEAST_EDGES, MOST_EDGES = 8e7, 50, 125
+"""In a whole run. 10⁹ take about a second."""
+WORK_PER_GUIDED_QUERY, WORK_PER_QUERY = 1e7, 1e7
+SHARE_GUIDED = 0.3
+MOST_SCORES = 2**17
 
 
 @dataclass(frozen=True)
 class Annealing:
-    """It improves a start under a whole threat, with types or without, for an attacker who holds the model.
+    """It improves a start in every way that the threat allows.
 
     Args:
-        work: A unit is about a second of one core.
+        work: A whole run takes about 4 to 10 seconds of one core, by the number of edges.
+        surrogates: The kinds of model that stand for the victim, or guide the search, if the access needs any.
+        manner: How rows are tuned.
+        queries: Under `query` access, the most that it makes. They then set its length, in place of `work`.
     """
 
-    work: float = 10.0
+    work: float = 1.0
+    surrogates: tuple[str, ...] = ("gcn", "sage")
+    manner: Manner = PLAIN
+    queries: int | None = None
 
     def __call__(self, problem: Problem, rng: np.random.Generator, start: Injection) -> Injection:
-        graph, budget = problem.graph, problem.budget
-        choice = problem.choice_for_victim
-        valued = start.with_values(choice, graph) if choice else replace(start, edge_values=None)
-        begun = with_every_fake(valued, graph, budget)
-        if not (freedoms := Freedoms.of(graph, budget, begun, choice)).linkings:
+        return self.against(Ensemble.of(problem, problem.engines(self.surrogates)), rng, start)
+
+    def against(self, guides: Ensemble, rng: np.random.Generator, start: Injection) -> Injection:
+        """Under a role whose fake nodes need other links too, the start stays: only the whole threat has those."""
+        problem, graph, budget = guides.problem, guides.problem.graph, guides.problem.budget
+        if not self.work or ((role := budget.role) and (role.needs or role.support or role.background)):
             return start
-        state = problem.state_at(begun)
-        victim, whole_pass = state.engine, max(state.work, WORK_PER_GRADIENT)
-        objective = Objective(Margins.of(problem.beliefs(), problem.aim), typical_margin(victim.clean))
-        chances = failure_chances(problem.beliefs().to(victim.clean.dtype), problem.aim)
+        victim, rules, found = problem.held_victim or guides.engines[0], budget.edge_rules, problem.admissible(start)
+        choice = (problem.edge_choice or rules.usual) if rules and reads_edge_values(victim) else None
+        found = found if role is None else role.completed(found)
+        found = found.with_values(choice, graph) if choice else replace(found, edge_values=None)
+        found = with_every_fake(found, graph, budget)
+        if not (freedoms := Freedoms.of(graph, budget, found, choice)).linkings:
+            return start
+        guides = _near_a_flip(replace(guides, manner=self.manner), victim, found)
 
-        def gradient() -> Tensor:
-            state.work += whole_pass
-            wired, temperature = victim.wire(state.injection), WIDTH * objective.unit
-            return wired.gradient(
-                state.injection.features,
-                lambda scores: soft_failures(scores, chances[wired.reached], temperature).sum(),
-            )[1].nan_to_num()
+        def improved(opened: Opened, work: float) -> Injection:
+            kind, slopes = (
+                ExpectedFailures if isinstance(problem, Transfer) else Objective,
+                Slopes(guides, opened.state),
+            )
+            moves = link_moves(freedoms) + [slopes.add_steepest, slopes.fill] * guides.affords_link_gradient
+            moves += RowMoves(problem, slopes).moves if found.num_nodes else []
+            return improve(opened.state, freedoms, kind.of(guides.beliefs, problem.aim, opened.clean), moves, work, rng)
 
-        rows = RowMoves(problem, gradient if victim.model.has_gradient else None).moves if start.num_nodes else {}
-        moves = [*link_moves(freedoms), *rows.values()]
-        found = without_idle_fakes(improve(state, freedoms, objective, moves, self.work * WORK_PER_UNIT, rng), graph)
-        if isinstance(problem, Query):
-            problem.queries += state.tried
-        return found if graph.has_schema else replace(found, relations=None, names=None)
+        if problem.access != Query.access or self.queries is None:
+            work = self.work * WORK_PER_EDGE * min(max(budget.edges, LEAST_EDGES), MOST_EDGES)
+            found = improved(on_own_models(guides, found), work)
+        else:
+            guided = int(SHARE_GUIDED * self.queries)
+            for guide, queries in (
+                (guides.engines[rng.integers(len(guides.engines))], guided),
+                (None, self.queries - guided),
+            ):
+                if queries > 1:
+                    work = WORK_PER_QUERY * queries
+                    found = improved(by_queries(guides, guide, found, queries, work), 2 * work)
+        return as_made(problem, without_idle_fakes(found, graph))
+
+
+def _near_a_flip(guides: Ensemble, victim: Engine, injection: Injection) -> Ensemble:
+    """Of very many targets: those that the injection flips, and as many again that are nearest to a flip."""
+    if guides.beliefs.numel() <= MOST_SCORES:
+        return guides
+    after = (victim := victim.narrowed(guides.targets)).scores(injection)
+    is_flipped = (after.argmax(1) != victim.clean.argmax(1)).numpy()
+    count = max(2 * is_flipped.sum(), MOST_SCORES // after.shape[1])
+    return guides.narrowed(np.sort(np.argsort(margins(after, after.argmax(1)).numpy() * ~is_flipped)[:count]))

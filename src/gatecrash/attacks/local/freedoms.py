@@ -26,6 +26,7 @@ class Linking(NamedTuple):
     link: LinkType
     actors: Ints
     partners: Ints
+    is_actor: Bools
     is_partner: Bools
 
     def is_type_of(self, links: Ints) -> Bools:
@@ -40,7 +41,9 @@ def with_every_fake(start: Injection, graph: Graph, budget: Budget) -> Injection
     links = links_of(start := start.on(graph), graph)
     is_turned = (links[0] < graph.num_nodes) & (links[1] >= graph.num_nodes) & ((links[3] >= 0) | graph.has_schema)
     edges, relations = torch.from_numpy(np.where(is_turned, links[[1, 0, 3, 2]], links)).split(2)
-    rows = start.features[np.resize(np.arange(start.num_nodes), budget.nodes if start.num_nodes else 0)]
+    # Stealth may have dropped the others for good reason.
+    count = budget.nodes if start.num_nodes and budget.stealth is None else start.num_nodes
+    rows = start.features[np.resize(np.arange(start.num_nodes), count)]
     if budget.shapes is not None:
         kinds = budget.shapes.types.of_rows(rows).numpy()
         rows = rows[np.flatnonzero(rank_in_group(kinds) < [budget.shapes.fakes[kind].count for kind in kinds])]
@@ -70,14 +73,14 @@ class Freedoms:
     def of(cls, graph: Graph, budget: Budget, injection: Injection, choice: EdgeChoice | None) -> "Freedoms":
         shapes, first = budget.shapes, graph.num_nodes
         own = np.zeros(injection.num_nodes, np.int64) if shapes is None else shapes.types.of_rows(injection.features)
-        kinds, fakes = np.append(graph.node_type, own), first + np.arange(injection.num_nodes)
-        plain = LinkType(0, NO_RELATION if injection.directed else 0)
+        kinds, fakes = np.append(graph.node_type * (shapes is not None), own), first + np.arange(injection.num_nodes)
+        plain = LinkType(0, NO_RELATION if injection.directed else 0) if budget.role is None else budget.role.link
         ends = {plain: (0, 0)} if shapes is None else {link: shapes.types.links[link] for link in shapes.usable}
 
         def may_have(link: LinkType, side: int) -> Ints:
             """The fake nodes that may be at that end."""
             if shapes is None:
-                return fakes
+                return fakes[:0] if side and budget.role else fakes
             fake = shapes.fakes.get(ends[link][side])
             is_open = fake is not None and fake.links.get(link.flipped if side else link, (0, 0))[1] > 0
             return fakes[(kinds[fakes] == ends[link][side]) & is_open]
@@ -87,7 +90,8 @@ class Freedoms:
             owned = budget.controlled[(kinds[budget.controlled] == near) & (link.out != NO_RELATION)]
             partners = np.append(budget.linkable[kinds[budget.linkable] == far], may_have(link, 1))
             if len(actors := np.append(may_have(link, 0), owned)) and len(partners):
-                linkings.append(Linking(link, actors, partners, np.isin(np.arange(len(kinds)), partners)))
+                masks = (np.bincount(nodes, minlength=len(kinds)) > 0 for nodes in (actors, partners))
+                linkings.append(Linking(link, actors, partners, *masks))
         domains = {0: budget.domain} if shapes is None else {n: fake.domain for n, fake in shapes.fakes.items()}
         return cls(graph, budget, kinds, tuple(linkings), domains, choice)
 
@@ -96,7 +100,7 @@ class Tally:
     """The links of an injection, counted as the threat limits them. The budget of edges is left to the caller."""
 
     def __init__(self, freedoms: Freedoms, links: Ints) -> None:
-        self._freedoms, self._budget, self._first = freedoms, freedoms.budget, freedoms.graph.num_nodes
+        self.freedoms, self._budget, self._first = freedoms, freedoms.budget, freedoms.graph.num_nodes
         self._counts = Counter[tuple[object, ...]]()
         self._count([(tuple(link), 1) for link in links.T.tolist()])
 
@@ -107,6 +111,12 @@ class Tally:
             return True
         self.undo(dropped, added)
         return False
+
+    def fitting(self, links: Ints) -> list[int]:
+        """The places of those that could all be added, the earlier ones first."""
+        taken = {place: link for place, link in enumerate(links.T.tolist()) if self.take([], [link])}
+        self.undo([], list(taken.values()))
+        return list(taken)
 
     def undo(self, dropped: list[Link], added: list[Link]) -> None:
         self._count([*((link, 1) for link in dropped), *((link, -1) for link in added)])
@@ -142,14 +152,14 @@ class Tally:
     def _is_well_shaped(self, node: int) -> bool:
         if (shapes := self._budget.shapes) is None or node < self._first:
             return True
-        limits = shapes.fakes[self._freedoms.kinds[node]].links
+        limits = shapes.fakes[self.freedoms.kinds[node]].links
         counts = {link: self._counts["shape", node, link] for link in limits}
         is_within = all(least <= counts[link] <= most for link, (least, most) in limits.items())
         return is_within and sum(counts.values()) == self._counts["degree", node]
 
     def _is_new(self, link: Link) -> bool:
         """A controlled node cannot add an edge that the graph has."""
-        (actor, partner, out, back), graph = link, self._freedoms.graph
+        (actor, partner, out, back), graph = link, self.freedoms.graph
         if max(actor, partner) >= self._first or self._budget.allows_repeats:
             return True
         edges = [edge for edge in ((actor, partner, out), (partner, actor, back)) if edge[2] >= 0]

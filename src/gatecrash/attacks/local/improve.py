@@ -18,8 +18,8 @@ from gatecrash.engine.state.edits import Edits, Moved, links_of
 
 TEMPERATURES = np.geomspace(0.04, 0.007, 20)
 """In targets. Each gets an equal part of the work."""
-OVERHEAD, WORK_PER_SCORE, WORK_PER_FEATURE = 6e6, 30, 30
-"""Of a round, of each target's logits in it, and of a proposed row, beyond the state's own work."""
+OVERHEAD, WORK_PER_SCORE, WORK_PER_LINK, WORK_PER_FEATURE = 6e6, 30, 300, 30
+"""Of a round, of each logit and each link in it, and of a proposed row, beyond the state's own work."""
 MOST_HOPES, FADING = 32, 0.98
 SURPRISE = 0.3
 """How far a commit may end above its forecast, besides half of the gain."""
@@ -50,13 +50,16 @@ class _Search:
 
     @property
     def rank(self) -> tuple[float, float]:
-        return self._objective.margins.failures(self._scores), float(self._objective.losses(self._scores).sum())
+        return self._objective.rank(self._scores)
 
     def round(self, temperature: float) -> None:
         state, objective, rng = self._state, self._objective, self._rng
-        now = Round(state, self._freedoms, objective.promise(self._scores), self._hopes, self._costs, rng)
-        counts = self._shares.counts(rng)
-        parts = [move(now, count) if count else Edits.of(0) for move, count in zip(self._moves, counts, strict=True)]
+        now = Round(state, self._tally, objective.promise(self._scores), self._hopes, self._costs, rng)
+        counts, parts, spent = self._shares.counts(state.least_work, rng), [], np.zeros(len(self._moves))
+        for place, (move, count) in enumerate(zip(self._moves, counts, strict=True)):
+            before = state.work
+            parts.append(move(now, count) if count else Edits.of(0))
+            spent[place] = state.work - before
         moved, efforts = self._tried(edits := Edits.joined(parts))
         selection = Selection(objective, self._scores, edits, moved, now.links[:4], state.graph.num_nodes)
         self._remember(edits, selection.gains)
@@ -65,7 +68,9 @@ class _Search:
         saved = np.zeros(edits.count)
         for step in steps:
             saved[step.edits] = max(step.gain, 0)
-        self._shares.learn(counts, np.arange(len(parts)).repeat([part.count for part in parts]), efforts, saved)
+        owners = np.arange(len(parts)).repeat([part.count for part in parts])
+        spent += np.bincount(owners, efforts, len(parts))
+        self._shares.learn(counts, spent, np.bincount(owners, saved, len(parts)).astype(float))
 
     def _tried(self, edits: Edits) -> tuple[Moved, Floats]:
         """With each edit's part of the work."""
@@ -74,7 +79,7 @@ class _Search:
         reach = np.bincount(moved.edit, minlength=edits.count) + 2.0
         of_rows = WORK_PER_FEATURE * state.graph.num_features * np.bincount(edits.changed[0], minlength=edits.count)
         efforts = (state.work - before) * reach / max(reach.sum(), 1) + of_rows
-        state.work += OVERHEAD + WORK_PER_SCORE * self._scores.size + of_rows.sum()
+        state.work += OVERHEAD + WORK_PER_SCORE * self._scores.size + WORK_PER_LINK * len(self._costs) + of_rows.sum()
         return moved, efforts
 
     def _remember(self, edits: Edits, gains: Floats) -> None:
@@ -94,7 +99,7 @@ class _Search:
 
         def keeps_promise(moved: Moved) -> bool:
             promised = sum(step.gain for step in steps)
-            saved = losses[moved.target] - objective.losses(objective.scaled(moved.scores), moved.target)
+            saved = losses[moved.target] - objective.losses(objective.scaled(moved.scores, moved.target), moved.target)
             return saved.sum() >= min(promised, promised / 2) - SURPRISE
 
         while steps:

@@ -16,7 +16,7 @@ Source = Callable[[Round, Linking, int], Ints]
 SOURCES: dict[str, Source] = {"near the targets": Round.near, "anywhere": Round.anywhere, "in use": Round.in_use}
 
 
-def _edits(now: Round, count: int, dropped: tuple[Ints, Ints] | None, edit: Ints, links: Ints) -> Edits:
+def with_links(now: Round, count: int, dropped: tuple[Ints, Ints] | None, edit: Ints, links: Ints) -> Edits:
     """Without the edits in which a link lacks an end."""
     is_whole = np.bincount(edit[(links[:2] < 0).any(0)], minlength=count) == 0
     numbers, old = is_whole.cumsum() - 1, np.empty((2, 0), np.int64) if dropped is None else np.stack(dropped)
@@ -26,7 +26,7 @@ def _edits(now: Round, count: int, dropped: tuple[Ints, Ints] | None, edit: Ints
     )
 
 
-def _of_any_type(now: Round, count: int) -> Ints:
+def of_any_type(now: Round, count: int) -> Ints:
     """Links without ends."""
     types = np.array([linking.link for linking in now.freedoms.linkings]).T
     links = np.full((5, count), UNVALUED)
@@ -35,9 +35,9 @@ def _of_any_type(now: Round, count: int) -> Ints:
 
 
 def add(source: Source, now: Round, count: int) -> Edits:
-    links = _of_any_type(now, count)
+    links = of_any_type(now, count)
     links[0], links[1] = now.of_each_type(links, now.actors), now.of_each_type(links, partial(source, now))
-    return _edits(now, count, None, np.arange(count), links)
+    return with_links(now, count, None, np.arange(count), links)
 
 
 def add_hopes(now: Round, count: int) -> Edits:
@@ -45,7 +45,7 @@ def add_hopes(now: Round, count: int) -> Edits:
     links = now.hopes[:, np.resize(now.rng.permutation(now.hopes.shape[1]), min(count, 3 * now.hopes.shape[1]))]
     links = np.vstack([links, np.full(links.shape[1], UNVALUED)])
     links[0] = np.where(now.rng.random(links.shape[1]) < 0.3, links[0], now.of_each_type(links, now.actors))
-    return _edits(now, links.shape[1], None, np.arange(links.shape[1]), links)
+    return with_links(now, links.shape[1], None, np.arange(links.shape[1]), links)
 
 
 def add_bundle(now: Round, count: int) -> Edits:
@@ -55,7 +55,7 @@ def add_bundle(now: Round, count: int) -> Edits:
     edit, places = now.links_at(1, seeds[1])
     links = now.links[:, places]
     links[1] = partners[edit]
-    return _edits(now, seeds.shape[1], None, edit, links)
+    return with_links(now, seeds.shape[1], None, edit, links)
 
 
 def drop(now: Round, count: int) -> Edits:
@@ -72,24 +72,24 @@ def drop_all(end: int, now: Round, count: int) -> Edits:
 def repartner(source: Source, now: Round, count: int) -> Edits:
     links = now.links[:, places := now.some_links(count)]
     links[1] = now.of_each_type(links, partial(source, now))
-    return _edits(now, len(places), (edit := np.arange(len(places)), places), edit, links)
+    return with_links(now, len(places), (edit := np.arange(len(places)), places), edit, links)
 
 
 def retype(now: Round, count: int) -> Edits:
     """A link gives way to one of another relation, which needs no room at its node."""
-    links, edit = _of_any_type(now, len(places := now.some_links(count))), np.arange(len(places))
+    links, edit = of_any_type(now, len(places := now.some_links(count))), np.arange(len(places))
     source = now.near if now.rng.random() < 0.7 else now.anywhere
     links[0], links[1] = now.links[0, places], now.of_each_type(links, source)
     for linking in now.freedoms.linkings:
-        links[0, linking.is_type_of(links) & ~np.isin(links[0], linking.actors)] = -1
-    return _edits(now, len(places), (edit, places), edit, links)
+        links[0, linking.is_type_of(links) & ~linking.is_actor[links[0]]] = -1
+    return with_links(now, len(places), (edit, places), edit, links)
 
 
 def reassign(now: Round, count: int) -> Edits:
     """A link goes to another of the attacker's nodes, which makes their degrees uneven."""
     links = now.links[:, places := now.some_links(count, cheap=False)]
     links[0] = now.of_each_type(links, now.actors)
-    return _edits(now, len(places), (edit := np.arange(len(places)), places), edit, links)
+    return with_links(now, len(places), (edit := np.arange(len(places)), places), edit, links)
 
 
 def exchange(now: Round, count: int) -> Edits:
@@ -99,7 +99,7 @@ def exchange(now: Round, count: int) -> Edits:
     first, second = first[is_alike], second[is_alike]
     links, edit = now.links[:, places := np.append(first, second)], np.tile(np.arange(len(first)), 2)
     links[1] = now.links[1, np.append(second, first)]
-    return _edits(now, len(first), (edit, places), edit, links)
+    return with_links(now, len(first), (edit, places), edit, links)
 
 
 def pile(source: Source, now: Round, count: int) -> Edits:
@@ -110,14 +110,14 @@ def pile(source: Source, now: Round, count: int) -> Edits:
     links = now.links[:, places]
     links[1] = partners[edit]
     is_alike = (links[2:4] == seeds[2:4, edit]).all(0)
-    return _edits(now, seeds.shape[1], (edit[is_alike], places[is_alike]), edit[is_alike], links[:, is_alike])
+    return with_links(now, seeds.shape[1], (edit[is_alike], places[is_alike]), edit[is_alike], links[:, is_alike])
 
 
 def clone(now: Round, count: int) -> Edits:
     """A fake node starts again with another's row and links, one of which may take a new partner."""
     first, kinds, rng = now.graph.num_nodes, now.freedoms.kinds, now.rng
     seeds = now.some_links(count, cheap=False)
-    degrees = np.bincount(now.links[0], minlength=len(kinds))[first:]
+    degrees = np.bincount(now.links[0, now.links[0] >= first] - first, minlength=len(kinds) - first)
     some = rng.integers(len(degrees), size=(2, len(seeds)))
     fakes, models = first + np.where(degrees[some[0]] < degrees[some[1]], some[0], some[1]), now.links[0, seeds]
     is_fit = (models >= first) & (models != fakes) & (kinds[models] == kinds[fakes])
@@ -133,7 +133,7 @@ def clone(now: Round, count: int) -> Edits:
 
 def repeat(now: Round, count: int) -> Edits:
     links = now.links[:, now.some_links(count, cheap=False)]
-    return _edits(now, links.shape[1], None, np.arange(links.shape[1]), links)
+    return with_links(now, links.shape[1], None, np.arange(links.shape[1]), links)
 
 
 def revalue(now: Round, count: int) -> Edits:

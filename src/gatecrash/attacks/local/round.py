@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gatecrash.attacks.local.freedoms import Freedoms, Linking
-from gatecrash.core.arrays import Floats, Ints, group_pointers, spans, stable_order
+from gatecrash.attacks.local.freedoms import Linking, Tally
+from gatecrash.core.arrays import Floats, Ints, spans, stable_order
 from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.engine.state.base import State
 from gatecrash.engine.state.edits import links_of
@@ -26,9 +26,9 @@ class Round:
     """
 
     def __init__(
-        self, state: State, freedoms: Freedoms, promise: Floats, hopes: Ints, costs: Floats, rng: np.random.Generator
+        self, state: State, tally: Tally, promise: Floats, hopes: Ints, costs: Floats, rng: np.random.Generator
     ) -> None:
-        self.state, self.freedoms, self.rng, self.hopes = state, freedoms, rng, hopes
+        self.state, self.tally, self.freedoms, self.rng, self.hopes = state, tally, tally.freedoms, rng, hopes
         self.graph, self._promise, self._costs = state.graph, promise, costs
         self.links = np.vstack([links_of(state.injection, state.graph), np.arange(state.injection.num_edges)])
 
@@ -62,7 +62,7 @@ class Round:
         drawn = self.rng.choice(linking.actors, count)
         if len(self.freedoms.budget.controlled):
             near = self.near_targets(count)
-            drawn = np.where(np.isin(near, linking.actors) & (self.rng.random(count) < 0.7), near, drawn)
+            drawn = np.where(linking.is_actor[near] & (self.rng.random(count) < 0.7), near, drawn)
         return drawn
 
     def near_targets(self, count: int) -> Ints:
@@ -88,8 +88,8 @@ class Round:
 
     def links_at(self, end: int, nodes: Ints) -> tuple[Ints, Ints]:
         """The links that have these nodes at that end, as (position in `nodes`, place)."""
-        pointers, order = group_pointers(self.links[end], len(self.freedoms.kinds)), stable_order(self.links[end])
-        owner, places = spans(pointers[nodes], pointers[nodes + 1])
+        order = stable_order(self.links[end])
+        owner, places = spans(*np.searchsorted(self.links[end, order], [nodes, nodes + 1]))
         return owner, order[places]
 
     @cached_property

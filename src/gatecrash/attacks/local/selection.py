@@ -37,7 +37,7 @@ class Selection:
     ) -> None:
         self._objective, self._edits, self._links, self._first = objective, edits, links, first
         self._scores, self._losses, self._targets = scores.copy(), objective.losses(scores), moved.target
-        after = objective.scaled(moved.scores)
+        after = objective.scaled(moved.scores, moved.target)
         self._shifts, self._pointers = after - scores[moved.target], group_pointers(moved.edit, edits.count).tolist()
         saved = self._losses[moved.target] - objective.losses(after, moved.target)
         self.gains = np.bincount(moved.edit, saved, edits.count).astype(float)

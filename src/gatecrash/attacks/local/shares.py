@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gatecrash.core.arrays import Floats, Ints
+from gatecrash.core.arrays import Floats
 
-WORK_PER_ROUND, WORK_PER_MOVE = 1.2e7, 1e5
+WORK_PER_MOVE = 1e5
 FIRST_EDITS, MOST_EDITS = 2, 256
 MEMORY = 0.97
 EVEN_SHARE = 0.3
@@ -15,18 +15,16 @@ class Shares:
     def __init__(self, moves: int) -> None:
         self._saved, self._spent, self._asked = np.zeros((3, moves))
 
-    def counts(self, rng: np.random.Generator) -> list[int]:
-        """The edits to ask each move for."""
+    def counts(self, work: float, rng: np.random.Generator) -> list[int]:
+        """The edits to ask each move for, in a round of that much work."""
         rates, even = self._saved / (self._spent + 1), 1 / len(self._saved)
         shares = EVEN_SHARE * even + (1 - EVEN_SHARE) * (rates / rates.sum() if rates.any() else even + rates)
         # One with a small share waits for its turn, since asking costs a little whatever the number.
         shares = np.where(shares >= even, shares, even * (rng.random(len(shares)) < shares / even))
-        counts = np.ceil(WORK_PER_ROUND * shares * self._asked / (self._spent + 1)).clip(max=MOST_EDITS)
+        counts = (work * shares * self._asked / (self._spent + 1e-99) + rng.random(len(shares))).clip(max=MOST_EDITS)
         return np.where(self._asked > 0, counts, FIRST_EDITS).astype(int).tolist()
 
-    def learn(self, counts: list[int], moves: Ints, efforts: Floats, saved: Floats) -> None:
-        """`moves`, `efforts` and `saved` have an entry for each edit that was proposed."""
-        size = len(counts)
-        self._saved = MEMORY * self._saved + np.bincount(moves, saved, size)
-        self._spent = MEMORY * self._spent + np.bincount(moves, efforts, size) + WORK_PER_MOVE * np.sign(counts)
+    def learn(self, counts: list[int], spent: Floats, saved: Floats) -> None:
+        self._saved = MEMORY * self._saved + saved
+        self._spent = MEMORY * self._spent + spent + WORK_PER_MOVE * np.sign(counts)
         self._asked = MEMORY * self._asked + counts

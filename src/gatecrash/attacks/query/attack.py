@@ -6,7 +6,7 @@ import numpy as np
 
 from gatecrash.attacks.access.query import Query
 from gatecrash.attacks.coverage import Coverage
-from gatecrash.attacks.coverage.manner import blind_manners
+from gatecrash.attacks.manner import blind_manners
 from gatecrash.attacks.query.search import Search, Starts, listed
 from gatecrash.core.errors import require_count
 from gatecrash.core.threat.injection import Injection

@@ -11,11 +11,11 @@ import numpy as np
 from gatecrash.attacks.access.problem import Problem
 from gatecrash.attacks.constraints.likeness import real_links
 from gatecrash.attacks.coverage.attack import STEP_SIZE
-from gatecrash.attacks.coverage.ensemble import Ensemble, Tuned
 from gatecrash.attacks.coverage.focus import focused
-from gatecrash.attacks.coverage.manner import PLAIN, Manner
+from gatecrash.attacks.ensemble import Ensemble, Tuned
 from gatecrash.attacks.links import among
-from gatecrash.attacks.query.margins import Margins
+from gatecrash.attacks.manner import PLAIN, Manner
+from gatecrash.attacks.margins import Margins
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.core.arrays import Floats, Ints, rank_in_group
 from gatecrash.core.runtime.progress import track

@@ -85,8 +85,8 @@ class Pricing:
         while len(waiting) and links <= min(self._budget.links_per_partner, self._edges):
             ahead = np.full(len(prices), np.inf)
             for part in np.array_split(waiting, -(-len(waiting) // (self._edges // links))):
-                if answer := scoring.ask(self._linked(rows, np.repeat(self._entries[part], links))):
-                    ahead[part] = margins(answer[1])[part]
+                if (answer := scoring.ask(self._linked(rows, np.repeat(self._entries[part], links)))) is not None:
+                    ahead[part] = margins(answer)[part]
                 if scoring.left <= end:
                     break
             prices[ahead < 0] = links

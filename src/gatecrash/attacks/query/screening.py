@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.attacks.query import rows as made
-from gatecrash.attacks.query.margins import soft_step
+from gatecrash.attacks.constraints.likeness import real_links
+from gatecrash.attacks.local import rows as made
+from gatecrash.attacks.margins import soft_step
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
 from gatecrash.core.arrays import Floats
@@ -61,7 +62,7 @@ class Screening:
         answer = self._scoring.ask(self._trial.with_features(row.expand(self._trial.num_nodes, -1).clone()))
         if answer is None:
             return Candidate(row, np.full(classes, -np.inf))
-        saved = (self._before - soft_step(margins.leads(answer[1]), TEMPERATURE)) * margins.wins
+        saved = (self._before - soft_step(margins.leads(answer), TEMPERATURE)) * margins.wins
         return Candidate(row, np.where(margins.wins.any(0), margins.stakes @ saved, -np.inf))
 
     def _classes(self, found: list[Candidate]) -> list[int]:
@@ -72,7 +73,7 @@ class Screening:
     def _tuned(self, found: list[Candidate], classes: list[int], count: int) -> Tensor:
         """Each fake node is a start of its own, from one of the best rows or from any, and lifts one class."""
         scoring, rng, tuned = self._scoring, self._rng, []
-        fakes, partners = scoring.links(self._trial)
+        fakes, partners = real_links(self._problem.graph, self._trial)
         size = len(np.unique(fakes))
         near = scoring.nearness(fakes, partners, self._trial.num_nodes)
         for first in range(0, min(count, MOST_TUNINGS * size), size):

@@ -7,8 +7,8 @@ from typing import Any
 
 from gatecrash.attacks.constraints.likeness import homophily_levels
 from gatecrash.attacks.coverage import Coverage
-from gatecrash.attacks.coverage.ensemble import Tuned
-from gatecrash.attacks.coverage.manner import Manner
+from gatecrash.attacks.ensemble import Tuned
+from gatecrash.attacks.manner import Manner
 from gatecrash.attacks.trials.trial import Trial
 from gatecrash.core.runtime.progress import track
 

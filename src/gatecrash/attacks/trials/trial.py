@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatecrash.attacks.access.problem import WhiteBox
-from gatecrash.attacks.coverage.ensemble import Ensemble
+from gatecrash.attacks.ensemble import Ensemble
 from gatecrash.attacks.links import among
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.wiring import nearest_partners

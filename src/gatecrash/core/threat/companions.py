@@ -5,22 +5,21 @@ import numpy as np
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.graph.graph import Graph
 
-RULES = ("near", "hubs", "quiet")
-"""Next to the same targets as the fake node's first partner; the nodes with the most edges; those with the fewest."""
 MOST_QUIET, MOST_TARGETS_FOLLOWED = 1024, 4
 
 
 class Companions:
-    """They follow from a fake node's first partner alone, so they stay when an attack renumbers its fake nodes."""
+    """Nodes next to the same targets as the fake node's first partner, or else those with the fewest edges.
 
-    def __init__(self, graph: Graph, pool: Ints, is_target: Bools, rule: str, count: int) -> None:
-        self._graph, self._is_target, self._rule, self._count = graph, is_target, rule, count
+    They follow from that partner alone, so they stay when an attack renumbers its fake nodes.
+    """
+
+    def __init__(self, graph: Graph, pool: Ints, is_target: Bools, count: int) -> None:
+        self._graph, self._is_target, self._count = graph, is_target, count
         self._is_allowed = np.zeros(graph.num_nodes, dtype=bool)
         self._is_allowed[pool] = True
         order = pool[np.argsort(graph.incoming.degree(pool), kind="stable")]
-        self._others = (
-            order[: -count - 1 : -1] if rule == "hubs" else order[: max(min(len(pool) // 8, MOST_QUIET), count)]
-        )
+        self._others = order[: max(min(len(pool) // 8, MOST_QUIET), count)]
         self._known: dict[int, Ints] = {}
 
     def __call__(self, anchors: Ints) -> Ints:
@@ -30,11 +29,10 @@ class Companions:
         return np.array([self._known[anchor] for anchor in anchors.tolist()], dtype=np.int64).reshape(-1, self._count)
 
     def _of(self, anchor: int) -> Ints:
-        found = self._others.take(anchor + np.arange(self._count), mode="wrap")
-        if self._rule == "near":
-            graph, own = self._graph, np.array([anchor])
-            around = np.concatenate([own, graph.outgoing.expand(own)[1]])
-            targets = around[self._is_target[around]][:MOST_TARGETS_FOLLOWED]
-            near = np.concatenate([targets, graph.incoming.expand(targets)[1]])
-            found = np.concatenate([near[self._is_allowed[near]][: MOST_TARGETS_FOLLOWED * self._count], found])
+        graph, own = self._graph, np.array([anchor])
+        around = np.concatenate([own, graph.outgoing.expand(own)[1]])
+        targets = around[self._is_target[around]][:MOST_TARGETS_FOLLOWED]
+        near = np.concatenate([targets, graph.incoming.expand(targets)[1]])
+        others = self._others.take(anchor + np.arange(self._count), mode="wrap")
+        found = np.concatenate([near[self._is_allowed[near]][: MOST_TARGETS_FOLLOWED * self._count], others])
         return found[np.sort(np.unique(found, return_index=True)[1])[: self._count]]

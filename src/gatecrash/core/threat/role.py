@@ -60,20 +60,16 @@ class Role:
     """`node_type` is that of the fake nodes or, without `is_fake`, of the controlled ones.
 
     `edges` is the most that its own part may have. `background` is what other roles have made, and stays as it is.
-    With `room`, the role makes no nodes: the attack's fake nodes are the background's first ones, and each may have so
-    many more links.
     """
 
     graph: Graph = field(repr=False)
     node_type: int
     link: LinkType
     is_fake: bool
-    rule: str
     edges: int
     needs: tuple[Need, ...] = ()
     support: Support | None = None
     background: Injection | None = None
-    room: Ints | None = None
     edge_rules: EdgeDomain | None = field(default=None, repr=False)
 
     @cached_property
@@ -89,12 +85,12 @@ class Role:
         types = self.graph.types
         assert types is not None
         who = f"{'controlled ' * (not self.is_fake)}{types.nodes[self.node_type].name}"
-        words = [f"{who} via {types.title(types.stated(self.link))}", *[self.rule] * bool(self.needs)]
+        words = [f"{who} via {types.title(types.stated(self.link))}"]
         return ", ".join(words + ([] if self.background is None else [f"beside {self.background.num_edges:,} edges"]))
 
-    def realised(self, made: Injection, with_background: bool = True, choice: EdgeChoice | None = None) -> Injection:
+    def realised(self, made: Injection, choice: EdgeChoice | None = None) -> Injection:
         """The typed injection. Fake nodes without a link are left out, as they may need one."""
-        whole = self.completed(made, with_background, choice)
+        whole = self.completed(made, choice)
         ends, first = whole.edges.numpy(), self.graph.num_nodes
         return whole.keeping(np.unique(ends[ends >= first]) - first, self.graph)
 
@@ -111,7 +107,7 @@ class Role:
         )
         return made.keeping(np.unique(ends[ends >= first]) - first, self.graph)
 
-    def completed(self, made: Injection, with_background: bool = True, choice: EdgeChoice | None = None) -> Injection:
+    def completed(self, made: Injection, choice: EdgeChoice | None = None) -> Injection:
         """The same with all the attack's fake nodes, which keep their numbers. Any others come after them.
 
         Links without values of their own get the choice's.
@@ -130,18 +126,14 @@ class Role:
             rows = torch.cat([rows, further.to(rows)])
         is_one_way, names = self.link.back == NO_RELATION, self.graph.types.names
         whole = Injection(rows, torch.from_numpy(ends), is_one_way, torch.from_numpy(links), names)
-        background = self.background if with_background else None
+        background = self.background
         if self.edge_rules is not None and (made.edge_values or (background and background.edge_values)):
             choice = choice or self.edge_rules.usual
         whole = self._with_values_of(made, whole.with_values(choice, self.graph))
         if background is None:
             return whole
         background = background.with_values(choice, self.graph)
-        if self.room is None:
-            return whole.joined(background, self.graph)
-        rows = torch.cat([rows, background.features[len(rows) :].to(rows)])
-        # The new edges keep their numbers if they come first.
-        return replace(whole, features=rows[:0]).joined(background.with_features(rows), self.graph)
+        return whole.joined(background, self.graph)
 
     def _with_values_of(self, made: Injection, whole: Injection) -> Injection:
         """The attack's links keep their order, so the n-th repeat of one is the n-th in the whole too."""

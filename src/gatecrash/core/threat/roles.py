@@ -10,7 +10,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.types import NO_RELATION, LinkType
 from gatecrash.core.runtime.seeds import stream
-from gatecrash.core.threat.companions import RULES, Companions
+from gatecrash.core.threat.companions import Companions
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.role import Need, Role, Support
 from gatecrash.core.threat.shapes import FakeType, Shapes
@@ -29,7 +29,7 @@ def roles_of(budget: Budget, targets: Ints, notes: list[str] | None = None) -> l
         who, before, whys = f"{'fake' if is_fake else 'controlled'} {shapes.types.nodes[number].name}", len(found), []
         for link in (each for each in links if each.out != NO_RELATION or (is_fake and each not in shapes.unread)):
             try:
-                role = Role(shapes.graph, number, link, is_fake, RULES[0], 0, edge_rules=budget.edge_rules)
+                role = Role(shapes.graph, number, link, is_fake, 0, edge_rules=budget.edge_rules)
                 found.append(_budget_for(budget, role, targets))
             except InputError as error:
                 whys.append(f"for a {who}, {error}")
@@ -43,35 +43,12 @@ def roles_of(budget: Budget, targets: Ints, notes: list[str] | None = None) -> l
 
 
 def recast(
-    budget: Budget,
-    role: Role,
-    targets: Ints,
-    rule: str | None = None,
-    share: float = 1.0,
-    background: Injection | None = None,
+    budget: Budget, role: Role, targets: Ints, share: float = 1.0, background: Injection | None = None
 ) -> Budget | None:
-    """The role with another rule, or with a share of what the background leaves. None if that is too little."""
+    """The role with a share of what the background leaves. None if that is too little."""
     with suppress(InputError):
-        return _budget_for(budget, replace(role, rule=rule or role.rule, background=background), targets, share)
+        return _budget_for(budget, replace(role, background=background), targets, share)
     return None
-
-
-def extending(budget: Budget, role: Role, injection: Injection) -> Budget | None:
-    """For giving the injection's fake nodes of the role's type more of the role's links. None if there is no room."""
-    shapes, graph = budget.shapes, role.graph
-    assert shapes is not None
-    is_own = (shapes.types.of_rows(injection.features) == role.node_type).numpy()
-    injection, count = injection.keeping(np.argsort(~is_own, kind="stable"), graph), int(is_own.sum())
-    fake, ends = shapes.fakes[role.node_type], injection.edges.numpy()
-    degrees = np.bincount(ends[ends >= graph.num_nodes] - graph.num_nodes, minlength=count)[:count]
-    room = np.minimum(
-        fake.links[role.link][1] - shapes.counts(injection, role.link)[:count], budget.max_degree - degrees
-    )
-    if (edges := min(budget.edges - injection.num_edges, int(room.sum()))) < 1:
-        return None
-    role = replace(role, edges=edges, needs=(), support=None, background=injection, room=room)
-    plain = replace(_plain(budget, role), domain=fake.domain, rows=fake.rows)
-    return _sized(plain, count, edges, int(room.max()))
 
 
 def _plain(whole: Budget, role: Role) -> Budget:
@@ -148,7 +125,7 @@ def _needs(whole: Budget, role: Role, targets: Ints, node_type: int, seen_to: Li
             continue
         if len(pool := shapes.partners(link, whole.linkable)) < least:
             raise InputError(f"it needs {least:,} of type {_far(shapes, link)}, and {len(pool):,} are linkable")
-        needs.append(Need(link, least, Companions(role.graph, pool, is_target, role.rule, least)))
+        needs.append(Need(link, least, Companions(role.graph, pool, is_target, least)))
     return tuple(needs)
 
 

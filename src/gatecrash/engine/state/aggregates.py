@@ -51,12 +51,12 @@ class Aggregation:
         found = changes.once((*self._kind, self._near, self._far), self._differences)
         if not (keys := found.keys):
             return
-        before = changes.tables[aggregate].index_select(0, keys.index)
+        before = changes.tables[aggregate][keys.node]
         rows, is_stale = (self._summed if aggregate.reduce == "sum" else self._largest)(found, before)
         if self._near or len(changes.unmade):
             is_stale |= (self._near.locate(keys.rows) >= 0) | np.isin(keys.rows, changes.unmade)
         if len(stale := np.flatnonzero(is_stale)):
-            rows.index_copy_(0, torch.from_numpy(stale), self._afresh(keys.rows[stale], keys.node[stale]))
+            rows.index_copy_(0, changes.index(stale), self._afresh(keys.rows[stale], keys.node[stale]))
         changes.hold(aggregate, keys, rows)
 
     def _differences(self) -> Differences:
@@ -92,10 +92,10 @@ class Aggregation:
         changes, reach, start, found = self._changes, self._reach, keys - nodes, []
         real, new = reach.listings(self._aggregate, end)
         for listing in (new, real):
-            owner, places = listing.places(nodes)
-            own, other = keys[owner], start[owner] + listing.others[places]
+            owner, others, numbers = listing.expand(nodes)
+            own, other = keys[owner], start[owner] + others
             near, far = (own, other) if end == self._end else (other, own)
-            found.append(Edges(near, far, listing.numbers[places], listing is real))
+            found.append(Edges(near, far, numbers, listing is real))
         injected, dropped = found[0], changes.edits.dropped
         relations, links = reach.edges[2:, injected.numbers]
         gone = changes.once("dropped", lambda: changes.keys(dropped[0] * reach.num_links + dropped[1]))
@@ -106,14 +106,14 @@ class Aggregation:
         aggregate, keys, changes = self._aggregate, found.keys, self._changes
         level, is_stale, total = None, np.zeros(len(keys), dtype=bool), before
         if aggregate.peak is not None:
-            old = changes.tables[aggregate.peak].index_select(0, keys.index)
+            old = changes.tables[aggregate.peak][keys.node]
             new = changes.read(aggregate.peak, keys.rows, keys.node)
             level, is_stale = _level(new), _any(new < old - LARGEST_FALL)
             total = before * (old - level).exp_()
         elif aggregate.old.sent is None:
             total = before.clone()
         parts = [(found.leaving, False), (found.joining, True)]
-        if self._sends_only(aggregate.old) and len(found.senders):
+        if self._sends_only(aggregate.old) and len(found.senders) and total.is_cpu:
             total += self._sent_changes(found, aggregate.old)
         else:
             parts += [(found.real, False), (found.real, True)]
@@ -133,7 +133,7 @@ class Aggregation:
         changes, far, (sent,) = self._changes, self._far, term.sent.inputs
         keys, rows = changes.of(sent)
         rows = rows if keys is far else changes.read(sent, far.rows, far.node)
-        change = (rows - changes.tables[sent].index_select(0, far.index)).reshape(len(far), -1).numpy()
+        change = (rows - changes.tables[sent][far.node]).reshape(len(far), -1).numpy()
         weights = np.ones(len(found.senders), dtype=change.dtype)
         if term.weight is not None:
             weights[:] = OnEdges(changes, found.real, self._end, False)[term.weight].flatten().numpy()
@@ -156,7 +156,7 @@ class Aggregation:
         added, rows = changes.once(self._kind, self._relinked)[1], changes.keys(keys)
         new = joined(new.among(~is_dropped), added.among(rows.locate(added.near) >= 0))
         nothing = 0 if aggregate.reduce == "sum" else lowest(aggregate.dtype)
-        total = torch.full((len(keys), *aggregate.shape), nothing, dtype=aggregate.dtype)
+        total = torch.full((len(keys), *aggregate.shape), nothing, dtype=aggregate.dtype, device=self._reach.device)
         level = None if aggregate.peak is None else _level(changes.read(aggregate.peak, keys, nodes))
         self._add(total, real, owner, True, level)
         self._add(total, new, rows.locate(new.near), True, level)
@@ -167,7 +167,7 @@ class Aggregation:
         if not len(owner):
             return
         aggregate, values = self._aggregate, OnEdges(self._changes, edges, self._end, is_after)
-        term, index = aggregate.old if edges.are_real else aggregate.new, torch.from_numpy(owner)
+        term, index = aggregate.old if edges.are_real else aggregate.new, self._changes.index(owner)
         factors = [values[factor] for factor in (term.weight, term.sent) if factor is not None]
         if term.score is not None and level is not None:
             factors.insert(0, (values[term.score] - level.index_select(0, index)).exp_())
@@ -188,4 +188,4 @@ def _level(peak: Tensor) -> Tensor:
 
 
 def _any(flags: Tensor) -> Bools:
-    return np.asarray(flags.reshape(len(flags), -1).numpy().any(1))
+    return np.asarray(flags.reshape(len(flags), -1).cpu().numpy().any(1))

@@ -1,62 +1,77 @@
 """What a search sees of a state, and the state that serves any engine."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.graph.graph import Graph
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine
 from gatecrash.engine.state.edits import Edits, Moved
 
-MOST_VALUES, MOST_EDGES = 2**27, 2**23
-WORK_PER_PASS, WORK_PER_EDGE = 3e6, 300
+T = TypeVar("T")
+Ask = Callable[[Injection], tuple[Injection, Tensor] | None]
+"""From an injection to the same with any mended rows, and the targets' logits under that. None refuses it."""
+
+WORK_PER_PASS, WORK_PER_EDGE, MOST_WORK_PER_PASS = 1.5e6, 300, 1e8
+PASSES_PER_ROUND = 8
 
 
-def holds_a_state(graph: Graph) -> bool:
-    """A state, and a search on it, keep something for every node."""
-    return graph.num_listed <= MOST_EDGES and graph.num_nodes * graph.num_features <= MOST_VALUES
+def work_of_a_pass(engine: Engine) -> float:
+    """A large graph's pass is local."""
+    return min(WORK_PER_PASS + WORK_PER_EDGE * engine.graph.num_listed + engine.graph.x.numel(), MOST_WORK_PER_PASS)
 
 
 class State:
     """`scores` are the targets' logits under `injection`. This one scores a whole injection for each edit.
 
     `work` counts what was computed, in about the time that it took. It never reads a clock, so that seeds repeat.
+    Edits are best tried in lots that take `least_work` or more. `ask` stands in for the engine, at that `cost`.
     """
 
-    def __init__(self, engine: Engine, injection: Injection) -> None:
+    def __init__(self, engine: Engine, injection: Injection, ask: Ask | None = None, cost: float = 0) -> None:
         self.engine, self.graph, self.targets = engine, engine.graph, engine.targets
-        self.injection, self.work, self.tried = injection.on(engine.graph), 0.0, 0
+        self._ask, self._cost = ask or (lambda each: (each, engine.scores(each))), cost or work_of_a_pass(engine)
+        self.injection, self.work, self.least_work = injection.on(engine.graph), 0.0, PASSES_PER_ROUND * self._cost
         self.scores = self._opened()
 
     def try_apart(self, edits: Edits) -> Moved:
         """What each edit would do by itself."""
-        self.tried += edits.count
-        return self._moved_apart(edits)
-
-    def _moved_apart(self, edits: Edits) -> Moved:
-        moved = [self._moved_by(edits.as_one([edit])) for edit in range(edits.count)]
-        edit = np.arange(edits.count).repeat([len(each.edit) for each in moved])
-        targets = np.concatenate([edit[:0], *(each.target for each in moved)])
-        return Moved(edit, targets, torch.cat([self.scores[:0], *(each.scores for each in moved)]))
+        each = [self.try_one(edits.as_one([edit]))[0] for edit in range(edits.count)]
+        return self._joined([moved._replace(edit=moved.edit + edit) for edit, moved in enumerate(each)])
 
     def commit(self, edit: Edits, keep: Callable[[Moved], bool] = lambda _: True) -> bool:
-        """Makes one edit, however large, unless `keep` turns down what it does."""
-        if is_kept := keep(moved := self._moved_by(edit)):
-            self._take(edit, moved)
-        return is_kept
+        """Makes one edit, however large, unless `keep` turns down what it does. Says whether it was made."""
+        (moved, make), before = self.try_one(edit), self.injection
+        if keep(moved):
+            make()
+        return self.injection is not before
+
+    def try_one(self, edit: Edits) -> tuple[Moved, Callable[[], None]]:
+        """Exactly what it would do, and the call that makes it."""
+        self.work += self._cost
+        if (answer := self._ask(edit.applied(self.injection, self.graph))) is None:
+            return self._joined([]), lambda: None
+        (target,) = (answer[1] != self.scores).any(1).numpy().nonzero()
+        return Moved(np.zeros_like(target), target, answer[1][target]), partial(self._take, edit, *answer)
 
     def _opened(self) -> Tensor:
-        return self.engine.scores(self.injection)
+        answer = self._ask(self.injection)
+        assert answer is not None
+        return answer[1]
 
-    def _take(self, edit: Edits, moved: Moved) -> None:
-        self.injection = edit.applied(self.injection, self.graph)
-        self.scores = self.scores.index_copy(0, torch.from_numpy(moved.target), moved.scores)
+    def _take(self, edit: Edits, injection: Injection, scores: Tensor) -> None:
+        self.injection, self.scores = injection, scores
 
-    def _moved_by(self, edit: Edits) -> Moved:
-        scores = self.engine.scores(edit.applied(self.injection, self.graph))
-        self.work += WORK_PER_PASS + WORK_PER_EDGE * self.graph.num_listed + self.graph.x.numel()
-        (target,) = (scores != self.scores).any(1).numpy().nonzero()
-        return Moved(np.zeros_like(target), target, scores[target])
+    def _charged(self, inner: "State", result: T) -> T:
+        """Takes over the work that a state within this one has done."""
+        self.work, inner.work = self.work + inner.work, 0.0
+        return result
+
+    def _joined(self, parts: list[Moved]) -> Moved:
+        edits, targets, scores = zip(Moved(self.targets[:0], self.targets[:0], self.scores[:0]), *parts, strict=True)
+        order = np.argsort(edit := np.concatenate(edits), kind="stable")
+        return Moved(edit[order], np.concatenate(targets)[order], torch.cat(scores)[order])

@@ -1,17 +1,17 @@
 """The rows of every value that each of many edits changes, and what they become."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints, distinct
 from gatecrash.engine.executor.sets import RowSets
 from gatecrash.engine.rows import NO_ROWS
 from gatecrash.engine.state.edits import Edits, in_a_row
-from gatecrash.engine.state.keys import WORK_PER_CALL, WORK_PER_KEY, Keys, overwritten
+from gatecrash.engine.state.keys import WORK_PER_CALL, WORK_PER_KEY, Keys
 from gatecrash.engine.state.reach import Reach
+from gatecrash.engine.state.table import Table, index_on
 from gatecrash.engine.trace.values import Constant, Map, Value
 
 PRODUCTS_PER_WORK = 40
@@ -20,12 +20,20 @@ PRODUCTS_PER_WORK = 40
 class Changes:
     """`tables` hold the values before the edits. If it `is_first`, they hold nothing true of the fake nodes yet.
 
-    `values` are those of the injection's links, and then of the added ones.
+    `constants` gives a tensor's copy on the device. `values` are those of the present links, and then the added ones.
     """
 
-    def __init__(self, tables: dict[Value, Tensor], reach: Reach, edits: Edits, is_first: bool) -> None:
+    def __init__(
+        self,
+        tables: dict[Value, Table],
+        constants: Callable[[Tensor], Tensor],
+        reach: Reach,
+        edits: Edits,
+        is_first: bool,
+    ) -> None:
         self.tables, self.reach, self.edits, self.once, self.work = tables, reach, edits, RowSets().once, 0.0
         self.none, self.values = Keys(NO_ROWS.rows, reach.slots), in_a_row(reach.values, edits.values)
+        self.constants = constants
         self._keys: dict[Value, Keys] = {}
         self._rows: dict[Value, Tensor] = {}
         self.fakes = edits.changed[0] * reach.size + reach.graph.num_nodes + edits.changed[1]
@@ -37,17 +45,30 @@ class Changes:
 
     def map(self, value: Map) -> None:
         if keys := self._within(self.keys_of(value.inputs), self.reach.level(value)):
-            self.hold(value, keys, value.run(*(self._at(each, keys) for each in value.inputs), *value.weights))
+            self.hold(value, keys, self.run(value, [self._at(each, keys) for each in value.inputs]))
             self.work += len(keys) * sum(weight.numel() for weight in value.weights) / PRODUCTS_PER_WORK
 
+    def run(self, value: Map, inputs: list[Tensor]) -> Tensor:
+        return value.run(*inputs, *map(self.constants, value.weights))
+
+    def repeated(self, value: Constant, count: int) -> Tensor:
+        return self.constants(value.row).expand(count, *value.shape)
+
+    def index(self, positions: Ints) -> Tensor:
+        return index_on(self.reach.device, positions)
+
     def of(self, value: Value) -> tuple[Keys, Tensor]:
-        return (self._keys[value], self._rows[value]) if value in self._keys else (self.none, self.tables[value][:0])
+        return (
+            (self._keys[value], self._rows[value])
+            if value in self._keys
+            else (self.none, self.tables[value][NO_ROWS.rows])
+        )
 
     def write(self) -> None:
         """For a single edit: the tables then hold the values after it."""
         for value, table in self.tables.items():
             if value in self._keys:
-                table.index_copy_(0, self._keys[value].index, self._rows[value])
+                table[self._keys[value].node] = self._rows[value]
 
     def keys(self, *parts: Ints) -> Keys:
         self.work += WORK_PER_CALL + WORK_PER_KEY * sum(map(len, parts))
@@ -62,9 +83,11 @@ class Changes:
 
     def read(self, value: Value, keys: Ints, nodes: Ints) -> Tensor:
         """Any rows after the edits. `nodes` are those of the keys."""
-        changed, rows = self.of(value)
+        rows, changed = self.tables[value][nodes], self._keys.get(value, self.none)
         positions = self.once((changed, id(keys)), lambda: (keys, changed.locate(keys)))[1]
-        return overwritten(self.tables[value], nodes, positions, rows)
+        if len(places := np.flatnonzero(positions >= 0)):
+            rows.index_copy_(0, self.index(places), self._rows[value].index_select(0, self.index(positions[places])))
+        return rows
 
     def _union(self, parts: frozenset[Keys]) -> Keys:
         largest = max(parts, key=len)
@@ -80,10 +103,10 @@ class Changes:
 
     def _at(self, value: Value, keys: Keys) -> Tensor:
         if isinstance(value, Constant):
-            return value.rows(len(keys))
+            return self.repeated(value, len(keys))
         if self._keys.get(value) is keys:
             return self._rows[value]
         if value in self.tables:
             return self.read(value, keys.rows, keys.node)
         # It has changed in these rows, and in others that matter only to it.
-        return self._rows[value].index_select(0, torch.from_numpy(self._keys[value].locate(keys.rows)))
+        return self._rows[value].index_select(0, self.index(self._keys[value].locate(keys.rows)))

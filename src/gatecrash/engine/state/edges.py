@@ -55,17 +55,18 @@ class OnEdges:
         changes, edges = self._changes, self._edges
         match value:
             case Constant():
-                return value.rows(len(edges.near))
+                return changes.repeated(value, len(edges.near))
             case EdgeField():
-                return take(value.table, edges.numbers) if edges.are_real else self._on_new(value)
+                rows = take(value.table, edges.numbers) if edges.are_real else self._on_new(value)
+                return rows.to(changes.reach.device)
             case Gather():
                 keys, (read,) = edges.near if value.end == self._end else edges.far, value.inputs
                 if isinstance(read, Constant):
-                    return read.rows(len(keys))
+                    return changes.repeated(read, len(keys))
                 nodes = keys % changes.reach.size
                 changes.work += len(keys) * value.width
-                return changes.read(read, keys, nodes) if self._is_after else take(changes.tables[read], nodes)
+                return changes.read(read, keys, nodes) if self._is_after else changes.tables[read][nodes]
             case Dot():
                 return (self[value.inputs[0]] * self[value.inputs[1]]).sum(-1)
         assert isinstance(value, Map)
-        return value.run(*(self[each] for each in value.inputs), *value.weights)
+        return changes.run(value, [self[each] for each in value.inputs])

@@ -3,8 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from gatecrash.core.arrays import Ints
 from gatecrash.engine.rows import RowSet
@@ -52,15 +50,3 @@ class Keys:
     @cached_property
     def node(self) -> Ints:
         return self.rows - self.edit * self._slots.size
-
-    @cached_property
-    def index(self) -> Tensor:
-        return torch.from_numpy(self.node)
-
-
-def overwritten(table: Tensor, nodes: Ints, positions: Ints, changed: Tensor) -> Tensor:
-    """The nodes' rows in the table, but those in `changed` where a position there is given."""
-    rows, places = table.index_select(0, torch.from_numpy(nodes)), np.flatnonzero(positions >= 0)
-    if not len(places):
-        return rows
-    return rows.index_copy_(0, torch.from_numpy(places), changed.index_select(0, torch.from_numpy(positions[places])))

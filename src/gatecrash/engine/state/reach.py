@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatecrash.core.arrays import Bools, Ints, group_pointers, spans, stable_order
+from gatecrash.core.arrays import Bools, Ints, spans, stable_order
 from gatecrash.core.graph.types import NO_RELATION
 from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.engine.executor.edges import num_relations
@@ -13,22 +13,34 @@ from gatecrash.engine.state.keys import Slots
 from gatecrash.engine.trace.values import Aggregate, Relation, Value
 from gatecrash.engine.traced import TracedEngine
 
+MOST_EDGES_COPIED = 2**21
+
 
 class Listing(NamedTuple):
-    """Edges by the node at one end, with the node at the other and each edge's number."""
+    """Edges by the node at one end, with the node at the other and, if they count, each edge's number.
 
-    pointers: Ints
+    If some are `wanted`, only the edges to those are given.
+    """
+
+    starts: Ints
+    stops: Ints
     others: Ints
-    numbers: Ints
+    numbers: Ints | None
+    wanted: Bools | None = None
 
     @classmethod
     def of(cls, nodes: Ints, others: Ints, numbers: Ints, size: int) -> "Listing":
-        order = stable_order(nodes)
-        return cls(group_pointers(nodes, size), others[order], numbers[order])
+        order, (starts, stops) = stable_order(nodes), np.zeros((2, size), dtype=np.int64)
+        stops[nodes[order]], starts[nodes[order[::-1]]] = np.arange(len(order)) + 1, np.arange(len(order))[::-1]
+        return cls(starts, stops, others[order], numbers[order])
 
-    def places(self, nodes: Ints) -> tuple[Ints, Ints]:
-        """Every edge of the nodes, as (position in `nodes`, place in the lists)."""
-        return spans(self.pointers[nodes], self.pointers[nodes + 1])
+    def expand(self, nodes: Ints) -> tuple[Ints, Ints, Ints]:
+        """Every edge of the nodes, as (position in `nodes`, other node, number)."""
+        owner, places = spans(self.starts[nodes], self.stops[nodes])
+        if self.wanted is not None:
+            is_wanted = self.wanted[self.others[places]]
+            owner, places = owner[is_wanted], places[is_wanted]
+        return owner, self.others[places], places if self.numbers is None else self.numbers[places]
 
 
 def one_way(links: Ints) -> Ints:
@@ -47,7 +59,7 @@ class Reach:
     def __init__(self, engine: TracedEngine, fakes: int, own_links: bool) -> None:
         self.graph, self.size = engine.graph, engine.graph.num_nodes + fakes
         self._lists, self._hops_left = engine.clean_graph.lists, engine.program.hops_left
-        self.slots, self.num_relations = Slots(self.size), num_relations(self.graph)
+        self.device, self.slots, self.num_relations = engine.device, Slots(self.size), num_relations(self.graph)
         self.position = np.full(self.size, -1)
         self.position[engine.targets] = np.arange(len(engine.targets))
         feeds = (self.position >= 0) | (np.arange(self.size) >= self.graph.num_nodes) | own_links
@@ -79,12 +91,20 @@ class Reach:
         return self._lists[relation].takes_new[edges[2]] & self._matters[level][edges[end]]
 
     def _real_listing(self, relation: Relation, end: int, level: int, by_end: int) -> Listing:
-        lists, nodes = self._lists[relation], np.flatnonzero(self._matters[level][: self.graph.num_nodes])
-        pointers = lists.by_end[end].pointers
-        owner, places = spans(pointers[nodes], pointers[nodes + 1])
-        ends = {end: nodes[owner], 1 - end: lists.by_end[end].neighbours[places].astype(np.int64)}
-        numbers = places if lists.numbers is None else lists.numbers[end][places]
-        return Listing.of(ends[by_end], ends[1 - by_end], numbers, self.size)
+        lists, matters = self._lists[relation], self._matters[level]
+
+        def whole(side: int) -> Listing:
+            pointers = np.pad(lists.by_end[side].pointers, (0, self.size - self.graph.num_nodes), "edge")
+            numbers = None if lists.numbers is None else lists.numbers[side]
+            return Listing(pointers[:-1], pointers[1:], lists.by_end[side].neighbours, numbers)
+
+        near, nodes = whole(end), np.flatnonzero(matters)
+        if by_end == end:
+            return near
+        if (near.stops[nodes] - near.starts[nodes]).sum() > MOST_EDGES_COPIED:
+            return whole(by_end)._replace(wanted=matters)
+        owner, others, numbers = near.expand(nodes)
+        return Listing.of(others.astype(np.int64), nodes[owner], numbers, self.size)
 
     def _new_listing(self, relation: Relation, end: int, level: int, by_end: int) -> Listing:
         numbers = np.flatnonzero(self._carried(relation, end, level, self.edges))

@@ -1,27 +1,24 @@
 """The state of a traced model: a table of every value that an edit may have to read."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.errors import InputError
-from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.base import Engine
-from gatecrash.engine.choice import build_engine
 from gatecrash.engine.state.aggregates import Aggregation
-from gatecrash.engine.state.base import MOST_VALUES, State
+from gatecrash.engine.state.base import State
 from gatecrash.engine.state.changes import Changes
 from gatecrash.engine.state.edits import Edits, Moved, links_of
 from gatecrash.engine.state.reach import Reach
+from gatecrash.engine.state.table import Table
 from gatecrash.engine.trace.program import Program
 from gatecrash.engine.trace.values import Aggregate, Map, Value
 from gatecrash.engine.traced import TracedEngine
 
+LEAST_WORK = 1.2e7
 COMMITS_BETWEEN_REFRESHES = 200
 """Sums are corrected by their changes, so rounding errors add up until they are made afresh."""
 
@@ -33,69 +30,62 @@ def tabled(program: Program) -> list[Value]:
     return [value for value in program.node_values if value in kept]
 
 
-def as_traced(engine: Engine) -> Engine:
-    """The same model and targets by the trace, if the engine took a faster way and the trace serves too."""
-    if isinstance(engine, IncrementalEngine):
-        with suppress(InputError):
-            return build_engine(engine.model, engine.graph, engine.targets, TracedEngine.way)
-    return engine
-
-
-def fits_a_state(engine: TracedEngine) -> bool:
-    return engine.graph.num_nodes * sum(each.width for each in tabled(engine.program)) <= MOST_VALUES
-
-
 class TracedState(State):
     """With `own_links`, an edit may join two real nodes, so that any node may come to send to a target."""
 
     def __init__(self, engine: TracedEngine, injection: Injection, own_links: bool = False) -> None:
         self._program, self._commits = engine.program, 0
         self._reach = Reach(engine, injection.num_nodes, own_links)
-        self._clean = engine.clean_graph
+        self._clean, self._constants = engine.clean_graph, cache(partial(Tensor.to, device=engine.device))
         super().__init__(engine, injection)
+        self.least_work = LEAST_WORK
 
-    def _moved_apart(self, edits: Edits) -> Moved:
+    def try_apart(self, edits: Edits) -> Moved:
         return self._moved(self._changes(edits))
 
-    def commit(self, edit: Edits, keep: Callable[[Moved], bool] = lambda _: True) -> bool:
-        changes = self._changes(edit)
-        if is_kept := keep(moved := self._moved(changes)):
-            self._take(edit, moved)
+    def try_one(self, edit: Edits) -> tuple[Moved, Callable[[], None]]:
+        moved = self._moved(changes := self._changes(edit))
+
+        def make() -> None:
+            scores = self.scores.index_copy(0, torch.from_numpy(moved.target), moved.scores)
+            self._take(edit, edit.applied(self.injection, self.graph), scores)
             changes.write()
             self._reach.link(links_of(self.injection, self.graph), self.injection.edge_values)
             self._commits += 1
             if not self._commits % COMMITS_BETWEEN_REFRESHES:
                 self.scores = self._opened()
-        return is_kept
+
+        return moved, make
 
     @torch.no_grad()
     def _opened(self) -> Tensor:
         """The injection is one edit to fake nodes that have no link, and whose rows are all yet to be made."""
         rows, links = self.injection.features, links_of(self.injection, self.graph)
-        self._tables: dict[Value, Tensor] = {}
-        for value in tabled(self._program):
-            table = self._clean.read(value, np.arange(self.graph.num_nodes))
-            self._tables[value] = joined(table, table[:1].expand(len(rows), *value.shape))
+        sizes = self.graph.num_nodes, len(rows), self._reach.device
+        self._tables = {
+            each: Table(partial(self._clean.read, each), each.width, *sizes) for each in tabled(self._program)
+        }
         self._reach.link(links[:, :0])
         added, fakes = [0 * links[0], *links], [0 * np.arange(len(rows)), np.arange(len(rows))]
         whole = Edits.of(1, added=added, changed=fakes, rows=rows, values=self.injection.edge_values)
         self._changes(whole, is_first=True).write()
         self._reach.link(links, whole.values)
-        return self._tables[self._program.output][self.targets]
+        return self._tables[self._program.output][self.targets].cpu()
 
     @torch.no_grad()
     def _changes(self, edits: Edits, is_first: bool = False) -> Changes:
-        changes = Changes(self._tables, self._reach, edits, is_first)
+        changes = Changes(self._tables, self._constants, self._reach, edits, is_first)
         for value in self._program.node_values:
             if isinstance(value, Aggregate):
                 Aggregation(changes, value).update()
             elif isinstance(value, Map):
                 changes.map(value)
             elif edits.rows is not None:
-                changes.hold(value, changes.keys(changes.fakes), edits.rows[np.argsort(changes.fakes)].to(value.dtype))
+                rows = edits.rows[np.argsort(changes.fakes)].to(self._reach.device, value.dtype)
+                changes.hold(value, changes.keys(changes.fakes), rows)
         self.work += changes.work
         return changes
 
     def _moved(self, changes: Changes) -> Moved:
         keys, scores = changes.of(self._program.output)
-        return Moved(keys.edit, self._reach.position[keys.node], scores)
+        return Moved(keys.edit, self._reach.position[keys.node], scores.cpu())

@@ -5,16 +5,16 @@ from itertools import compress
 
 import numpy as np
 
-from gatecrash.attacks.local import Annealing
+from gatecrash.attacks import Search
+from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit.scopes import Scope
-from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.evaluate.audit.situation import KNOWS, Situation
+from gatecrash.evaluate.audit.suite import best_manner
 from gatecrash.results.run import Run
 from gatecrash.results.size import Size
 
-QUERIES_PER_UNIT, EDGES_PER_UNIT = 1000, 12
-LEAST_UNITS, MOST_UNITS = 2, 10
 SMALLER_SHARE = 0.15
 """Of the work, for a smaller budget whose search had a whole restart's queries."""
 
@@ -22,7 +22,7 @@ SMALLER_SHARE = 0.15
 def anneal(s: Situation, access: str) -> float | None:
     """Again while it gains. Gives the share of the targets that the last run won, or None if none could run."""
     gain, runs = None, s.runner.pool.runs
-    for turn in range(1, s.asked.most_annealings * s.anneals + 1):
+    for turn in range(1, s.asked.most_annealings * (access != Transfer.access) + 1):
         if not (before := min(s.subject.left(run.verdict) for run in runs)):
             break
         runs.append(_annealed(f"annealing {turn}", s, access, Scope(s.scope.graph, s.scope.budget), runs))
@@ -45,9 +45,12 @@ def anneal_within(size: Size, whole: Budget, s: Situation, runs: list[Run], shar
 
 def _annealed(name: str, s: Situation, access: str, scope: Scope, runs: list[Run], share: float = 1) -> Run:
     """The scope must be its own, since no other attack can go on from all of its injections."""
-    units = min(max(scope.budget.edges / EDGES_PER_UNIT, LEAST_UNITS), MOST_UNITS)
-    attack = Annealing(round(share * units * s.asked.queries / QUERIES_PER_UNIT, 4))
-    return s.runner.run(name, attack, access, s.subject, scope, _start(s, runs))
+    work, queries = round(share * s.asked.work, 4), round(share * s.effort.queries)
+    attack = Search(queries, manner=best_manner(s), screens=False, work=work)
+    # Only a white-box attacker has the labels to rank the runs.
+    known = [run.injection for run in runs if KNOWS[run.access] <= KNOWS[s.strongest_access]]
+    starts = [_start(s, runs)] if s.strongest_access == WhiteBox.access else known
+    return s.runner.run(name, attack, access, s.subject, scope, starts)
 
 
 def freedoms_of(s: Situation) -> tuple[str, ...]:

@@ -23,8 +23,8 @@ FEW_RESTARTS_BELOW = 0.25
 class Effort:
     """`queries` are for each restart. There are `restarts`, and up to `most_restarts` while they disagree.
 
-    A gate that passes by less than they disagree gets as many again. Up to `most_climbs` follow, while they gain,
-    and then up to `most_annealings`.
+    A gate that passes by less than they disagree gets as many again. Up to `most_annealings` follow, while they
+    gain, each with that much `work`.
     `baseline_share` is the part of their steps that `pgd` and `r-nia` take. Without `adapts`, only white-box access
     runs by default, the trials of manners are brief, and no narrower threat is tried.
     """
@@ -32,10 +32,10 @@ class Effort:
     queries: int
     restarts: int
     most_restarts: int
-    most_climbs: int
+    most_annealings: int
     baseline_share: float
     adapts: bool = True
-    most_annealings: int = 4
+    work: float = 1.0
 
     def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_cached: bool) -> "Effort":
         """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
@@ -50,13 +50,13 @@ class Effort:
         if share >= FEW_RESTARTS_BELOW:
             return fewer
         restarts, most_restarts = (max(-(-count // 2), 2) for count in (self.restarts, self.most_restarts))
-        return replace(fewer, restarts=restarts, most_restarts=most_restarts, most_climbs=self.most_climbs // 2)
+        return replace(fewer, restarts=restarts, most_restarts=most_restarts)
 
 
 EFFORTS = {
     "quick": Effort(
-        queries=160, restarts=2, most_restarts=2, most_climbs=0, baseline_share=0, most_annealings=1, adapts=False
+        queries=160, restarts=2, most_restarts=2, most_annealings=1, baseline_share=0, adapts=False, work=0.16
     ),
-    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_climbs=5, baseline_share=0.1),
-    "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_climbs=8, baseline_share=1),
+    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_annealings=6, baseline_share=0.1),
+    "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_annealings=8, baseline_share=1, work=4),
 }

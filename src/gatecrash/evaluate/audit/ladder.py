@@ -10,7 +10,7 @@ from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.core.arrays import Ints, rank_in_group
 from gatecrash.core.threat.domains import Domain
 from gatecrash.core.threat.injection import Injection
-from gatecrash.core.threat.roles import extending, recast
+from gatecrash.core.threat.roles import recast
 from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit import scope_search, suite
 from gatecrash.evaluate.audit.annealing import anneal_within
@@ -72,8 +72,8 @@ class Ladder:
     ) -> Run | None:
         """One search with that share of a restart's queries. None if nothing can be built at that size.
 
-        Unless `afresh`, it only climbs from the pool. With `rows`, it keeps to those and to even degrees. Otherwise
-        a short annealing follows.
+        Unless `afresh`, it only goes on from the pool. With `rows`, it keeps to those and to even degrees. Otherwise,
+        with types, a short annealing in all roles follows.
         """
         if (budget := self._budget(size, line, rows)) is None:
             return None
@@ -84,8 +84,8 @@ class Ladder:
         scope_search.run(
             suite.rung(name or f"{SMALLER_BUDGET}{next(self._turns)}", share, afresh or not starts, starts), s
         )
-        run = self._extended(s.own()[0].run, size, s)
-        if rows is not None or not s.anneals or not self.left(run):
+        run = s.own()[0].run
+        if rows is not None or budget.role is None or s.strongest_access != WhiteBox.access or not self.left(run):
             return run
         cut = self.judged.part(self.ranked()[0], size, self.subject.aim.targets)
         return anneal_within(size, self._whole, s, [self.best_within(size), cut, run], share)
@@ -140,23 +140,12 @@ class Ladder:
             made = replace(made, edge_values=None).with_edges(is_allowed)
             order = self.judged.ranking(run, self.subject.aim.targets, made)
             made = part_of(made, order, Size.allowed_by(budget), graph, budget)
-            made = made.with_edges(rank_in_group(made.edges[0].numpy()) < budget.max_degree)
+            ends = made.edges.numpy()
+            is_over = budget.max_degree <= rank_in_group(ends.T.ravel()).reshape(-1, 2).T
+            made = made.with_edges(~(is_over[0] | (is_over[1] & (ends[1] >= graph.num_nodes))))
             if made.num_edges:
                 starts.append(made.with_features(budget.domain.admitted(made.features)))
         return starts
-
-    def _extended(self, run: Run, size: Size, s: Situation) -> Run:
-        """With types, edges that are left go to further relations, if that did most under the whole budget."""
-        in_roles = (entry for entry in self._pool.entries if entry.scope.budget.role is not None)
-        best = min(in_roles, key=lambda entry: self.left(entry.run), default=None)
-        if best is None or (role := best.scope.budget.role) is None or role.room is None or not run.injection.num_nodes:
-            return run
-        whole = replace(self._whole, nodes=size.nodes, edges=size.edges)
-        if (budget := extending(whole, role, run.injection)) is None:
-            return run
-        further = replace(s, scope=Scope(s.scope.graph, budget, s.scope.changes))
-        scope_search.run(suite.MORE_LINKS, further)
-        return min([run, *further.named("")], key=self.left)
 
 
 def _in_words(size: Size, ceiling: Size) -> str:

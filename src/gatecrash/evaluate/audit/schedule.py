@@ -28,9 +28,8 @@ def attack(s: Situation) -> Searched:
             scope_search.run(suite.RESTART, leader)
             if not _has_close_gate(s, leader):
                 break
-        scope_search.climb(leader)
     annealed = anneal(whole, s.leading)
-    last_gain = leader.last_gain if annealed is None else annealed
+    last_gain = annealed or 0.0
     convergence = Convergence(
         aimed_at=s.subject.name,
         gradients=s.checks.gradients,

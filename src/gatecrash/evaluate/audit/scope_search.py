@@ -1,4 +1,4 @@
-"""Runs the suite under one plain budget: openings, restarts until they agree, narrower threats, and a last climb."""
+"""Runs the suite under one plain budget: openings, restarts until they agree, and narrower threats."""
 
 from dataclasses import replace
 
@@ -15,12 +15,11 @@ def search(s: Situation) -> list[Situation]:
 
 
 def challenge(s: Situation, harm: float) -> bool:
-    """`coverage` and one restart. Only if those do more than that harm do the other restarts and the climbs follow."""
+    """`coverage` and one restart. Only if those do more than that harm do the other restarts follow."""
     for stage in (*suite.OPENINGS[: bool(s.scope.budget.nodes)], suite.RESTART):
         run(stage, s)
     if is_ahead := s.harm(*s.pooled) > harm:
         _restart(s)
-        climb(s)
     return is_ahead
 
 
@@ -46,7 +45,6 @@ def _with_fakes(s: Situation) -> list[Situation]:
     rung = s.scope.halved() if s.asked.adapts and not s.is_won else None
     while rung is not None and _contends(s, rung, suite.CONTENDING, allowance=1):
         rung = rung.halved()
-    climb(s)
     return searched
 
 
@@ -73,16 +71,6 @@ def _contends(s: Situation, scope: Scope, share: float, allowance: int = 0) -> b
     run(suite.SCOUT, scout)
     (found,) = scout.named("scout")
     return found.verdict.reached > 0 and s.harm(found) + allowance >= share * best and not s.is_won
-
-
-def climb(s: Situation) -> None:
-    """Until one gains nothing or, where the restarts differed, two in a row."""
-    fruitless = 0
-    for _ in range(0 if s.scope.adds_own_links else s.effort.most_climbs):
-        run(suite.CLIMB, s)
-        fruitless = 0 if s.is_noticeable(s.last_gain) else fruitless + 1
-        if fruitless > s.is_noticeable(s.disagreement):
-            break
 
 
 def run(stage: suite.Stage, s: Situation) -> None:

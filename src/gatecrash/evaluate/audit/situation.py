@@ -12,7 +12,6 @@ from gatecrash.attacks.trials import ConstraintSearch, Gradient, GradientCheck, 
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.state.base import holds_a_state
 from gatecrash.engine.traced import TracedEngine
 from gatecrash.evaluate.audit.effort import Effort
 from gatecrash.evaluate.audit.pool import Entry
@@ -79,11 +78,6 @@ class Situation:
         return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
 
     @property
-    def anneals(self) -> bool:
-        is_open = self.strongest_access == WhiteBox.access and self.scope.budget.stealth is None
-        return is_open and holds_a_state(self.scope.graph)
-
-    @property
     def coverage(self) -> Coverage:
         """Without its tries, which pay only where a transferred injection may give the headline."""
         attack = ATTACKS["coverage"]
@@ -137,14 +131,6 @@ class Situation:
         best = sorted(self.subject.left(run.verdict) for run in self.named("search"))[: Convergence.COMPARED]
         return best[-1] - best[0] if best and not self.is_won else 0.0
 
-    @property
-    def last_gain(self) -> float:
-        """The share of the targets that the last climb won beyond every run before it."""
-        if not (climbs := self.named("climb")) or self.is_won:
-            return 0.0
-        before = self.pooled[: self.pooled.index(climbs[-1])]
-        return max(self.harm(climbs[-1]) - self.harm(*before), 0) / len(self.subject.aim.targets)
-
     def tolerates(self, share: float) -> bool:
         """Whether a difference of that share of the targets counts as settled."""
         return share <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
@@ -174,6 +160,6 @@ class Situation:
     @property
     def lost_to_transfer(self) -> bool:
         """Whether an attacker without the gradients did clearly more than one who followed them."""
-        followed = [e.run for e in self.own(WhiteBox.access) if not e.stage.startswith(("query", "search", "climb"))]
+        followed = [e.run for e in self.own(WhiteBox.access) if not e.stage.startswith(("query", "search"))]
         blind = [entry.run for entry in self.own() if entry.run.access != WhiteBox.access]
         return self.follows_gradients and self.beats(blind, followed)

@@ -18,14 +18,12 @@ from gatecrash.attacks import (
     Search,
 )
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
-from gatecrash.attacks.controlled.more_links import MoreLinks
-from gatecrash.attacks.coverage.manner import PLAIN, blind_manners
 from gatecrash.attacks.coverage.multicover import Multicover
 from gatecrash.attacks.links import among
+from gatecrash.attacks.manner import PLAIN, blind_manners
 from gatecrash.attacks.query.direct import Direct
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.threat.injection import Injection
-from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack
 from gatecrash.evaluate.audit.situation import Situation
 
@@ -40,7 +38,8 @@ RUNG_SHARE = 0.4
 """The share of a restart's queries for a scout with fewer edges."""
 CURVE_SHARE = 0.5
 """The same for each budget on the curve."""
-LONG_CLIMB = 2.5
+RESTART_WORK = 0.4
+"""The share of a whole annealing for each restart."""
 SHORT_COVERAGE, QUICK_COVERAGE = (4, 8), (2, 4)
 """Rounds and steps."""
 
@@ -114,7 +113,7 @@ def _blind_manners(s: Situation) -> Attacks:
 
 
 def _refining(name: str) -> Callable[[Situation], Attacks]:
-    return lambda s: {f"{name} (refined)": replace(s.coverage, manner=Manner(_manner(s).homophily), rounds=1)}
+    return lambda s: {f"{name} (refined)": replace(s.coverage, manner=Manner(best_manner(s).homophily), rounds=1)}
 
 
 def _stock(name: str) -> Callable[[Situation], Attacks]:
@@ -132,7 +131,7 @@ def _doubts_gradients(s: Situation) -> bool:
     return s.asked.adapts and (s.checks.gradients != "useful" or s.lost_to_transfer) and not s.is_won
 
 
-def _manner(s: Situation) -> Manner:
+def best_manner(s: Situation) -> Manner:
     """That of the best `coverage` or `direct` so far."""
     s = s.wider or s
     manners = _direct_manners(s) if s.named("coverage (") else []
@@ -147,13 +146,13 @@ def _shortened(attack: Coverage, rounds: int, steps: int) -> Coverage:
 def _short_coverage(s: Situation) -> Coverage:
     attack = s.coverage
     surrogates = attack.surrogates if s.leading == Transfer.access else Search.surrogates
-    attack = replace(attack, surrogates=surrogates, manner=_manner(s))
+    attack = replace(attack, surrogates=surrogates, manner=best_manner(s))
     return _shortened(attack, *(SHORT_COVERAGE if s.asked.adapts else QUICK_COVERAGE))
 
 
 def _opening(s: Situation) -> Coverage | Direct:
     """A short run of whichever did more in the best manner."""
-    known, manner = s.wider or s, _manner(s)
+    known, manner = s.wider or s, best_manner(s)
     if known.harm(*known.named(f"direct ({manner})")) > known.harm(*known.named(f"coverage ({manner})")):
         return _direct_in(manner, s, is_short=True)
     return _short_coverage(s)
@@ -162,8 +161,8 @@ def _opening(s: Situation) -> Coverage | Direct:
 def _search(s: Situation, share: float = 1, *, opens: bool = False, screens: bool = True) -> AnyAttack:
     if s.leading == Transfer.access:
         return s.coverage if share == 1 else _short_coverage(s)
-    opening = _opening(s) if opens else None
-    return Search(round(share * s.effort.queries), manner=_manner(s), screens=screens, opening=opening)
+    opening, work = _opening(s) if opens else None, round(share * RESTART_WORK * s.asked.work, 4)
+    return Search(round(share * s.effort.queries), manner=best_manner(s), screens=screens, opening=opening, work=work)
 
 
 def _opening_contends(s: Situation) -> bool:
@@ -171,18 +170,13 @@ def _opening_contends(s: Situation) -> bool:
     return s.harm(*s.named("coverage"), *s.named("direct"), *s.named("query")) >= CONTENDING * s.harm(*s.named(""))
 
 
-def _at_effort(s: Situation, rounds: int) -> int:
-    return max(round(rounds * (s.asked.queries / EFFORTS["standard"].queries) ** 0.5), 1)
-
-
-def _own_links(s: Situation) -> OwnLinks:
+def _own_links(s: Situation, share: float = 1) -> OwnLinks:
     """Only the first restart shares the edges with fake nodes, unless that paid."""
     attack, runs = CONTROLLED_ATTACKS["own-links"], s.named("search")
     assert isinstance(attack, OwnLinks)
     shares = not runs or any(run.injection.num_nodes for run in runs)
     fakes = _short_coverage(s) if shares and s.scope.budget.nodes else None
-    draws = 0 if s.follows_gradients and not _doubts_gradients(s) else attack.draws
-    return replace(attack, rounds=_at_effort(s, attack.rounds), fakes=fakes, draws=draws)
+    return replace(attack, rounds=round(share * s.asked.work * attack.rounds), fakes=fakes)
 
 
 def _restart(s: Situation) -> Attacks:
@@ -199,12 +193,6 @@ def _openings(s: Situation) -> Starts:
     return s.starts(s.strongest_access, [entry.run for entry in s.own()])
 
 
-def _climb(s: Situation) -> Attacks:
-    """Where restarts end in different places, it takes a long climb to get out of them."""
-    share = LONG_CLIMB if s.is_noticeable(s.disagreement) else 1
-    return {f"climb {len(s.named('climb')) + 1}": _search(s, share, screens=False)}
-
-
 def _scout(s: Situation) -> Attacks:
     if s.scope.adds_own_links:
         return {"scout": _own_links(s)}
@@ -217,8 +205,7 @@ def rung(name: str, share: float, afresh: bool, starts: list[Injection]) -> Stag
 
     def attacks(s: Situation) -> Attacks:
         if s.scope.adds_own_links:
-            attack = _own_links(s)
-            return {name: replace(attack, rounds=max(round(share * attack.rounds), 1))}
+            return {name: _own_links(s, share)}
         return {name: _search(s, share, opens=afresh and _opening_contends(s), screens=afresh)}
 
     return Stage(
@@ -270,14 +257,3 @@ OWN_LINKS = Stage(
 
 SCOUT = Stage(LEADING, _scout)
 """Run under each narrower threat, and in each role of a typed one. One that contends then gets the whole suite."""
-
-MORE_LINKS = Stage(LEADING, lambda s: {"more links": MoreLinks(rounds=_at_effort(s, MoreLinks.rounds))})
-"""Run on a graph with types, for each further relation that the best injection's fake nodes have room in."""
-
-CLIMB = Stage(
-    LEADING,
-    _climb,
-    lambda s: s.leading != Transfer.access and not s.is_won,
-    lambda s: s.starts(s.strongest_access),
-)
-"""Run last, from the best of the pool, and again while it gains."""

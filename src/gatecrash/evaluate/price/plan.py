@@ -175,7 +175,7 @@ class PricePlan:
     def _at_the_ceiling(self, runner: AttackRunner) -> Outcome:
         """A short search is enough if it reaches the level. That it is out of reach takes a whole audit to say."""
         plan = self.audit
-        short = replace(EFFORTS[plan.effort], restarts=1, most_restarts=1, most_climbs=0, baseline_share=0)
+        short = replace(EFFORTS[plan.effort], restarts=1, most_restarts=1, baseline_share=0)
         outcome = replace(plan, accesses=plan.accesses or ("white-box",)).search(runner, short)
         is_reached = any(Subject(plan.aim).left(run.verdict) < self.below for run in runner.pool.runs)
         return outcome if is_reached or not outcome.ladders else plan.search(runner)

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from gatecrash.attacks.access.problem import Problem
-from gatecrash.attacks.coverage.manner import PLAIN, Manner
 from gatecrash.attacks.losses import failure_chances, soft_failures
+from gatecrash.attacks.manner import PLAIN, Manner
 from gatecrash.attacks.steps import descend
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Ints, distinct
 from gatecrash.core.runtime.devices import CPU, current_device, mirrored
 from gatecrash.core.runtime.scratch import release_pages
 from gatecrash.core.threat.injection import Injection
@@ -29,6 +29,7 @@ TEMPERATURES = {"white-box": (0.3, 0.06), "transfer": (0.5, 0.3), "query": (0.3,
 LEAST_RELATIVE_FIT = 0.4
 MOMENTUM = 0.8
 LAST_STEP_SIZE = 0.02
+MOST_FIELD_EDGES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +56,6 @@ class Ensemble:
         beliefs = problem.beliefs().to(engines[0].clean.dtype)
         fits = [float(beliefs.gather(1, engine.clean.argmax(1, keepdim=True)).mean()) for engine in engines]
         engines = [engine for engine, fit in zip(engines, fits, strict=True) if fit >= LEAST_RELATIVE_FIT * max(fits)]
-        if len(problem.won):
-            # With these beliefs, every answer is as good as any other.
-            beliefs = beliefs.index_fill(0, torch.from_numpy(problem.won), float(problem.aim.to is not None))
         return cls(problem, engines, beliefs, beliefs.new_tensor([typical_margin(e.clean) for e in engines]))
 
     def narrowed(self, positions: Ints) -> "Ensemble":
@@ -84,6 +82,12 @@ class Ensemble:
     @cached_property
     def chances(self) -> Tensor:
         return failure_chances(self.beliefs, self.problem.aim)
+
+    @cached_property
+    def affords_link_gradient(self) -> bool:
+        """A link gradient passes over every edge within two hops of the targets."""
+        incoming = self.problem.graph.incoming
+        return bool(incoming.degree(distinct(incoming.expand(self.targets)[1])).sum() <= MOST_FIELD_EDGES)
 
     def loss(self, temperature: float) -> RowLoss:
         """A smooth count of the targets for which the attack is expected to fail."""

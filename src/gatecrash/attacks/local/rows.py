@@ -23,23 +23,13 @@ def extreme_rows(problem: Problem, count: int, rng: np.random.Generator) -> Tens
     return domain.project(torch.where(gain > 0, domain.upper, domain.lower), gain / domain.width.clamp(min=1e-12))
 
 
-def with_other_columns(problem: Problem, rows: Tensor, rng: np.random.Generator, alike: bool = False) -> Tensor:
-    """Each row with a new value in one column or a few: an end of its range, a real node's, or one nearby.
-
-    If `alike`, all rows change the same columns to the same values.
-    """
+def with_other_columns(problem: Problem, rows: Tensor, rng: np.random.Generator) -> Tensor:
+    """Each row with a new value in one column or a few: an end of its range, a real node's, or one nearby."""
     domain, wanted = problem.budget.domain, rows.numpy().copy()
     free = np.flatnonzero(domain.width > 0)
     for _ in range(min(int(rng.geometric(CHANCE_OF_LAST_COLUMN)), len(free))):
-        _set_values(problem, wanted, rng.choice(free, 1 if alike else len(rows)), rng)
+        _set_values(problem, wanted, rng.choice(free, len(rows)), rng)
     return domain.changed(rows, torch.from_numpy(wanted), rng)
-
-
-def with_values_in(problem: Problem, rows: Tensor, columns: Ints, rng: np.random.Generator) -> Tensor:
-    """Each row with a new value in its own one of the columns."""
-    wanted = rows.numpy().copy()
-    _set_values(problem, wanted, columns, rng)
-    return problem.budget.domain.changed(rows, torch.from_numpy(wanted), rng)
 
 
 def crossed(problem: Problem, rows: Tensor, donors: Tensor, rng: np.random.Generator) -> Tensor:
@@ -49,10 +39,8 @@ def crossed(problem: Problem, rows: Tensor, donors: Tensor, rng: np.random.Gener
 
 
 def _real_nodes(problem: Problem, count: int, rng: np.random.Generator) -> Ints:
-    graph, role = problem.graph, problem.budget.role
-    return (
-        rng.integers(graph.num_nodes, size=count) if role is None else rng.choice(graph.nodes_of(role.node_type), count)
-    )
+    graph, kind = problem.graph, problem.budget.rows.node_type
+    return rng.choice(graph.nodes_of(kind), count) if graph.has_schema else rng.integers(graph.num_nodes, size=count)
 
 
 def _set_values(problem: Problem, rows: Floats, columns: Ints, rng: np.random.Generator) -> None:
