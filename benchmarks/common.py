@@ -39,8 +39,15 @@ def run_command(*words: object, cap: int | None = None) -> tuple[float, float]:
 def kept(path: Path, compute: Callable[[], dict]) -> dict:
     """So that a long benchmark resumes, and several processes can share it."""
     if not path.exists():
-        path.write_text(json.dumps(compute()))
+        write_whole(path, json.dumps(compute()).encode())
     return json.loads(path.read_text())
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Another process never reads half of the file."""
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,22 +1,30 @@
-"""A plain attacker, as a floor for the audit. It uses forward passes only, and none of the library's attacks.
+"""A plain attacker, as a floor for the audit and as the start of `reference.py`.
 
-It ranks real rows by the harm that they do when every fake node holds that row. For the best few it finds how many
-direct links each target needs, and buys the cheapest targets. Then it moves one link or changes one row at a time.
+It uses forward passes only, and none of the library's attacks. It ranks real rows by the harm that they do when every
+fake node holds that row. For the best few it finds how many direct links each target needs, and buys the cheapest
+targets. Then it moves one link or changes one row at a time.
 """
 
 import numpy as np
 import torch
 
 from gatecrash import Injection
-from gatecrash.attacks.losses import margin
 from gatecrash.core.threat.roles import roles_of
 from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
 from gatecrash.evaluate.judge import Judge
+from gatecrash.metrics.margins import margins as class_margins
 
 ROWS_RANKED, ROWS_PRICED, CLIMBING_STEPS, MOST_LINKS = 300, 4, 1000, 8
 TEMPERATURE = 0.1
+
+
+def goal_margins(judge: Judge, scores: torch.Tensor) -> np.ndarray:
+    """For each target. Below zero, the goal is met."""
+    if judge.aim.to is None:
+        return class_margins(scores, judge.labels).double().numpy()
+    return -class_margins(scores, torch.full_like(judge.labels, judge.aim.to)).double().numpy()
 
 
 def plain_attack(judge: Judge, rng: np.random.Generator) -> Injection:
@@ -26,7 +34,7 @@ def plain_attack(judge: Judge, rng: np.random.Generator) -> Injection:
         if np.isin(judge.aim.targets, budget.linkable).all():
             made = (_with_fakes if budget.nodes else _with_own_links)(judge, budget, in_role(engine, budget.role), rng)
             found.append(made if budget.role is None else budget.role.realised(made))
-    return max(found, key=lambda injection: judge(injection).success)
+    return max(found, key=lambda injection: judge(injection).success, default=Injection.empty(judge.graph))
 
 
 def _with_own_links(judge: Judge, budget: Budget, engine: Engine, rng: np.random.Generator) -> Injection:
@@ -35,10 +43,10 @@ def _with_own_links(judge: Judge, budget: Budget, engine: Engine, rng: np.random
     taken = set(map(tuple, graph.edge_index.T.tolist()))
 
     def injection(links: list[tuple[int, int]]) -> Injection:
-        return Injection(graph.x[:0], torch.tensor(links, dtype=torch.long).reshape(-1, 2).T)
+        return Injection(graph.x[:0], torch.tensor(links, dtype=torch.long).reshape(-1, 2).T, budget.directed)
 
     def margins(links: list[tuple[int, int]]) -> np.ndarray:
-        return margin(engine.scores(injection(links)), judge.labels, judge.aim.to).numpy()
+        return goal_margins(judge, engine.scores(injection(links)))
 
     partners = rng.permutation(np.setdiff1d(budget.linkable, targets))[:ROWS_RANKED].tolist()
     table = np.stack([margins([(t, partner) for t in targets.tolist()]) for partner in partners], axis=1)
@@ -54,16 +62,16 @@ def _with_own_links(judge: Judge, budget: Budget, engine: Engine, rng: np.random
 
 def _with_fakes(judge: Judge, budget: Budget, engine: Engine, rng: np.random.Generator) -> Injection:
     graph, targets, most = judge.graph, judge.aim.targets, min(budget.nodes, MOST_LINKS)
-    clean = margin(engine.clean, judge.labels, judge.aim.to).numpy()
+    clean = goal_margins(judge, engine.clean)
     standing, unit = np.flatnonzero(clean > 0), np.median(np.abs(clean))
 
     def injection(rows: torch.Tensor, linked: np.ndarray) -> Injection:
         """The links, as positions among the targets, go to the fake nodes in turn."""
         fakes = graph.num_nodes + np.arange(len(linked)) % budget.nodes
-        return Injection(rows, torch.from_numpy(np.stack([fakes, targets[linked]])))
+        return Injection(rows, torch.from_numpy(np.stack([fakes, targets[linked]])), budget.directed)
 
     def margins(rows: torch.Tensor, linked: np.ndarray) -> np.ndarray:
-        return margin(engine.scores(injection(rows, linked)), judge.labels, judge.aim.to).double().numpy()
+        return goal_margins(judge, engine.scores(injection(rows, linked)))
 
     def loss(rows: torch.Tensor, linked: np.ndarray) -> tuple[int, float]:
         left = margins(rows, linked)

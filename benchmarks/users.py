@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor, nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import Data
+from torch_geometric.data.storage import NodeStorage
 from torch_geometric.utils import degree, scatter, to_undirected
 
 import gatecrash
@@ -47,12 +48,16 @@ def sample(name: str) -> Data:
     x = data.x.double().numpy()
     x = PCA(COMPONENTS, random_state=0).fit_transform(x) if x.shape[1] > MOST_COLUMNS else x
     data.x = torch.from_numpy((x - x.mean(0)) / np.where(x.std(0) > 0, x.std(0), 1)).float()
-    draw = torch.from_numpy(rng.random(size))
-    data.train_mask, data.val_mask, data.test_mask = draw < 0.4, (draw >= 0.4) & (draw < 0.5), draw >= 0.5
+    split(data, rng)
     return data
 
 
-def goal(data: Data) -> gatecrash.Goal:
+def split(nodes: Data | NodeStorage, rng: np.random.Generator) -> None:
+    draw = torch.from_numpy(rng.random(len(nodes.y)))
+    nodes.train_mask, nodes.val_mask, nodes.test_mask = draw < 0.4, (draw >= 0.4) & (draw < 0.5), draw >= 0.5
+
+
+def goal(data: Data | NodeStorage) -> gatecrash.Goal:
     """With two classes, to pass the rarer one's test nodes off as the other. With more, any error."""
     is_binary, rare = data.y.max() == 1, int(data.y.bincount().argmin())
     nodes = np.flatnonzero(data.test_mask & ((data.y == rare) | ~is_binary))
@@ -137,11 +142,16 @@ def trained(graph: str, model: str) -> nn.Module:
     if model == "trees":
         return Trees(data).eval()
     torch.manual_seed(0)
-    network, labels = NETWORKS[model](data.x, int(data.y.max()) + 1), data.y[data.train_mask]
-    optimiser = torch.optim.Adam(network.parameters(), 0.01, weight_decay=5e-4)
+    network = NETWORKS[model](data.x, int(data.y.max()) + 1)
+    return fitted(network, lambda: network(data.x, data.edge_index), data)
+
+
+def fitted(network: nn.Module, forward: Callable[[], Tensor], nodes: Data | NodeStorage) -> nn.Module:
+    """`forward` scores the `nodes`. Each class weighs the same."""
+    labels, optimiser = nodes.y[nodes.train_mask], torch.optim.Adam(network.parameters(), 0.01, weight_decay=5e-4)
     for _ in range(100):
         optimiser.zero_grad()
-        scores = network(data.x, data.edge_index)[data.train_mask]
+        scores = forward()[nodes.train_mask]
         nn.functional.cross_entropy(scores, labels, weight=1 / labels.bincount().float()).backward()
         optimiser.step()
     return network.eval()
