@@ -74,19 +74,12 @@ def trained(folder: Path, graph_name: str, victim: str, seed: int) -> nn.Module:
     return gatecrash.load_model(path)
 
 
-def forget_ordinary_rows(plan: AuditPlan) -> None:
-    """The plan shares this run too, but its rows depend on the victim, so another victim's audit may refuse them."""
-    for work in plan._transfer.values():
-        work.injections = {key: made for key, made in work.injections.items() if "ordinary rows" not in key[0]}
-
-
 def measured(folder: Path, graph_name: str, case: Case, column: str, seed: int) -> dict[str, dict]:
     """For each victim, what `gatecrash.audit` reports."""
     threat = gatecrash.Threat(case.nodes, case.edges, features=case.features)
     plan = AuditPlan.of(load(graph_name), threat, None, case.access, None if column == "audit" else column, seed)
 
     def audit(victim: str) -> dict:
-        forget_ordinary_rows(plan)
         result = plan.run(trained(folder, graph_name, victim, seed))
         return {"clean": result.clean_accuracy, "left": result.robust_accuracy, "by": result.strongest.attack}
 

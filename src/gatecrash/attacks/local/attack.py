@@ -1,6 +1,7 @@
 """The attack: a state for its start, and the loop on that."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -60,13 +61,14 @@ class Annealing:
         guides = _near_a_flip(replace(guides, manner=self.manner), victim, found)
 
         def improved(opened: Opened, work: float) -> Injection:
-            kind, slopes = (
-                ExpectedFailures if isinstance(problem, Transfer) else Objective,
-                Slopes(guides, opened.state),
+            state, kind = opened.state, ExpectedFailures if isinstance(problem, Transfer) else Objective
+            rows = RowMoves(problem, slopes := Slopes(guides, state))
+            moves, growth = link_moves(freedoms) + (rows.moves if found.num_nodes else []), None
+            if guides.affords_link_gradient:
+                moves, growth = [*moves, slopes.add_steepest], partial(rows.retuned, slopes.fill)
+            return improve(
+                state, freedoms, kind.of(guides.beliefs, problem.aim, opened.clean), moves, growth, work, rng
             )
-            moves = link_moves(freedoms) + [slopes.add_steepest, slopes.fill] * guides.affords_link_gradient
-            moves += RowMoves(problem, slopes).moves if found.num_nodes else []
-            return improve(opened.state, freedoms, kind.of(guides.beliefs, problem.aim, opened.clean), moves, work, rng)
 
         if problem.access != Query.access or self.queries is None:
             work = self.work * WORK_PER_EDGE * min(max(budget.edges, LEAST_EDGES), MOST_EDGES)

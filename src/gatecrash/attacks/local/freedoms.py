@@ -112,10 +112,11 @@ class Tally:
         self.undo(dropped, added)
         return False
 
-    def fitting(self, links: Ints) -> list[int]:
-        """The places of those that could all be added, the earlier ones first."""
+    def fitting(self, dropped: Ints, links: Ints) -> list[int]:
+        """The places of the links that could all be added, the earlier ones first, once those are dropped."""
+        self.undo([], gone := dropped.T.tolist())
         taken = {place: link for place, link in enumerate(links.T.tolist()) if self.take([], [link])}
-        self.undo([], list(taken.values()))
+        self.undo(gone, list(taken.values()))
         return list(taken)
 
     def undo(self, dropped: list[Link], added: list[Link]) -> None:

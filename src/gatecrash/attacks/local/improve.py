@@ -14,63 +14,72 @@ from gatecrash.core.arrays import Floats
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.state.base import State
-from gatecrash.engine.state.edits import Edits, Moved, links_of
+from gatecrash.engine.state.edits import NO_EDITS, Edits, Moved, links_of
 
 TEMPERATURES = np.geomspace(0.04, 0.007, 20)
 """In targets. Each gets an equal part of the work."""
 OVERHEAD, WORK_PER_SCORE, WORK_PER_LINK, WORK_PER_FEATURE = 6e6, 30, 300, 30
 """Of a round, of each logit and each link in it, and of a proposed row, beyond the state's own work."""
+GROWTH_SHARE, LEAST_GROWN, PATIENCE = 0.5, 16, 4
 MOST_HOPES, FADING = 32, 0.98
 SURPRISE = 0.3
 """How far a commit may end above its forecast, besides half of the gain."""
 
 
 def improve(
-    state: State, freedoms: Freedoms, objective: Objective, moves: Sequence[Move], work: float, rng: np.random.Generator
+    state: State,
+    freedoms: Freedoms,
+    objective: Objective,
+    moves: Sequence[Move],
+    growth: Move | None,
+    work: float,
+    rng: np.random.Generator,
 ) -> Injection:
-    """The injection that left fewest targets on the way, the start included."""
-    search, start = _Search(state, freedoms, objective, moves, rng), state.work
-    best, least = state.injection, search.rank
+    """The injection that left fewest targets on the way, the start included.
+
+    Many spare edges first go to `growth`, since blind edits would spend them on the first links that help a little.
+    """
+    search, start, patience = _Search(state, freedoms, objective, rng), state.work, PATIENCE
+    while growth and patience and search.spare >= LEAST_GROWN and state.work - start < GROWTH_SHARE * work:
+        spare = search.spare
+        search.round([growth], [1], TEMPERATURES[-1])
+        patience = PATIENCE if search.spare < spare else patience - 1
+    shares, left, end = Shares(len(moves)), max(work - state.work + start, 0), start + work
     for turn, temperature in enumerate(track(TEMPERATURES.tolist(), "Annealing"), 1):
-        while state.work - start < work * turn / len(TEMPERATURES) and least[0] > 0:
-            search.round(temperature)
-            if (rank := search.rank) < least:
-                best, least = state.injection, rank
-    return best
+        while end - state.work > left * (1 - turn / len(TEMPERATURES)) and search.least[0] > 0:
+            counts = shares.counts(state.least_work, rng)
+            shares.learn(counts, *search.round(moves, counts, temperature))
+    return search.best
 
 
 class _Search:
-    def __init__(
-        self, state: State, freedoms: Freedoms, objective: Objective, moves: Sequence[Move], rng: np.random.Generator
-    ) -> None:
-        self._state, self._freedoms, self._objective, self._moves, self._rng = state, freedoms, objective, moves, rng
-        links = links_of(state.injection, state.graph)
+    def __init__(self, state: State, freedoms: Freedoms, objective: Objective, rng: np.random.Generator) -> None:
+        self._state, self._freedoms, self._objective, self._rng = state, freedoms, objective, rng
+        links, self._scores = links_of(state.injection, state.graph), objective.scaled(state.scores)
         self._tally, self._costs, self._hopes = Tally(freedoms, links), np.zeros(links.shape[1]), links[:, :0]
-        self._shares, self._scores = Shares(len(moves)), objective.scaled(state.scores)
+        self.best, self.least = state.injection, objective.rank(self._scores)
 
     @property
-    def rank(self) -> tuple[float, float]:
-        return self._objective.rank(self._scores)
+    def spare(self) -> int:
+        return self._freedoms.budget.edges - self._state.injection.num_edges
 
-    def round(self, temperature: float) -> None:
+    def round(self, moves: Sequence[Move], counts: list[int], temperature: float) -> tuple[Floats, Floats]:
+        """Gives the work that each move took, and the loss that it saved."""
         state, objective, rng = self._state, self._objective, self._rng
         now = Round(state, self._tally, objective.promise(self._scores), self._hopes, self._costs, rng)
-        counts, parts, spent = self._shares.counts(state.least_work, rng), [], np.zeros(len(self._moves))
-        for place, (move, count) in enumerate(zip(self._moves, counts, strict=True)):
-            before = state.work
-            parts.append(move(now, count) if count else Edits.of(0))
-            spent[place] = state.work - before
+        parts, marks = [], [state.work]
+        for move, count in zip(moves, counts, strict=True):
+            parts.append(move(now, count) if count else NO_EDITS)
+            marks.append(state.work)
         moved, efforts = self._tried(edits := Edits.joined(parts))
         selection = Selection(objective, self._scores, edits, moved, now.links[:4], state.graph.num_nodes)
         self._remember(edits, selection.gains)
-        spare = self._freedoms.budget.edges - now.links.shape[1]
-        steps = self._committed(edits, list(selection.steps(self._tally, spare, temperature, rng)))
-        saved = np.zeros(edits.count)
-        for step in steps:
-            saved[step.edits] = max(step.gain, 0)
-        owners = np.arange(len(parts)).repeat([part.count for part in parts])
-        spent += np.bincount(owners, efforts, len(parts))
-        self._shares.learn(counts, spent, np.bincount(owners, saved, len(parts)).astype(float))
+        saved, owners = np.zeros(len(moves)), np.arange(len(moves)).repeat([part.count for part in parts])
+        for step in self._committed(edits, list(selection.steps(self._tally, self.spare, temperature, rng))):
+            np.add.at(saved, owners[step.edits], max(step.gain, 0))
+        if (rank := objective.rank(self._scores)) < self.least:
+            self.best, self.least = state.injection, rank
+        return np.diff(marks) + np.bincount(owners, efforts, len(moves)), saved
 
     def _tried(self, edits: Edits) -> tuple[Moved, Floats]:
         """With each edit's part of the work."""

@@ -8,7 +8,7 @@ import numpy as np
 from gatecrash.attacks.local.freedoms import Freedoms, Linking
 from gatecrash.attacks.local.round import UNVALUED, Round
 from gatecrash.core.arrays import Ints
-from gatecrash.engine.state.edits import Edits
+from gatecrash.engine.state.edits import NO_EDITS, Edits
 
 Move = Callable[[Round, int], Edits]
 """From about how many edits are wanted."""
@@ -142,7 +142,7 @@ def revalue(now: Round, count: int) -> Edits:
     links, edit = now.links[:, places], np.arange(len(places))
     links[4, now.rng.random(len(places)) < 0.3] = UNVALUED
     if domain is None or (values := now.values(links)) is None or not len(places):
-        return Edits.of(0)
+        return NO_EDITS
     changed = domain.changed(values, links[2:4].max(0), now.rng)
     for name, each in values.items():
         each[links[4] != UNVALUED] = changed[name][links[4] != UNVALUED]

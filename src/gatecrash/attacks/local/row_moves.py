@@ -14,10 +14,10 @@ from gatecrash.attacks.local.moves import Move, clone
 from gatecrash.attacks.local.round import Round
 from gatecrash.attacks.local.slopes import Slopes
 from gatecrash.core.arrays import Ints
-from gatecrash.engine.state.edits import Edits
+from gatecrash.engine.state.edits import NO_EDITS, Edits
 
 STEP_SIZES = (0.01, 0.03, 0.1, 0.3, 1.0)
-TUNING_STEPS = 8
+TUNING_STEPS, PASSES_PER_TUNING = 16, 9
 
 
 class RowMoves:
@@ -26,7 +26,10 @@ class RowMoves:
 
     @property
     def moves(self) -> list[Move]:
-        return [clone, *map(self._each, (self._adopted, self._changed, self._stepped)), self._retuned]
+        """A link may pay only once its node's row is tuned to it, so some changes of wiring come with new rows."""
+        wirings = [self._slopes.swap] * self._slopes.guides.affords_link_gradient
+        tunings = (partial(self.retuned, move) for move in (lambda *_: Edits.of(1), *wirings))
+        return [clone, *map(self._each, (self._adopted, self._changed, self._stepped)), *tunings]
 
     def _each(self, change: Callable[[Problem, Round, Ints], Tensor]) -> Move:
         """Of linked fake nodes, one type at a time."""
@@ -42,7 +45,7 @@ class RowMoves:
                     is_new = (rows != now.state.injection.features[fakes]).any(1).numpy()
                     changed = [np.arange(is_new.sum()), fakes[is_new]]
                     parts.append(Edits.of(len(changed[0]), changed=changed, rows=rows[is_new]))
-            return Edits.joined([Edits.of(0), *parts])
+            return Edits.joined([NO_EDITS, *parts])
 
         return move
 
@@ -57,18 +60,20 @@ class RowMoves:
     def _changed(self, problem: Problem, now: Round, fakes: Ints) -> Tensor:
         return made.with_other_columns(problem, now.state.injection.features[fakes], now.rng)
 
-    def _retuned(self, now: Round, _: int) -> Edits:
-        """Several steps on all rows, which are offered one by one and together. They must be of one type."""
-        injection, kinds = now.state.injection, np.unique(now.freedoms.kinds[now.graph.num_nodes :])
-        if len(kinds) > 1 or now.freedoms.domains[kind := int(kinds[0])].is_fixed or not injection.num_edges:
-            return Edits.of(0)
-        guides = self._slopes.guides
-        guides = replace(guides, problem=self._under(kind), manner=guides.manner.paced(now.rng.choice(STEP_SIZES)))
-        now.state.work += (TUNING_STEPS + 2) * self._slopes.work
-        rows = guides.tune(injection, self._slopes.loss, TUNING_STEPS, 0.5).injection.features
-        fakes = np.flatnonzero((rows != injection.features).any(1))
-        edit, fakes = np.append(np.arange(len(fakes)), 0 * fakes + len(fakes)), np.tile(fakes, 2)
-        return Edits.of(edit.max(initial=-1) + 1, changed=[edit, fakes], rows=rows[fakes])
+    def retuned(self, move: Move, now: Round, _: int) -> Edits:
+        """One edit, after which all rows take several steps. If they are of several types, they stay."""
+        kinds, guides = np.unique(now.freedoms.kinds[now.graph.num_nodes :]).tolist(), self._slopes.guides
+        wired = (edit := move(now, 1)).applied(now.state.injection, now.graph)
+        if len(kinds) != 1 or now.freedoms.domains[kinds[0]].is_fixed or not (edit.count and wired.num_edges):
+            return edit
+        guides = replace(guides, problem=self._under(kinds[0]), manner=guides.manner.paced(now.rng.choice(STEP_SIZES)))
+        now.state.work += PASSES_PER_TUNING * self._slopes.work
+        rows = guides.tune(wired, self._slopes.loss, TUNING_STEPS, 0.5).injection.features
+        fakes = np.flatnonzero((rows != wired.features).any(1))
+        together = replace(edit, changed=np.stack([0 * fakes, fakes]), rows=rows[fakes] if len(fakes) else None)
+        if edit.added.size:
+            return together
+        return Edits.joined([together, Edits.of(len(fakes), changed=[np.arange(len(fakes)), fakes], rows=rows[fakes])])
 
     def _stepped(self, problem: Problem, now: Round, fakes: Ints) -> Tensor:
         """A step of any size, in anything from the steepest column to all of them."""

@@ -11,18 +11,21 @@ from torch import Tensor
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import Engine
 from gatecrash.engine.state.edits import Edits, Moved
+from gatecrash.engine.whole import WholeGraphEngine
 
 T = TypeVar("T")
 Ask = Callable[[Injection], tuple[Injection, Tensor] | None]
 """From an injection to the same with any mended rows, and the targets' logits under that. None refuses it."""
 
-WORK_PER_PASS, WORK_PER_EDGE, MOST_WORK_PER_PASS = 1.5e6, 300, 1e8
+WORK_PER_PASS, WORK_PER_EDGE, WORK_PER_FEATURE = 1e6, 45, 0.3
+MOST_LOCAL_WORK, WHOLE_GRAPH_FACTOR = 5e7, 4
 PASSES_PER_ROUND = 8
 
 
 def work_of_a_pass(engine: Engine) -> float:
-    """A large graph's pass is local."""
-    return min(WORK_PER_PASS + WORK_PER_EDGE * engine.graph.num_listed + engine.graph.x.numel(), MOST_WORK_PER_PASS)
+    work = WORK_PER_EDGE * engine.graph.num_listed + WORK_PER_FEATURE * engine.graph.x.numel()
+    is_whole = engine.way == WholeGraphEngine.way
+    return WORK_PER_PASS + (WHOLE_GRAPH_FACTOR * work if is_whole else min(work, MOST_LOCAL_WORK))
 
 
 class State:

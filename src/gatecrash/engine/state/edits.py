@@ -88,6 +88,9 @@ class Edits:
         return replace(injection, features=rows, edges=edges, relations=typed, edge_values=values)
 
 
+NO_EDITS = Edits.of(0)
+
+
 def in_a_row(*parts: EdgeEntries | None) -> EdgeEntries | None:
     given = [part for part in parts if part]
     return {name: torch.cat([part[name] for part in given]) for name in given[0]} if given else None

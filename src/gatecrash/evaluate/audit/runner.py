@@ -39,6 +39,8 @@ from gatecrash.results.run import Run, settings_of
 AnyAttack = Callable[..., Any]
 
 RUN_FORMAT = 1
+ORDINARY_ROWS = "ordinary rows"
+"""The one stage whose rows depend on the victim under every access."""
 WHITE_BOX_QUERIES = "white-box queries"
 """Not an access of its own: a white-box attacker who goes by the model's answers, and the gradients of imitations."""
 
@@ -123,7 +125,7 @@ class AttackRunner:
             starts = [start] if isinstance(start, Injection) else start or ()
             return digest(self._digest, title, *setting, access, settings_of(attack), *(each.pack() for each in starts))
 
-        kept = self._work.injections if access == Transfer.access else {}
+        kept = self._work.injections if access == Transfer.access and stage != ORDINARY_ROWS else {}
         with blaming_model(title):
             if (key := (name, subject.name, *setting)) not in kept:
                 kept[key] = recalled(identity, make, Made.pack, Made.read)

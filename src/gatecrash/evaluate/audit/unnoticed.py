@@ -12,6 +12,7 @@ from gatecrash.core.threat.domains.copies import Copies
 from gatecrash.core.threat.injection import Injection
 from gatecrash.evaluate.audit.ladder import Ladder
 from gatecrash.evaluate.audit.parts import mended, without_fakes
+from gatecrash.evaluate.audit.runner import ORDINARY_ROWS
 from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.metrics.outliers import FALSE_ALARMS, OutlierDetector
 from gatecrash.results.run import UNNOTICED, Run
@@ -52,7 +53,7 @@ def _with_ordinary_rows(best: Run, ladder: Ladder, line: Situation, detector: Ou
     ranks = detector.ranks(Injection(rows, torch.from_numpy(np.unique(links, axis=1))), among=size.nodes)
     if not (is_ordinary := torch.from_numpy(ranks < ORDINARY_BELOW)).any():
         return None
-    return ladder.attack(size, line, QUERY_SHARE, rows=_copies_of(rows[is_ordinary], graph), name="ordinary rows")
+    return ladder.attack(size, line, QUERY_SHARE, rows=_copies_of(rows[is_ordinary], graph), name=ORDINARY_ROWS)
 
 
 def _copies_of(rows: torch.Tensor, graph: Graph) -> Domain:
