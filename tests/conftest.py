@@ -33,9 +33,9 @@ def pytest_collection_finish():
 def _short_searches():
     """The standard suite, cut to a size that tests can afford. Tests of its strength set their own."""
     with pytest.MonkeyPatch.context() as patch:
-        short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_climbs=1, most_annealings=1)
+        short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_annealings=1)
         patch.setitem(EFFORTS, "standard", short)
-        patch.setattr(annealing, "WORK_PER_UNIT", annealing.WORK_PER_UNIT / 30)
+        patch.setattr(annealing, "WORK_PER_EDGE", annealing.WORK_PER_EDGE / 60)
         yield
 
 

@@ -133,7 +133,7 @@ def parts(injection, graph):
 
 @pytest.fixture(autouse=True)
 def whole_work(monkeypatch):
-    monkeypatch.setattr(attack, "WORK_PER_UNIT", 1e9)
+    monkeypatch.setattr(attack, "WORK_PER_EDGE", 30 * attack.WORK_PER_EDGE)
 
 
 def test_every_field_of_a_threat_has_a_case():

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from gatecrash.attacks.query.climb import Climb
-from gatecrash.attacks.query.moves import Moves
 from torch import nn
 
 import gatecrash
 from gatecrash import Goal, Injection, InputError, InvalidInjectionError, Threat
 from gatecrash.attacks import QUERY_ATTACKS, Coverage, Manner, Query, QueryAttack, Random, Search
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.local import attack as annealing
 from gatecrash.attacks.manner import blind_manners
 from gatecrash.attacks.query.pricing import Pricing
 from gatecrash.attacks.query.scoring import Scoring
@@ -76,18 +75,14 @@ def test_awkward_threats_are_kept_in_every_query(arena, threat):
     assert judge(Search(80, ("gcn",))(problem, np.random.default_rng(0))).reached > 0
 
 
-@pytest.mark.parametrize(
-    "move",
-    ["relink", "relink_and_retune", "follow_slopes", "retune", "sweep_columns", "change_columns", "adopt_rows"],
-)
-def test_each_kind_of_change_helps_by_itself(arena, move):
+@pytest.mark.parametrize("share_guided", [0, 1])
+def test_annealing_by_queries_helps_with_a_guide_and_without(arena, share_guided, monkeypatch):
+    monkeypatch.setattr(annealing, "SHARE_GUIDED", share_guided)
     (problem, judge), rng = arena(Threat(20, 80, features="box")), np.random.default_rng(0)
     start = Random()(problem, rng)
-    climb = Climb.at(Scoring(problem, ["gcn"], Manner(), rng, 1000), start)
-    moves = Moves(climb, {})
-    for _ in range(40 if move == "change_columns" else 10):
-        getattr(moves, move)(0.15)
-    assert judge(climb.injection).accuracy < judge(start).accuracy
+    found = annealing.Annealing(surrogates=("gcn",), queries=40)(problem, rng, start)
+    assert 20 < problem.queries <= 41
+    assert judge(found).accuracy < judge(start).accuracy - 0.1
 
 
 def test_prices_are_the_fewest_links_that_flip_each_target(graph):

@@ -22,8 +22,8 @@ from gatecrash.metrics.margins import margins
 
 WORK_PER_EDGE, LEAST_EDGES, MOST_EDGES = 8e7, 50, 125
 """In a whole run. 10⁹ take about a second."""
-WORK_PER_GUIDED_QUERY, WORK_PER_QUERY = 1e7, 1e7
-SHARE_GUIDED = 0.3
+WORK_PER_QUERY, SHARE_GUIDED = 1e7, 0.3
+"""Under `query` access, an imitation guides the first queries. The victim itself scores the edits of the rest."""
 MOST_SCORES = 2**17
 
 
@@ -74,14 +74,12 @@ class Annealing:
             work = self.work * WORK_PER_EDGE * min(max(budget.edges, LEAST_EDGES), MOST_EDGES)
             found = improved(on_own_models(guides, found), work)
         else:
-            guided = int(SHARE_GUIDED * self.queries)
-            for guide, queries in (
-                (guides.engines[rng.integers(len(guides.engines))], guided),
-                (None, self.queries - guided),
-            ):
+            guided, guide = int(SHARE_GUIDED * self.queries), guides.engines[rng.integers(len(guides.engines))]
+            for own, queries in ((guide, guided), (None, self.queries - guided)):
                 if queries > 1:
-                    work = WORK_PER_QUERY * queries
-                    found = improved(by_queries(guides, guide, found, queries, work), 2 * work)
+                    found = improved(
+                        by_queries(guides, own, found, queries, WORK_PER_QUERY), 2 * WORK_PER_QUERY * queries
+                    )
         return as_made(problem, without_idle_fakes(found, graph))
 
 

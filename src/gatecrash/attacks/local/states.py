@@ -43,13 +43,13 @@ def on_own_models(guides: Ensemble, start: Injection) -> Opened:
     return Opened(state, clean)
 
 
-def by_queries(guides: Ensemble, guide: Engine | None, start: Injection, queries: int, work: float) -> Opened:
-    """With a guide only commits are queries, and without one all edits are. So many queries take that much work."""
+def by_queries(guides: Ensemble, guide: Engine | None, start: Injection, queries: int, cost: float) -> Opened:
+    """With a guide only commits are queries, and without one all edits are. Each counts as that `cost` in work."""
     problem = guides.problem
     ask = _Asking(problem, [oracle := problem.oracle(guides.targets)], queries)
     if guide is None:
-        return Opened(PackedState(guides.engines[0], start, ask, work / queries), [oracle.clean])
-    return Opened(GuidedState(_on_engine(problem, guide, start), ask, work / queries, oracle.clean), [oracle.clean])
+        return Opened(PackedState(guides.engines[0], start, ask, cost), [oracle.clean])
+    return Opened(GuidedState(_on_engine(problem, guide, start), ask, cost, oracle.clean), [oracle.clean])
 
 
 def reads_edge_values(engine: Engine) -> bool:
@@ -75,7 +75,7 @@ def _on_engine(problem: Problem, engine: Engine, injection: Injection) -> State:
 
 
 class _Asking:
-    """It mends rows as stealth wants. It refuses what would lose a fake node or break the threat, or is one too many."""
+    """It mends rows as stealth wants, and refuses what would lose a part, break the threat or be one too many."""
 
     def __init__(self, problem: Problem, oracles: list[Oracle], queries: float) -> None:
         self._problem, self._oracles, self._left = problem, oracles, queries

@@ -7,6 +7,7 @@ import numpy as np
 
 from gatecrash.attacks import Search
 from gatecrash.attacks.access.problem import Transfer, WhiteBox
+from gatecrash.attacks.local import Annealing
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
 from gatecrash.evaluate.audit.scopes import Scope
@@ -19,13 +20,18 @@ SMALLER_SHARE = 0.15
 """Of the work, for a smaller budget whose search had a whole restart's queries."""
 
 
-def anneal(s: Situation, access: str) -> float | None:
-    """Again while it gains. Gives the share of the targets that the last run won, or None if none could run."""
-    gain, runs = None, s.runner.pool.runs
+def anneal(s: Situation, leader: Situation) -> float | None:
+    """Again while it gains. Gives the share of the targets that the last run won, or None if none was needed."""
+    gain, runs, access = None, s.runner.pool.runs, leader.leading
+    if access == Transfer.access and (restarts := leader.named("search")):
+        # Without the victim's answers, nothing says which start is best, or whether to go on.
+        attack, scope = Annealing(s.asked.work, s.coverage.kinds), Scope(s.scope.graph, s.scope.budget)
+        s.runner.run("annealing 1", attack, access, s.subject, scope, restarts[0].injection)
+        return 0.0
     for turn in range(1, s.asked.most_annealings * (access != Transfer.access) + 1):
         if not (before := min(s.subject.left(run.verdict) for run in runs)):
             break
-        runs.append(_annealed(f"annealing {turn}", s, access, Scope(s.scope.graph, s.scope.budget), runs))
+        runs.append(_annealed(f"annealing {turn}", leader, Scope(s.scope.graph, s.scope.budget), runs))
         left = s.subject.left(runs[-1].verdict)
         if not s.is_noticeable(gain := max(before - left, 0) if left else 0):
             break
@@ -40,17 +46,17 @@ def anneal_within(size: Size, whole: Budget, s: Situation, runs: list[Run], shar
         accounts = np.unique(start.edges.numpy()[0, start.joins_real_nodes(graph)])
     scope = Scope(graph, replace(whole, nodes=size.nodes, edges=size.edges, controlled=accounts), s.scope.changes[-1:])
     name = f"{runs[-1].attack.partition(' [')[0]}, annealed"
-    return _annealed(name, s, s.leading, scope, runs, SMALLER_SHARE * share)
+    return _annealed(name, s, scope, runs, SMALLER_SHARE * share)
 
 
-def _annealed(name: str, s: Situation, access: str, scope: Scope, runs: list[Run], share: float = 1) -> Run:
+def _annealed(name: str, s: Situation, scope: Scope, runs: list[Run], share: float = 1) -> Run:
     """The scope must be its own, since no other attack can go on from all of its injections."""
     work, queries = round(share * s.asked.work, 4), round(share * s.effort.queries)
     attack = Search(queries, manner=best_manner(s), screens=False, work=work)
     # Only a white-box attacker has the labels to rank the runs.
     known = [run.injection for run in runs if KNOWS[run.access] <= KNOWS[s.strongest_access]]
     starts = [_start(s, runs)] if s.strongest_access == WhiteBox.access else known
-    return s.runner.run(name, attack, access, s.subject, scope, starts)
+    return s.runner.run(name, attack, s.leading, s.subject, scope, starts)
 
 
 def freedoms_of(s: Situation) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def attack(s: Situation) -> Searched:
             scope_search.run(suite.RESTART, leader)
             if not _has_close_gate(s, leader):
                 break
-    annealed = anneal(whole, s.leading)
+    annealed = anneal(whole, leader)
     last_gain = annealed or 0.0
     convergence = Convergence(
         aimed_at=s.subject.name,
@@ -60,10 +60,6 @@ def _notes(s: Situation) -> list[str]:
         notes.append("Outliers stretch the features' range past where gradients hold, so queries were used too.")
     elif gradients in SIGNS:
         notes.append(f"The model's gradients were useless: {SIGNS[gradients]}. It was attacked by queries instead.")
-    elif s.lost_to_transfer:
-        notes.append(
-            "The model's gradients may be masked: an attack without them did more harm. Queries were used too."
-        )
     if s.resists:
         notes.append("The model resists unusual fake nodes, so the audit also made ones that resemble real nodes.")
     return notes

@@ -42,6 +42,11 @@ RESTART_WORK = 0.4
 """The share of a whole annealing for each restart."""
 SHORT_COVERAGE, QUICK_COVERAGE = (4, 8), (2, 4)
 """Rounds and steps."""
+FAMILIES = {
+    "convolution": ("gcn", "gcn-early", "gcn-midway"),
+    "mean": ("sage", "sage-early", "sage-midway"),
+    "attention": ("gat",),
+}
 
 Attacks = dict[str, AnyAttack]
 
@@ -60,13 +65,21 @@ def _coverage(s: Situation) -> Attacks:
     return {"coverage": ATTACKS["coverage"] if s.leading == Transfer.access else s.coverage}
 
 
-def _other_surrogates(s: Situation) -> Attacks:
-    """What suits a victim with attention, or a hardened one, suits the others so badly that no one injection serves."""
+def _short_transfer(s: Situation) -> Attacks:
+    return {"coverage": _shortened(replace(s.coverage, surrogates=Search.surrogates), *SHORT_COVERAGE)}
+
+
+def _families(s: Situation) -> Attacks:
+    """What suits one family of victims suits the others so badly that no one injection serves."""
     return {
-        "coverage (attention)": replace(s.coverage, surrogates=("gat",)),
+        **{f"coverage ({name})": replace(s.coverage, surrogates=kinds) for name, kinds in FAMILIES.items()},
         "multicover": Multicover(s.coverage.kinds),
         "coverage (hardened)": replace(s.coverage, surrogates=("gcn-adversarial",), manner=Manner(realistic=True)),
     }
+
+
+def _only_transfer(s: Situation) -> bool:
+    return s.leading == Transfer.access
 
 
 def _baselines(s: Situation) -> Attacks:
@@ -107,7 +120,7 @@ def _suits_direct(s: Situation) -> bool:
 
 
 def _blind_manners(s: Situation) -> Attacks:
-    """A transfer attacker cannot know the manner that the trials found, so it tries several."""
+    """A transfer attacker can make no trials, so it tries several."""
     manners = blind_manners(s.runner.problem(Transfer.access, s.subject, s.scope))
     return {f"coverage ({manner})": replace(s.coverage, manner=manner, rounds=0) for manner in manners}
 
@@ -128,7 +141,7 @@ def _has_an_edge_for_every_target(s: Situation) -> bool:
 
 
 def _doubts_gradients(s: Situation) -> bool:
-    return s.asked.adapts and (s.checks.gradients != "useful" or s.lost_to_transfer) and not s.is_won
+    return s.asked.adapts and s.checks.gradients != "useful" and not s.is_won
 
 
 def best_manner(s: Situation) -> Manner:
@@ -231,13 +244,14 @@ OPENINGS = (
         lambda s: s.named("afgsm"),
         lambda s: s.runner.pool.as_made(s.named("afgsm")[0]),
     ),
-    Stage(Transfer.access, _coverage),
-    Stage(Transfer.access, _baselines),
-    Stage(Transfer.access, _other_surrogates, lambda s: s.asked.adapts and s.leading == Transfer.access),
+    Stage(Transfer.access, _short_transfer, lambda s: not _only_transfer(s)),
+    Stage(Transfer.access, _coverage, _only_transfer),
+    Stage(Transfer.access, _baselines, _only_transfer),
+    Stage(Transfer.access, _families, lambda s: s.asked.adapts and _only_transfer(s)),
     Stage(
         Transfer.access,
         _blind_manners,
-        lambda s: s.asked.adapts and (s.resists or not s.follows_gradients),
+        lambda s: s.asked.adapts and _only_transfer(s),
         lambda s: s.runner.pool.as_made(s.named("coverage", Transfer.access)[0]),
     ),
     Stage(Query.access, _stock("query"), start=lambda s: s.starts(Query.access)),
