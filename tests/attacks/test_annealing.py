@@ -22,6 +22,7 @@ from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.types import NO_RELATION
 from gatecrash.core.threat.goal import Aim
 from gatecrash.core.threat.validation import validate
+from gatecrash.engine import Engine, Wired
 from gatecrash.evaluate.judge import Judge
 from gatecrash.report.words import search_in_words
 
@@ -66,7 +67,7 @@ CASES = {
     "edge_fixed": (VALUED, replace(COPIES, edge_fixed={0: 2})),
     "edge_bounds": (VALUED, replace(COPIES, edge_bounds={0: (1, None)})),
 }
-NO_MOVE = {"static": "it only silences a doubt", "stealth": "the suite does not anneal under it"}
+NO_MOVE = {"static": "it only silences a doubt", "stealth": "it only mends the rows of each commit"}
 
 
 def targets_of(graph, threat):
@@ -131,6 +132,26 @@ def parts(injection, graph):
     return found
 
 
+class Wanting(Engine):
+    """Its margins count the wanted parts that are missing, and its first target falls only when none is."""
+
+    way = "subgraph"
+
+    def __init__(self, graph, wanted):
+        self._wanted, model = wanted, SimpleNamespace(edge_fields=tuple(graph.edge_values), copy_on=print)
+        super().__init__(model, graph, np.arange(5), torch.tensor([[2.0, 0]]).repeat(5, 1))
+
+    def scores(self, injection):
+        missing = (self._wanted - parts(injection, self.graph)).total()
+        return torch.tensor([[missing - 0.5 - 2 * place, 0.0] for place in range(5)])
+
+    def wire(self, injection):
+        return Wired.unmoved(self.scores(injection))
+
+    def link_gradient(self, injection, loss):
+        return lambda actors, partners: torch.zeros((actors + partners).shape)
+
+
 @pytest.fixture(autouse=True)
 def whole_work(monkeypatch):
     monkeypatch.setattr(attack, "WORK_PER_EDGE", 30 * attack.WORK_PER_EDGE)
@@ -142,25 +163,16 @@ def test_every_field_of_a_threat_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_moves_reach_any_valid_injection(name):
-    """The victim has one target for each part of the wanted injection, which falls when that part is there."""
     graph, threat, rng = as_graph(CASES[name][0]), CASES[name][1], np.random.default_rng(0)
     budget = threat.on(graph, targets_of(graph, threat))
     for _ in range(3):
         start, wanted = drawn(graph, budget, rng), parts(drawn(graph, budget, rng), graph)
-
-        def scores(injection, wanted=wanted):
-            missing = (wanted - parts(injection, graph)).total()
-            return torch.tensor([[missing - 0.5 - place, 0.0] for place in range(16)])
-
-        model = SimpleNamespace(has_gradient=False, edge_fields=tuple(graph.edge_values))
-        victim = SimpleNamespace(graph=graph, targets=np.arange(16) % 5, scores=scores, model=model)
-        victim.clean = torch.tensor([[1.0, 0]]).repeat(16, 1)
-        problem = WhiteBox.__new__(WhiteBox)
+        victim, problem = Wanting(graph, wanted), WhiteBox.__new__(WhiteBox)
         super(WhiteBox, problem).__init__(graph, budget, Aim(victim.targets, 1), 0)
-        problem._victim = victim
-        found = Annealing(30)(problem, rng, start)
+        problem._victim, problem.labels = victim, lambda _: torch.zeros(5, dtype=torch.long)
+        found = Annealing(60)(problem, rng, start)
         validate(found, graph, budget)
-        assert min(scores(each)[0, 0] for each in renumberings(found, graph, budget)) < 0
+        assert min(victim.scores(each)[0, 0] for each in renumberings(found, graph, budget)) < 0
 
 
 def renumberings(injection, graph, budget):

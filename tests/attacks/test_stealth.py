@@ -9,10 +9,11 @@ from support import random_injection
 
 import gatecrash
 from gatecrash import Goal, Injection, InputError, Threat
-from gatecrash.attacks import Coverage, GradientAttack, QueryAttack, Speit, Tdgia
+from gatecrash.attacks import Coverage, GradientAttack, QueryAttack, Random, Speit, Tdgia
 from gatecrash.attacks.access.problem import WhiteBox
 from gatecrash.attacks.constraints.likeness import HomophilyConstraint, real_links
 from gatecrash.attacks.constraints.stealth import Anchors, Stealthy, hidden
+from gatecrash.attacks.local import Annealing
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.threat.validation import validate
 from gatecrash.evaluate.audit import parts
@@ -215,3 +216,10 @@ def test_flip_and_other_values_are_refused(graph, model):
         gatecrash.flip(model, graph, threat=Threat(stealth=True))
     with pytest.raises(InputError, match="True or False"):
         Threat(stealth="no")
+
+
+def test_annealing_stays_hidden_and_gains(graph, model):
+    judge = Judge(model, graph, Threat(8, 30, stealth=True).on(graph), Goal().on(graph))
+    problem, rng = WhiteBox(judge.model, graph, judge.budget, judge.aim, 0), np.random.default_rng(0)
+    start = problem.admissible(Random()(problem, rng))
+    assert judge(Annealing(10)(problem, rng, start)).accuracy < judge(start).accuracy - 0.05

@@ -30,6 +30,8 @@ from gatecrash.attacks.steps import descend
 from gatecrash.core.runtime import devices
 from gatecrash.core.threat.domains import DOMAINS
 from gatecrash.engine import build_engine
+from gatecrash.engine.state.edits import Edits
+from gatecrash.engine.state.traced import TracedState
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.chunks import known_layers
 from gatecrash.models.training import batches, imitation
@@ -121,6 +123,26 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         assert not moved["to device"]
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
         assert not moved["to host"] or engine.way not in ("incremental", "traced", "staged")
+
+
+@pytest.mark.parametrize("name", ["gcn", "gat", "gnnguard", "edge weights"])
+def test_a_state_scores_and_commits_edits_there(gpu, name):
+    graph = weighted(GRAPH) if name == "edge weights" else GRAPH
+    engine, start = (
+        build_engine(randomised(MODELS[name], 0), graph, graph.test, "traced"),
+        random_injection(graph, 0, 3, 8),
+    )
+    edits = Edits.of(3, [[0], [2]], [[1], [60], [31], [0], [0]], [[2], [1]], start.features[:1])
+
+    def answers(device):
+        with devices.using_device(device):
+            state = TracedState(engine, start)
+            moved = state.try_apart(edits)
+            state.commit(edits.as_one([0, 1, 2]))
+            return moved, state.scores
+
+    torch.testing.assert_close(answers("cuda"), answers("cpu"))
+    assert not IS_SIMULATED or traffic_of(lambda: answers("cuda"))["to device"] > 20
 
 
 def test_a_model_that_only_runs_on_the_cpu_is_attacked_there(gpu):

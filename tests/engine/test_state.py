@@ -1,5 +1,7 @@
 """Edits that are scored against a state get the scores of the real pass over the edited injection."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -20,12 +22,15 @@ from support import (
 )
 from torch_geometric.nn import GAT
 
+from gatecrash import Injection
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.engine import build_engine
 from gatecrash.engine.real_pass import real_scores
-from gatecrash.engine.state import traced
+from gatecrash.engine.state import reach, table, traced
 from gatecrash.engine.state.base import State
+from gatecrash.engine.state.combined import GuidedState, JointState
 from gatecrash.engine.state.edits import Edits, links_of
+from gatecrash.engine.state.packed import PackedState
 from gatecrash.engine.state.traced import TracedState
 
 LAYERS = {name: made for name, made in (PYG | HAND_WRITTEN).items() if name not in ("ChebConv", "GPSConv", "HANConv")}
@@ -45,10 +50,12 @@ def random_edits(state, donor, rng, count=3):
     return Edits.joined(parts)
 
 
-def check(engine, state, donors, **tolerance):
+def check(engine, state, donors, others=(), **tolerance):
+    @torch.no_grad()
     def real(injection):
-        with torch.no_grad():
-            return real_scores(engine.model, engine.graph, injection, rows=engine.targets)
+        return torch.cat(
+            [real_scores(each.model, each.graph, injection, rows=each.targets) for each in (engine, *others)]
+        )
 
     rng = np.random.default_rng(0)
     for donor in donors:
@@ -106,3 +113,51 @@ def test_any_engine_answers_the_same_calls():
     graph = awkward_graph(0)
     engine = build_engine(randomised(lambda: builtin("soft-median"), 0), graph, np.arange(0, 60, 3))
     check(engine, State(engine, random_injection(graph, 0, 4, 20)), [random_injection(graph, 1, 4, 20)])
+
+
+def traced_engine(kind, graph):
+    return build_engine(randomised(lambda: builtin(kind), 0), graph, np.arange(0, 60, 3), "traced")
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gat"])
+def test_a_large_graph_is_read_row_by_row_and_its_lists_are_not_copied(kind, monkeypatch):
+    monkeypatch.setattr(table, "MOST_READ_AT_ONCE", 0)
+    monkeypatch.setattr(reach, "MOST_EDGES_COPIED", 0)
+    engine = traced_engine(kind, graph := awkward_graph(0))
+    start, *donors = (random_injection(graph, seed, 4, 20) for seed in range(4))
+    check(engine, TracedState(engine, start), donors)
+
+
+def test_several_models_answer_one_after_another():
+    engines = [traced_engine(kind, awkward_graph(0)) for kind in ("gcn", "gat")]
+    start, donor = (random_injection(awkward_graph(0), seed, 4, 20) for seed in (0, 1))
+    check(engines[0], JointState([TracedState(each, start) for each in engines]), [donor], engines[1:])
+
+
+def test_a_guided_commit_takes_the_mended_rows_or_is_refused():
+    engine, answers = traced_engine("gcn", graph := awkward_graph(0)), [None]
+    start, donor = (random_injection(graph, seed, 4, 20) for seed in (0, 1))
+
+    def ask(injection):
+        mended = injection.with_features(injection.features.clamp(-0.5, 0.5))
+        return (mended, engine.scores(mended)) if answers else None
+
+    state = GuidedState(guide := TracedState(engine, ask(start)[0]), ask, 1)
+    edit = Edits.of(1, changed=[[0], [1]], rows=9 * donor.features[:1])
+    assert state.commit(edit)
+    assert state.injection.features[1].equal(edit.rows[0].clamp(-0.5, 0.5))
+    torch.testing.assert_close(guide.scores, state.scores)
+    answers.clear()
+    assert not state.commit(edit)
+
+
+def test_edits_that_lie_far_apart_share_a_pass_and_are_still_exact():
+    path = torch.arange(59) + torch.tensor([[0], [1]])
+    graph = replace(awkward_graph(0), edge_index=torch.cat([path, path.flip(0)], 1))
+    engine, partners = traced_engine("sage", graph), np.array([3, 4, 18, 30, 45, 57])
+    start = Injection(graph.x[:6], torch.empty(2, 0, dtype=torch.long))
+    edits = Edits.of(6, added=[np.arange(6), 60 + np.arange(6), partners, 0 * partners, 0 * partners])
+    packed, single = PackedState(engine, start), State(engine, start)
+    for found, expected in zip(packed.try_apart(edits), single.try_apart(edits), strict=True):
+        torch.testing.assert_close(found, expected)
+    assert packed.work == single.work / 3

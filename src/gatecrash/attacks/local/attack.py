@@ -74,12 +74,11 @@ class Annealing:
             work = self.work * WORK_PER_EDGE * min(max(budget.edges, LEAST_EDGES), MOST_EDGES)
             found = improved(on_own_models(guides, found), work)
         else:
-            guided, guide = int(SHARE_GUIDED * self.queries), guides.engines[rng.integers(len(guides.engines))]
+            guided, guide = int(SHARE_GUIDED * self.queries), guides.engines[int(rng.integers(len(guides.engines)))]
             for own, queries in ((guide, guided), (None, self.queries - guided)):
                 if queries > 1:
-                    found = improved(
-                        by_queries(guides, own, found, queries, WORK_PER_QUERY), 2 * WORK_PER_QUERY * queries
-                    )
+                    opened = by_queries(guides, own, found, queries, WORK_PER_QUERY)
+                    found = improved(opened, 2 * WORK_PER_QUERY * queries)
         return as_made(problem, without_idle_fakes(found, graph))
 
 

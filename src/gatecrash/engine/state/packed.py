@@ -46,8 +46,8 @@ class PackedState(State):
         edit, nodes, weights = map(np.concatenate, zip(*steps, strict=True))
         is_target = (positions := RowSet(self.targets).locate(nodes)) >= 0
         targets = RowSet.of(positions[is_target])
-        places = edit[is_target], targets.locate(positions[is_target])
-        return targets, coo_array((weights[is_target], places), shape=(edits.count, len(targets) + 1)).toarray()
+        cells = edit[is_target], targets.locate(positions[is_target])
+        return targets, coo_array((weights[is_target], cells), shape=(edits.count, len(targets) + 1)).toarray()
 
 
 def _packs(edits: Edits, nearness: Floats) -> Iterator[list[int]]:
