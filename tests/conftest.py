@@ -19,6 +19,8 @@ from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.price import search
 from gatecrash.metrics import outliers
 
+WHOLE_WORK = annealing.WORK_PER_EDGE
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
 
@@ -35,8 +37,13 @@ def _short_searches():
     with pytest.MonkeyPatch.context() as patch:
         short = replace(EFFORTS["standard"], queries=30, restarts=2, most_restarts=2, most_annealings=1)
         patch.setitem(EFFORTS, "standard", short)
-        patch.setattr(annealing, "WORK_PER_EDGE", annealing.WORK_PER_EDGE / 60)
+        patch.setattr(annealing, "WORK_PER_EDGE", WHOLE_WORK / 60)
         yield
+
+
+@pytest.fixture
+def whole_annealing(monkeypatch):
+    monkeypatch.setattr(annealing, "WORK_PER_EDGE", WHOLE_WORK)
 
 
 @pytest.fixture(scope="session", autouse=True)

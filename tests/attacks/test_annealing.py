@@ -16,7 +16,7 @@ from torch_geometric.utils import to_undirected
 import gatecrash
 from gatecrash import Goal, Injection, Threat
 from gatecrash.attacks.access.problem import WhiteBox
-from gatecrash.attacks.local import Annealing, attack
+from gatecrash.attacks.local import Annealing
 from gatecrash.core.errors import InvalidInjectionError
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.types import NO_RELATION
@@ -25,6 +25,8 @@ from gatecrash.core.threat.validation import validate
 from gatecrash.engine import Engine, Wired
 from gatecrash.evaluate.judge import Judge
 from gatecrash.report.words import search_in_words
+
+pytestmark = pytest.mark.usefixtures("whole_annealing")
 
 COUNT = 7
 ROWS = torch.tensor([[1.0, 0], [0, 1], [1, 1]])
@@ -152,11 +154,6 @@ class Wanting(Engine):
         return lambda actors, partners: torch.zeros((actors + partners).shape)
 
 
-@pytest.fixture(autouse=True)
-def whole_work(monkeypatch):
-    monkeypatch.setattr(attack, "WORK_PER_EDGE", 30 * attack.WORK_PER_EDGE)
-
-
 def test_every_field_of_a_threat_has_a_case():
     assert {field.name for field in fields(Threat)} == CASES.keys() | NO_MOVE.keys()
 
@@ -170,7 +167,7 @@ def test_the_moves_reach_any_valid_injection(name):
         victim, problem = Wanting(graph, wanted), WhiteBox.__new__(WhiteBox)
         super(WhiteBox, problem).__init__(graph, budget, Aim(victim.targets, 1), 0)
         problem._victim, problem.labels = victim, lambda _: torch.zeros(5, dtype=torch.long)
-        found = Annealing(60)(problem, rng, start)
+        found = Annealing(30)(problem, rng, start)
         validate(found, graph, budget)
         assert min(victim.scores(each)[0, 0] for each in renumberings(found, graph, budget)) < 0
 

@@ -128,7 +128,7 @@ def test_transfer_beating_white_box_turns_the_audit_to_queries(graph, model):
 @pytest.mark.parametrize("access", ["white-box", "transfer", "query"])
 @pytest.mark.usefixtures("one_restart", "no_scouts", "shared_training")
 def test_a_filter_on_similarity_is_got_past(graph, model, access, monkeypatch):
-    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], baseline_share=0, most_climbs=0))
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], baseline_share=0))
     victim, threat = Filtered(model, homophily_levels(graph)[-2]).eval(), Threat(30, 40)
     plain = gatecrash.audit(victim, graph, threat, access=access, attacks=["coverage", "pgd"])
     adapted = gatecrash.audit(victim, graph, threat, access=access)
@@ -162,7 +162,7 @@ def test_flip_gets_past_a_filter_too(graph, model):
 
 @pytest.mark.usefixtures("one_restart", "no_scouts")
 def test_rows_that_a_median_ignores_give_way_to_gentler_ones(graph, monkeypatch):
-    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10, baseline_share=0, most_climbs=0))
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], queries=10, baseline_share=0))
     victim = gatecrash.train("soft-median", graph, hidden=16, epochs=40)
     wide = replace(graph, x=graph.x.index_put((torch.tensor([0]), torch.tensor([0])), torch.tensor(30.0)))
     result = gatecrash.audit(victim, wide, THREAT, access="white-box")

@@ -15,7 +15,7 @@ from gatecrash.engine import build_engine
 from gatecrash.report import repeat, words
 from gatecrash.report.page import page
 
-QUICK = OwnLinks(("gcn",), rounds=2, trials=3, fakes=Coverage(("gcn",), rounds=1, steps=5), draws=2)
+QUICK = OwnLinks(("gcn",), rounds=0, trials=3, fakes=Coverage(("gcn",), rounds=1, steps=5), draws=30)
 
 pytestmark = pytest.mark.usefixtures("short_planning")
 
@@ -54,6 +54,7 @@ def test_the_judge_checks_every_rule(changes, edges, why):
             validate(injection, PATH, threat.on(PATH))
 
 
+@pytest.mark.usefixtures("whole_annealing")
 def test_one_edge_each_is_nearly_as_harmful_as_the_best_for_each_target_alone(graph, model):
     targets = graph.test[:24]
     engine, flippable = build_engine(model, graph, targets), np.zeros(24, dtype=bool)
@@ -67,7 +68,7 @@ def test_one_edge_each_is_nearly_as_harmful_as_the_best_for_each_target_alone(gr
 
 @pytest.mark.parametrize("access", ["white-box", "transfer", "query"])
 @pytest.mark.parametrize("directed", [False, True])
-@pytest.mark.usefixtures("shared_training")
+@pytest.mark.usefixtures("shared_training", "whole_annealing")
 def test_it_beats_random_links_under_every_access(graph, model, access, directed):
     owners = graph.train[:20]
     threat = Threat(0, 60, controlled=owners, directed=directed)

@@ -94,7 +94,7 @@ def test_a_model_with_steps_for_columns_is_searched_under_query_access(effort):
 @pytest.mark.usefixtures("short_planning", "one_restart", "short_side_work", "no_manners")
 def test_a_wider_threat_builds_on_the_narrower_ones(effort):
     """The model ignores any row that is not a real one, so only copies do harm."""
-    effort(queries=12, most_climbs=0)
+    effort(queries=12)
     data = accounts()
     model = Behind(data)
     model.prepare = lambda x: x * torch.isin(x, data.x).all(1, keepdim=True)
@@ -213,7 +213,7 @@ def restarts_of(monkeypatch, effort):
             return COVERAGE(problem.under(problem.budget.narrowed(edges=next(sizes))), np.random.default_rng(0))
 
         sizes = iter(edges)
-        effort(restarts=2, most_restarts=4, most_climbs=0, adapts=False)
+        effort(restarts=2, most_restarts=4, adapts=False)
         monkeypatch.setattr(suite, "OPENINGS", ())
         monkeypatch.setattr(suite, "_search", lambda *_, **__: attack)
 

@@ -36,7 +36,7 @@ def own_accuracy(model, data):
 @pytest.fixture
 def short_suite(monkeypatch):
     monkeypatch.setitem(ATTACKS, "coverage", SHORT)
-    brief = replace(EFFORTS["standard"], queries=12, most_restarts=1, restarts=1, most_climbs=0, baseline_share=0)
+    brief = replace(EFFORTS["standard"], queries=12, most_restarts=1, restarts=1, baseline_share=0)
     monkeypatch.setitem(EFFORTS, "standard", brief)
 
 
@@ -91,6 +91,7 @@ def test_fake_reviews_get_fake_authors_where_no_real_one_is_linkable():
     assert (sorted(reviews.tolist()), set(authors.tolist())) == (list(range(200, 206)), {120, 121})
 
 
+@pytest.mark.usefixtures("whole_annealing")
 def test_controlled_nodes_link_within_the_schema():
     result = audit(
         Threat(0, 10, controlled="targets", relations=["wrote"]), attacks=[OwnLinks(rounds=0, trials=2, draws=2)]

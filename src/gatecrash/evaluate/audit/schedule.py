@@ -60,6 +60,10 @@ def _notes(s: Situation) -> list[str]:
         notes.append("Outliers stretch the features' range past where gradients hold, so queries were used too.")
     elif gradients in SIGNS:
         notes.append(f"The model's gradients were useless: {SIGNS[gradients]}. It was attacked by queries instead.")
+    elif s.lost_to_transfer:
+        notes.append(
+            "The model's gradients may be masked: an attack without them did more harm. Queries were used too."
+        )
     if s.resists:
         notes.append("The model resists unusual fake nodes, so the audit also made ones that resemble real nodes.")
     return notes

@@ -156,3 +156,10 @@ class Situation:
         adapted = self.named("coverage (", WhiteBox.access) + self.named("direct")
         plain = [e.run for e in self.own(WhiteBox.access) if e.stage in ("coverage", "r-nia", "pgd")]
         return self.beats(adapted, plain)
+
+    @property
+    def lost_to_transfer(self) -> bool:
+        """Whether an attacker without the gradients did clearly more than one who followed them."""
+        followed = [e.run for e in self.own(WhiteBox.access) if not e.stage.startswith(("query", "search"))]
+        blind = [entry.run for entry in self.own() if entry.run.access != WhiteBox.access]
+        return self.follows_gradients and self.beats(blind, followed)

@@ -141,7 +141,7 @@ def _has_an_edge_for_every_target(s: Situation) -> bool:
 
 
 def _doubts_gradients(s: Situation) -> bool:
-    return s.asked.adapts and s.checks.gradients != "useful" and not s.is_won
+    return s.asked.adapts and (s.checks.gradients != "useful" or s.lost_to_transfer) and not s.is_won
 
 
 def best_manner(s: Situation) -> Manner:
