@@ -30,9 +30,7 @@ def test_an_example_runs_and_its_attack_works(code, graph, monkeypatch, tmp_path
         monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], steps=15, step_size=0.1))
     monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], epochs=60))
     for name in ("quick", "standard"):
-        monkeypatch.setitem(
-            EFFORTS, name, replace(EFFORTS[name], queries=10, restarts=1, most_restarts=1)
-        )
+        monkeypatch.setitem(EFFORTS, name, replace(EFFORTS[name], queries=10, restarts=1, most_restarts=1))
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

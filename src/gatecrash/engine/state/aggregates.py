@@ -118,7 +118,7 @@ class Aggregation:
         else:
             parts += [(found.real, False), (found.real, True)]
         for edges, is_after in parts:
-            self._add(total, edges, keys.locate(edges.near), is_after, level)
+            self._add(total, edges, keys.locate(edges.near, True), is_after, level)
         if aggregate.old.sent is None and aggregate.dtype.is_floating_point:
             # Such a sum often divides others, where what rounding left of it would blow up.
             is_stale |= _any((total.abs() < CANCELLED * before.abs()) & (total != 0))
@@ -137,7 +137,7 @@ class Aggregation:
         weights = np.ones(len(found.senders), dtype=change.dtype)
         if term.weight is not None:
             weights[:] = OnEdges(changes, found.real, self._end, False)[term.weight].flatten().numpy()
-        places = found.keys.locate(found.real.near), group_pointers(found.senders, len(far))
+        places = found.keys.locate(found.real.near, True), group_pointers(found.senders, len(far))
         changes.work += len(weights) * change.shape[1] / 3
         product = csc_array((weights, *places), shape=(len(found.keys), len(far))) @ change
         return torch.from_numpy(product).view(-1, *sent.shape)
@@ -146,7 +146,7 @@ class Aggregation:
         left, arrived = (torch.full_like(before, lowest(before.dtype)) for _ in range(2))
         for largest, new, is_after in ((left, found.leaving, False), (arrived, found.joining, True)):
             for edges in (found.real, new):
-                self._add(largest, edges, found.keys.locate(edges.near), is_after)
+                self._add(largest, edges, found.keys.locate(edges.near, True), is_after)
         has_left = left >= before - torch.finfo(before.dtype).resolution * before.abs()
         return torch.maximum(before, arrived), _any(has_left & (arrived < before))
 

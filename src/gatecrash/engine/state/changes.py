@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from torch import Tensor
 
-from gatecrash.core.arrays import Ints, distinct
+from gatecrash.core.arrays import Ints
 from gatecrash.engine.executor.sets import RowSets
 from gatecrash.engine.rows import NO_ROWS
 from gatecrash.engine.state.edits import Edits, in_a_row
@@ -72,7 +72,7 @@ class Changes:
 
     def keys(self, *parts: Ints) -> Keys:
         self.work += WORK_PER_CALL + WORK_PER_KEY * sum(map(len, parts))
-        return Keys(distinct(np.concatenate(parts)), self.reach.slots)
+        return Keys.of(parts, self.reach.slots)
 
     def keys_of(self, values: Iterable[Value]) -> Keys:
         """Where any of them has changed."""

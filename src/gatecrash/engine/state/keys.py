@@ -1,15 +1,16 @@
 """Sets of rows under many edits at once. Node i under edit e has the key e·size + i."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from gatecrash.core.arrays import Ints
+from gatecrash.core.arrays import Ints, distinct
 from gatecrash.engine.rows import RowSet
 
 WORK_PER_CALL, WORK_PER_KEY, WORK_PER_EDGE = 12_000, 40, 40
 """Work is counted in numbers written, and these take about as long as so many."""
-MOST_SLOTS = 2**25
+MOST_SLOTS, MARKING_PAYS_UP_TO = 2**25, 16
 
 
 class Slots:
@@ -18,8 +19,7 @@ class Slots:
     def __init__(self, size: int) -> None:
         self.size, self._table, self._held = size, np.zeros(0, dtype=np.int32), np.empty(0, dtype=np.int64)
 
-    def locate(self, held: Ints, keys: Ints) -> Ints:
-        """Each key's position among those that are held, or -1."""
+    def locate(self, held: Ints, keys: Ints, are_held: bool) -> Ints:
         if not (len(held) and len(keys)) or held[-1] >= MOST_SLOTS:
             return RowSet(held).locate(keys)
         if held is not self._held:
@@ -27,7 +27,8 @@ class Slots:
                 self._table = np.zeros(2 * held[-1] + 1, dtype=np.int32)
             self._table[held], self._held = np.arange(len(held), dtype=np.int32), held
         positions = self._table.take(keys, mode="clip").astype(np.int64)
-        positions[held.take(positions, mode="clip") != keys] = -1
+        if not are_held:
+            positions[held.take(positions, mode="clip") != keys] = -1
         return positions
 
 
@@ -40,8 +41,20 @@ class Keys:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def locate(self, keys: Ints) -> Ints:
-        return self._slots.locate(self.rows, keys)
+    @classmethod
+    def of(cls, parts: Sequence[Ints], slots: Slots) -> "Keys":
+        """Many keys in a short range are marked, which is faster than sorting them."""
+        count, stop = sum(map(len, parts)), max(part.max(initial=0) for part in parts) + 1
+        if stop > MARKING_PAYS_UP_TO * count:
+            return cls(distinct(np.concatenate(parts)), slots)
+        is_held = np.zeros(stop, dtype=bool)
+        for part in parts:
+            is_held[part] = True
+        return cls(np.flatnonzero(is_held), slots)
+
+    def locate(self, keys: Ints, are_held: bool = False) -> Ints:
+        """Each one's position here, or -1."""
+        return self._slots.locate(self.rows, keys, are_held)
 
     @cached_property
     def edit(self) -> Ints:

@@ -29,10 +29,10 @@ class Listing(NamedTuple):
     wanted: Bools | None = None
 
     @classmethod
-    def of(cls, nodes: Ints, others: Ints, numbers: Ints, size: int) -> "Listing":
+    def of(cls, nodes: Ints, others: Ints, numbers: Ints | None, size: int) -> "Listing":
         order, (starts, stops) = stable_order(nodes), np.zeros((2, size), dtype=np.int64)
         stops[nodes[order]], starts[nodes[order[::-1]]] = np.arange(len(order)) + 1, np.arange(len(order))[::-1]
-        return cls(starts, stops, others[order], numbers[order])
+        return cls(starts, stops, others[order], None if numbers is None else numbers[order])
 
     def expand(self, nodes: Ints) -> tuple[Ints, Ints, Ints]:
         """Every edge of the nodes, as (position in `nodes`, other node, number)."""
@@ -104,7 +104,7 @@ class Reach:
         if (near.stops[nodes] - near.starts[nodes]).sum() > MOST_EDGES_COPIED:
             return whole(by_end)._replace(wanted=matters)
         owner, others, numbers = near.expand(nodes)
-        return Listing.of(others.astype(np.int64), nodes[owner], numbers, self.size)
+        return Listing.of(others.astype(np.int64), nodes[owner], None if lists.numbers is None else numbers, self.size)
 
     def _new_listing(self, relation: Relation, end: int, level: int, by_end: int) -> Listing:
         numbers = np.flatnonzero(self._carried(relation, end, level, self.edges))
