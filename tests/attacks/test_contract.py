@@ -213,9 +213,9 @@ def test_coverage_on_a_pool_is_nearly_as_strong(graph, arena, monkeypatch, acces
     assert pooled >= 0.6 * whole
 
 
-@pytest.mark.parametrize("way", ["incremental", "traced", "whole-graph"])
+@pytest.mark.parametrize(("way", "has_head"), [("traced", False), ("traced", True), ("whole-graph", False)])
 @pytest.mark.parametrize("name", ["r-nia", "hao", *BASELINES])
-def test_a_users_own_model_is_attacked(graph, model, name, way):
+def test_a_users_own_model_is_attacked(graph, model, name, way, has_head):
     class Own(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -223,7 +223,7 @@ def test_a_users_own_model_is_attacked(graph, model, name, way):
 
         def forward(self, x, edge_index):
             scores = self.inner(x - x.mean(0) / 9 if way == "whole-graph" else x, edge_index)
-            return scores - scores.mean(0) if way == "traced" else scores
+            return scores - scores.mean(0) if has_head else scores
 
     judge = Judge(Own(), graph, Threat(20, 80, features="box").on(graph), Goal().on(graph))
     problem = WhiteBox(judge.model, graph, judge.budget, judge.aim, seed=0)

@@ -13,8 +13,8 @@ from gatecrash.attacks.baselines.noisy_matrix import noisy_matrix_wiring, weight
 from gatecrash.attacks.constraints.similarity import homophily_term
 from gatecrash.attacks.steps import noisy_start
 from gatecrash.attacks.wiring import gradient_wiring
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.real_pass import real_scores
+from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import as_classifier
 from gatecrash.models.zoo.builtin import Architecture, BuiltinModel
 
@@ -147,9 +147,9 @@ def test_the_targets_within_two_hops_give_the_whole_slope(graph, model, monkeypa
 def test_with_many_targets_the_wiring_scores_a_few_small_blocks(graph, model, monkeypatch):
     monkeypatch.setattr(links, "LARGEST_FIELD", 200)
     monkeypatch.setattr(links, "LINKS_PER_BLOCK", 8)
-    sizes, link_gradient = [], IncrementalEngine.link_gradient
+    sizes, link_gradient = [], TracedEngine.link_gradient
     monkeypatch.setattr(
-        IncrementalEngine, "link_gradient", lambda e, *rest: sizes.append(len(e.targets)) or link_gradient(e, *rest)
+        TracedEngine, "link_gradient", lambda e, *rest: sizes.append(len(e.targets)) or link_gradient(e, *rest)
     )
     problem, rng = white_box(model, graph, 5, 20), np.random.default_rng(0)
     injection = gradient_wiring(problem, problem.engines([])[0], problem.budget.domain.sample(5, rng), rng)

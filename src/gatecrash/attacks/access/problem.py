@@ -30,7 +30,7 @@ from gatecrash.core.threat.threat import Budget
 from gatecrash.engine import Engine, build_engine
 from gatecrash.engine.in_role import in_role
 from gatecrash.engine.state.base import State
-from gatecrash.engine.state.traced import TracedState, as_traced, fits_a_state
+from gatecrash.engine.state.traced import TracedState, fits_a_state
 from gatecrash.engine.traced import TracedEngine
 from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.zoo.builtin import BuiltinModel
@@ -77,9 +77,7 @@ class Problem(ABC):
     def _victim_for_edits(self) -> Engine:
         if self.access != WhiteBox.access or self._victim is None:
             raise InputError(f"This attack needs the model itself, which {self.access} access does not give.")
-        if (key := "for edits") not in self._in_roles:
-            self._in_roles[key] = as_traced(self._victim)
-        return self._in_roles[key]
+        return self._victim
 
     def screen_edge_values(self, within: Budget) -> None:
         """Choose the values that do most, if the access shows the victim's scores and the victim reads any."""

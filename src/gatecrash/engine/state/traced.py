@@ -1,18 +1,13 @@
 """The state of a traced model: a table of every value that an edit may have to read."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatecrash.core.errors import InputError
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
-from gatecrash.engine.base import Engine
-from gatecrash.engine.choice import build_engine
 from gatecrash.engine.state.aggregates import Aggregation
 from gatecrash.engine.state.base import MOST_VALUES, State
 from gatecrash.engine.state.changes import Changes
@@ -31,14 +26,6 @@ def tabled(program: Program) -> list[Value]:
     kept = {*program.aggregates, *program.gathered, *program.read_beyond_changes, program.output}
     kept |= {each.peak for each in program.aggregates if each.peak is not None}
     return [value for value in program.node_values if value in kept]
-
-
-def as_traced(engine: Engine) -> Engine:
-    """The same model and targets by the trace, if the engine took a faster way and the trace serves too."""
-    if isinstance(engine, IncrementalEngine):
-        with suppress(InputError):
-            return build_engine(engine.model, engine.graph, engine.targets, TracedEngine.way)
-    return engine
 
 
 def fits_a_state(engine: TracedEngine) -> bool:

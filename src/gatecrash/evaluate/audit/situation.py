@@ -11,7 +11,6 @@ from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.trials import ConstraintSearch, Gradient, GradientCheck, Trial
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.state.base import holds_a_state
 from gatecrash.engine.traced import TracedEngine
 from gatecrash.evaluate.audit.effort import Effort
@@ -75,7 +74,7 @@ class Situation:
     @cached_property
     def effort(self) -> Effort:
         way = self.runner.problem(self.leading, self.subject, self.scope).way
-        graph, is_cached = self.runner.judge.graph, way in (None, IncrementalEngine.way, TracedEngine.way)
+        graph, is_cached = self.runner.judge.graph, way in (None, TracedEngine.way)
         return self.asked.scaled(graph, self.scope.budget, self.subject.aim, is_cached)
 
     @property
