@@ -14,7 +14,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from common import print_table
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import gatecrash
@@ -22,8 +21,6 @@ from gatecrash.engine import build_engine
 from gatecrash.models.zoo.builtin import LAYERS
 
 NODES, EDGES, SEED = 200, 500, 100
-OTHER_WAYS = {"gcn": "traced", "gat": "traced", "appnp": "traced", "soft-median": "subgraph"}
-"""The way that a kind would take without its own."""
 
 
 def processor_ms(work: Callable[[], object], repeats: int) -> str:
@@ -44,14 +41,10 @@ def row(graph: gatecrash.Graph, kind: str) -> list[str]:
     labels = graph.y[graph.test][wired.reached]
     wiring = processor_ms(lambda: engine.wire(injection).scores(features), 9)
     step = processor_ms(lambda: wired.gradient(features, lambda scores: cross_entropy(scores, labels)), 41)
-    cells = [graph.name, kind, engine.way, f"{100 * accuracy:.1f}", f"{seconds:.1f}", wiring, step]
-    if kind not in OTHER_WAYS:
-        return [*cells, ""]
-    other = build_engine(model, graph, graph.test, OTHER_WAYS[kind]).wire(injection)
-    return [*cells, f"{OTHER_WAYS[kind]}: " + processor_ms(lambda: other.gradient(features, Tensor.sum), 21)]
+    return [graph.name, kind, engine.way, f"{100 * accuracy:.1f}", f"{seconds:.1f}", wiring, step]
 
 
 if __name__ == "__main__":
     graphs = map(gatecrash.load, sys.argv[1:] or ["cora", "citeseer"])
-    headers = ["Graph", "Kind", "Way", "Validation, %", "Training, s", "New wiring, ms", "Step, ms", "Otherwise, ms"]
+    headers = ["Graph", "Kind", "Way", "Validation, %", "Training, s", "New wiring, ms", "Step, ms"]
     print_table(headers, (row(graph, kind) for graph in graphs for kind in LAYERS))

@@ -1,4 +1,4 @@
-"""One feature step for models that have no cached aggregation, against the same step on the whole graph.
+"""One feature step for several kinds of layer, against the same step on the whole graph.
 
 Each has an encoder, two layers of 64 columns and a linear head, with random weights. The graphs are generated, and
 every edge has one of three relations. The fake nodes link to random targets, which are 28% of the nodes.

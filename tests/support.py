@@ -166,7 +166,7 @@ def builtin(kind, layers=2):
     return BuiltinModel(Architecture(kind, FEATURES, CLASSES, hidden=16, layers=layers))
 
 
-# Between them, these hold every layer that has a cached aggregation and is not in a built-in model.
+# Between them, these hold every known layer that is not in a built-in model.
 OTHER_LAYERS = {
     "GIN and GATv2": lambda: Chain(
         GINConv(nn.Sequential(nn.Linear(FEATURES, 5), nn.ReLU(inplace=True), nn.Linear(5, 4)), train_eps=True),

@@ -40,7 +40,7 @@ def test_the_same_seed_gives_the_same_json(command):
     for run in first["runs"] + second["runs"]:
         del run["seconds"]
     assert first == second
-    assert first["runs"][0]["engine"] == "incremental"
+    assert first["runs"][0]["engine"] == "traced"
     assert first["runs"][0]["settings"]["steps"] == 1000
 
 

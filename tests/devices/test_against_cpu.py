@@ -96,8 +96,6 @@ def test_the_simulation_is_as_strict_as_cuda(gpu):
     ("name", "way"),
     [(name, None) for name in MODELS]
     + [
-        ("gat", "traced"),
-        ("edge weights", "traced"),
         ("gat", "subgraph"),
         ("edge weights", "subgraph"),
         ("edge weights", "whole-graph"),
@@ -120,7 +118,7 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         moved = traffic_of(lambda: step(rows))
         assert not moved["to device"]
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
-        assert not moved["to host"] or engine.way not in ("incremental", "traced", "staged")
+        assert not moved["to host"] or engine.way != "traced"
 
 
 def test_a_model_that_only_runs_on_the_cpu_is_attacked_there(gpu):

@@ -8,7 +8,7 @@ import gatecrash
 from gatecrash.core.runtime.memory import explaining_memory
 from gatecrash.data.reading import reading
 from gatecrash.engine import choice
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
+from gatecrash.engine.traced import TracedEngine
 
 GRAPH = awkward_graph(0)
 
@@ -47,7 +47,7 @@ def test_other_errors_pass():
         torch.ones(2) + torch.ones(3)
 
 
-@pytest.mark.parametrize("place", [(choice, "CachedModel"), (IncrementalEngine, "wire")])
+@pytest.mark.parametrize("place", [(choice, "trace"), (TracedEngine, "wire")])
 def test_the_engine_does_not_go_on_to_a_larger_way(monkeypatch, place):
     monkeypatch.setattr(*place, fill_torch)
     with pytest.raises(gatecrash.OutOfMemoryError):

@@ -50,7 +50,7 @@ class HandWritten(nn.Module):
         return self.head(x)
 
 
-INCREMENTAL = {
+TRACED = {
     "gcn": lambda: builtin("gcn"),
     "gat": lambda: builtin("gat"),
     "sage": lambda: builtin("sage"),
@@ -81,10 +81,9 @@ SUBGRAPH = {
     "hand-written": HandWritten,
 }
 CASES = [
-    *((make, "incremental", name) for name, make in INCREMENTAL.items()),
+    *((make, "traced", name) for name, make in TRACED.items()),
     *((make, "subgraph", name) for name, make in SUBGRAPH.items()),
     (UserStyle, "subgraph", "user style"),
-    (INCREMENTAL["user style, mixed"], "traced", "user style"),
     (Pooling, "whole-graph", "pooling"),
 ]
 
@@ -98,8 +97,8 @@ def test_outputs_and_gradients_equal_the_real_ones(make, way, seed, fakes, edges
 @pytest.mark.parametrize("name", OTHER_LAYERS | PYG_MODELS)
 @settings(max_examples=5)
 @given(seed=st.integers(0, 10**6), fakes=st.integers(1, 5), edges=st.integers(3, 14), directed=st.booleans())
-def test_other_layers_take_the_incremental_way(name, seed, fakes, edges, directed):
-    check_against_forward((OTHER_LAYERS | PYG_MODELS)[name], "incremental", seed, fakes, edges, directed)
+def test_other_layers_are_traced(name, seed, fakes, edges, directed):
+    check_against_forward((OTHER_LAYERS | PYG_MODELS)[name], "traced", seed, fakes, edges, directed)
 
 
 def check_against_forward(make, way, seed, fakes, edges, directed):
@@ -150,7 +149,7 @@ def test_edge_values_reach_the_model_on_every_way(make, field, way, seed, direct
 
 @pytest.mark.parametrize(
     ("make", "way"),
-    [(UserStyle, "incremental"), (SUBGRAPH["max"], "traced"), (HandWritten, "traced"), (SUBGRAPH["cheb"], "subgraph")],
+    [(UserStyle, "traced"), (SUBGRAPH["max"], "traced"), (HandWritten, "traced"), (SUBGRAPH["cheb"], "subgraph")],
 )
 def test_the_fastest_way_that_matches_is_chosen(make, way):
     graph = awkward_graph(0, nodes=600)
@@ -159,22 +158,10 @@ def test_the_fastest_way_that_matches_is_chosen(make, way):
 
 def test_insisting_on_a_way_that_does_not_match_is_an_error():
     with pytest.raises(InputError, match="does not reproduce"):
-        build_engine(randomised(Pooling, 0), awkward_graph(0), np.arange(30), "incremental")
+        build_engine(randomised(Pooling, 0), awkward_graph(0), np.arange(30), "subgraph")
 
 
-def test_a_new_wiring_runs_the_model_on_nearby_rows_only():
-    graph, sizes = awkward_graph(0, nodes=5000), []
-    model = randomised(UserStyle, 0)
-    model.encoder.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
-    engine = build_engine(model, graph, np.arange(graph.num_nodes))
-    injection = random_injection(graph, 0, fakes=1, edges=0)
-    sizes.clear()
-    lonely = type(injection)(injection.features, torch.tensor([[5000], [4999]]))
-    engine.wire(lonely)(lonely.features)
-    assert sizes == [2, 2]
-
-
-@pytest.mark.parametrize("way", ["incremental", "traced", "subgraph", "whole-graph"])
+@pytest.mark.parametrize("way", ["traced", "subgraph", "whole-graph"])
 def test_a_narrowed_engine_answers_for_its_own_targets_only(way):
     graph, model, few = awkward_graph(0), randomised(UserStyle, 0), np.arange(4, 40, 6)
     engine, injection = build_engine(model, graph, np.arange(0, 60, 2), way), random_injection(graph, 0, 3, 9)

@@ -19,7 +19,6 @@ from support import (
 )
 
 from gatecrash.engine import Batch, traced
-from gatecrash.engine.accelerators import incremental
 from gatecrash.engine.real_pass import real_scores
 
 LOCAL = {
@@ -61,11 +60,12 @@ def check_scores(make, seed, size, fakes, directed):
         ]
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(incremental, "VALUES_PER_PIECE", 2000)
         patch.setattr(traced, "ROWS_PER_PIECE", 40)
         scores = engine.scores_apart(batch)
     torch.testing.assert_close(scores, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(z.sin().sum(), features) for z in (scores, expected)))
+    # Scores that no fake row reaches have no gradient at all.
+    losses = (z.sin().sum() + 0 * features.sum() for z in (scores, expected))
+    torch.testing.assert_close(*(torch.autograd.grad(loss, features) for loss in losses))
 
 
 @pytest.mark.parametrize("make", LOCAL.values(), ids=LOCAL)
@@ -79,6 +79,13 @@ def test_link_gradients_equal_those_of_single_injections(make, seed, size, fakes
 def test_other_layers_work_in_batches(make, directed):
     check_scores(make, int(directed), 3, 2, directed)
     check_link_gradients(make, int(directed), 3, 2, directed)
+
+
+@pytest.mark.parametrize("make", [LOCAL["three layers"], LOCAL["sage"], weighted_layers])
+def test_sums_are_corrected_in_batches(make, corrections):
+    check_scores(make, 0, 4, 2, False)
+    check_link_gradients(make, 0, 4, 2, False)
+    assert corrections
 
 
 @pytest.mark.parametrize("kind", DEFENDED)

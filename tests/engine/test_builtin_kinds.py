@@ -1,4 +1,4 @@
-"""The defended built-in kinds, `nlgcn`, and the shortcut for `APPNP`, against the model's real forward pass."""
+"""The defended built-in kinds, `nlgcn` and `APPNP`, against the model's real forward pass."""
 
 from dataclasses import replace
 
@@ -8,10 +8,9 @@ import torch
 from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
 from torch_geometric.nn import APPNP
 
-from gatecrash import Injection, InputError
+from gatecrash import Injection
 from gatecrash.core import sparse
-from gatecrash.engine import build_engine, staged
-from gatecrash.engine.accelerators import appnp
+from gatecrash.engine import build_engine
 from gatecrash.engine.choice import receptive_fields
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models.adapter.classifier import as_classifier
@@ -33,12 +32,11 @@ def check(engine, injection):
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
 @pytest.mark.parametrize("kind", KINDS)
-def test_outputs_and_gradients_equal_the_real_ones(kind, layers, monkeypatch):
-    monkeypatch.setattr(staged, "EDGES_PER_PIECE", 100)
+def test_outputs_and_gradients_equal_the_real_ones(kind, layers):
     graph, model = awkward_graph(layers), randomised(lambda: builtin(kind, layers), layers)
+    way = "subgraph" if kind == "soft-median" else "traced"
     # Shifted, so that most edges are alike enough to stay.
-    engine = build_engine(model, replace(graph, x=graph.x + 0.7), np.arange(0, 60, 2))
-    assert engine.way == ("staged" if kind == "soft-median" else "traced")
+    engine = build_engine(model, replace(graph, x=graph.x + 0.7), np.arange(0, 60, 2), way)
     for seed, (fakes, edges, directed) in enumerate([(4, 14, False), (3, 9, True), (1, 0, False)]):
         check(engine, random_injection(graph, seed, fakes, edges, directed))
     check(engine.narrowed(np.arange(4, 40, 6)), random_injection(graph, 9, 5, 20))
@@ -53,9 +51,7 @@ def test_sparse_rows_give_the_same_cosines(kind, monkeypatch):
     check(engine, random_injection(graph, 0, 4, 30))
 
 
-@pytest.mark.parametrize("limit", [0, appnp.MOST_MESSAGE_VALUES])
-def test_an_appnp_matches_with_and_without_its_shortcut(limit, monkeypatch):
-    monkeypatch.setattr(appnp, "MOST_MESSAGE_VALUES", limit)
+def test_a_standardised_appnp_with_a_threshold_matches():
     graph = replace(awkward_graph(0), y=torch.arange(60) % 2, class_names=())
     model = randomised(lambda: BuiltinModel(Architecture("appnp", FEATURES, 2, hidden=16, standardised=True)), 0)
     engine = build_engine(as_classifier(model, graph, threshold=0.2), graph, np.arange(60))
@@ -63,7 +59,7 @@ def test_an_appnp_matches_with_and_without_its_shortcut(limit, monkeypatch):
     check(engine.narrowed(np.arange(4, 60, 6)), random_injection(graph, 1, 2, 3, directed=True))
 
 
-def test_a_users_appnp_has_the_same_shortcut():
+def test_a_users_appnp_matches():
     class Own(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -78,7 +74,7 @@ def test_a_users_appnp_has_the_same_shortcut():
 
     graph = awkward_graph(0)
     engine = build_engine(randomised(Own, 0), graph, np.arange(60))
-    assert isinstance(engine, appnp.AppnpEngine)
+    assert engine.way == "traced"
     check(engine, random_injection(graph, 0, 4, 14))
 
 
@@ -104,20 +100,3 @@ def test_the_judges_field_is_wide_enough(kind):
     graph = replace(graph, x=graph.x + 0.7)
     engine = build_engine(randomised(lambda: builtin(kind), 0), graph, np.arange(1000))
     check(receptive_fields(engine.model, graph, engine.targets), random_injection(graph, 0, 8, 30))
-
-
-def test_a_staged_step_mixes_nearby_rows_only(monkeypatch):
-    graph, sizes, block = awkward_graph(0, nodes=1000), [], staged.Block
-    engine = build_engine(randomised(lambda: builtin("soft-median"), 0), graph, np.arange(1000))
-    monkeypatch.setattr(staged, "Block", lambda links, *rest: sizes.append(links.shape[1]) or block(links, *rest))
-    lonely = Injection(graph.x[:1], torch.tensor([[1000], [999]]))
-    assert engine.wire(lonely)(lonely.features).shape == (1, CLASSES)
-    assert max(sizes) == 2
-
-
-def test_pruning_never_takes_the_incremental_way():
-    graph = awkward_graph(0)
-    with pytest.raises(InputError, match="does not reproduce"):
-        build_engine(
-            randomised(lambda: builtin("gcn-pruned"), 0), replace(graph, x=graph.x + 9), np.arange(9), "incremental"
-        )

@@ -39,7 +39,7 @@ from gatecrash import InputError, Pipeline
 from gatecrash.core import arrays
 from gatecrash.core.runtime import scratch
 from gatecrash.engine import build_engine, patched
-from gatecrash.engine.accelerators import cached_model as surgery
+from gatecrash.engine.executor import aggregation, clean
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.models import chunks as inference
 from gatecrash.models.adapter.classifier import as_classifier
@@ -61,7 +61,8 @@ def small_chunks(monkeypatch):
         chunked_layers: {"EDGES_PER_CHUNK": 30, "TRIAL_EDGES": 32},
         arrays: {"VALUES_PER_BLOCK": 3000},
         scratch: {"LEAST_MAPPED_BYTES": 1000},
-        surgery: {"MOST_KEPT_VALUES": 0},
+        clean: {"SMALL_TABLE": 0},
+        aggregation: {"MOST_EDGES_PER_PIECE": 20},
         patched: {"EDGES_PER_PIECE": 20},
     }.items():
         for name, value in limits.items():
@@ -239,12 +240,12 @@ def test_an_engine_that_works_in_pieces_gives_the_same_answers(name, monkeypatch
     def slopes(engine):
         return engine.link_gradient(INJECTION, lambda scores: scores.sin().sum())(fakes, partners)
 
-    engine = build_engine(model, GRAPH, targets, "incremental")
+    engine = build_engine(model, GRAPH, targets, "traced")
     torch.testing.assert_close(engine.wire(INJECTION).scores(INJECTION.features), expected)
     torch.testing.assert_close(engine.scores(INJECTION), expected)
     in_pieces = slopes(engine)
     monkeypatch.undo()
-    torch.testing.assert_close(in_pieces, slopes(build_engine(model, GRAPH, targets, "incremental")))
+    torch.testing.assert_close(in_pieces, slopes(build_engine(model, GRAPH, targets, "traced")))
 
 
 def test_caches_leave_no_files_and_go_with_their_engine(tmp_path, monkeypatch):

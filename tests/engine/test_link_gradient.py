@@ -49,11 +49,9 @@ def test_other_layers_have_link_gradients(make, seed, edges, directed):
     check_against_dense(make, seed, edges, directed)
 
 
-@pytest.mark.parametrize("name", [*MODELS, *OTHER_LAYERS, "transformer"])
 @pytest.mark.parametrize(("edges", "directed"), [(0, False), (9, False), (7, True)])
-def test_the_trace_gives_the_same_link_gradients(name, edges, directed):
-    make = (MODELS | OTHER_LAYERS).get(name, Transformer)
-    check_against_dense(make, edges, edges, directed, "traced")
+def test_attention_by_dot_products_has_link_gradients(edges, directed):
+    check_against_dense(Transformer, edges, edges, directed)
 
 
 class Transformer(Chain):
@@ -94,11 +92,11 @@ def test_a_model_without_a_trace_has_the_link_gradients_of_an_imitation(graph, m
         slope = engine.link_gradient(injection, lambda scores: scores.log_softmax(1)[:, 0].sum())
         return slope(graph.num_nodes + np.arange(3)[:, None], np.arange(graph.num_nodes)[None]).flatten()
 
-    assert np.corrcoef(slopes("whole-graph"), slopes("incremental"))[0, 1] > 0.8
+    assert np.corrcoef(slopes("whole-graph"), slopes("traced"))[0, 1] > 0.8
 
 
-def check_against_dense(make, seed, edges, directed, way=None):
-    graph, model, engine = shared_engine(make, seed, way)
+def check_against_dense(make, seed, edges, directed):
+    graph, model, engine = shared_engine(make, seed)
     rng = np.random.default_rng(seed)
     targets = np.sort(rng.permutation(engine.targets)[: rng.integers(1, 30)])
     injection = random_injection(graph, seed, 3, edges, directed)

@@ -50,13 +50,12 @@ def test_outputs_and_gradients_equal_the_real_ones(make, way):
             torch.testing.assert_close(gradient, torch.autograd.grad(expected.sin().sum(), features)[0])
 
 
-@pytest.mark.parametrize("way", ["incremental", "traced"])
 @pytest.mark.parametrize("kind", ["gcn", "gat", "sage"])
-def test_link_gradients_between_real_nodes_equal_dense_autograd(kind, way):
+def test_link_gradients_between_real_nodes_equal_dense_autograd(kind):
     graph, model, nodes = awkward_graph(0), randomised(lambda: builtin(kind), 0), np.arange(60)
     injection = with_own_links(Injection.empty(graph), graph, 0)
     dense, adjacency = with_dense_layers(model, injection.apply(graph))
     (by_edge,) = torch.autograd.grad(dense(graph.x, None).sin().sum(), adjacency)
-    slope = build_engine(model, graph, nodes, way).link_gradient(injection, lambda scores: scores.sin().sum())
+    slope = build_engine(model, graph, nodes).link_gradient(injection, lambda scores: scores.sin().sum())
     apart = ~torch.eye(60, dtype=torch.bool)
     torch.testing.assert_close(slope(nodes[:, None], nodes[None])[apart], (by_edge + by_edge.T)[apart])

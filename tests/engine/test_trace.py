@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from layer_zoo import HAND_WRITTEN, NOT_NODE_CLASSIFIERS, PYG, Two, W, by_hand
+from layer_zoo import HAND_WRITTEN, NOT_NODE_CLASSIFIERS, PYG, Two, by_hand
 from support import CLASSES, FEATURES, Chain, Pooling, UserStyle, awkward_graph, random_injection, randomised, weighted
 from torch import nn
-from torch_geometric.nn import GATConv, GCNConv, GraphSAGE, SAGEConv, TransformerConv, conv
+from torch_geometric.nn import GCNConv, GraphSAGE, SAGEConv, TransformerConv, conv
 from torch_geometric.utils import degree, scatter, to_undirected
 
 import gatecrash
@@ -69,6 +69,15 @@ def test_pieces_give_what_one_pass_gives(name, monkeypatch):
     monkeypatch.setattr(aggregation, "MOST_EDGES_PER_PIECE", 9)
     graph = weighted(awkward_graph(0))
     check(engine_of(lambda: Two(*LAYERS[name]), graph, "traced"), random_injection(graph, 0, 4, 14))
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "GraphConv", "APPNP", "RGCNConv", "DirGNNConv"])
+def test_a_sum_that_is_corrected_equals_one_that_is_made_afresh(name, corrections):
+    graph = weighted(awkward_graph(0))
+    engine = engine_of(lambda: Two(*LAYERS[name]), graph, "traced")
+    check(engine, random_injection(graph, 0, 4, 14))
+    check(engine.narrowed(TARGETS[::3]), random_injection(graph, 1, 3, 9, directed=True))
+    assert corrections
 
 
 @pytest.mark.parametrize("edges", [0, 1])
@@ -195,7 +204,7 @@ def test_what_the_trace_cannot_follow_is_slower_but_right(passing, way, reason):
     graph = weighted(awkward_graph(0, nodes=300))
     engine = engine_of(lambda: Two(*by_hand(passing)), graph)
     assert engine.way == way
-    assert reason in engine.notes[0]
+    assert reason in "".join(engine.notes)
     check(engine, random_injection(graph, 0, 4, 14))
 
 
@@ -253,8 +262,10 @@ def test_mixed_precision_is_no_fault():
                 return super().forward(x, edge_index)
 
     graph = awkward_graph(0)
-    engine = build_engine(Mixed(GCNConv(FEATURES, CLASSES)).eval(), replace(graph, x=graph.x.float()), TARGETS)
-    assert "mixed precision" in engine.notes[0]
+    graph, model = replace(graph, x=graph.x.float()), Mixed(GCNConv(FEATURES, CLASSES)).eval()
+    engine, injection = build_engine(model, graph, TARGETS), Injection(graph.x[:1], torch.tensor([[60], [2]]))
+    attacked = injection.apply(graph)
+    torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[TARGETS])
 
 
 def test_the_trace_counts_the_hops_that_features_take():
@@ -266,17 +277,6 @@ def test_the_trace_counts_the_hops_that_features_take():
     assert hops(lambda: Pruned(UserStyle())) == 3
     assert hops(lambda: Two(*PYG["TAGConv"])) == 4
     assert hops(lambda: Two(*PYG["DirGNNConv"])) == hops(Pooling) == np.inf
-
-
-def test_a_model_that_filters_its_edges_never_takes_the_incremental_way():
-    """No probe drops an edge here."""
-
-    class Filtering(Chain):
-        def forward(self, x, edge_index):
-            return super().forward(x, edge_index[:, x[edge_index[0], 0] < 100])
-
-    with pytest.raises(InputError, match="features decide which edges count"):
-        engine_of(lambda: Filtering(GCNConv(FEATURES, W), GATConv(W, CLASSES)), awkward_graph(0), "incremental")
 
 
 @pytest.mark.parametrize("place", [(rules, "_mixes_nodes"), (plan.Plan, "_work")], ids=["trace", "executor"])
@@ -293,7 +293,6 @@ def test_the_result_says_why_no_faster_way_was_taken():
     audited = gatecrash.audit(model, graph, threat, access="white-box", attacks="random")
     for result in (audited, gatecrash.flip(model, graph, [1], attack="random-all", threat=threat)):
         (note,) = (note for note in result.notes if note.startswith("The engine took the subgraph way."))
-        assert "Not incremental: ChebConv" in note
         assert "Not traced: `max`" in note
 
 

@@ -59,8 +59,8 @@ def test_a_users_model_and_data_are_audited_and_left_as_they_were(graph):
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
     torch.testing.assert_close(data.to_dict(), untouched.to_dict(), rtol=0, atol=0)
     assert [(run.access, run.engine) for run in result.runs[::2]] == [
-        ("white-box", "incremental"),
-        ("transfer", "incremental"),
+        ("white-box", "traced"),
+        ("transfer", "traced"),
     ]
     assert result.clean_accuracy == accuracy(model, data)
     assert result.robust_accuracy == accuracy(model, result.injection.apply(data))
@@ -68,7 +68,7 @@ def test_a_users_model_and_data_are_audited_and_left_as_they_were(graph):
     assert set(result.strongest.verdict.flipped) < set(result.exposed)
 
 
-def test_a_model_without_cached_aggregations_is_attacked_as_well(graph):
+def test_a_model_of_other_layers_is_attacked_as_well(graph):
     torch.manual_seed(0)
     model = fitted(Chain(SAGEConv(graph.num_features, 16, aggr="max"), GCNConv(16, 3)), graph)
     attacks = [Coverage(rounds=1, steps=5), GradientAttack(wiring="gradient", steps=20, step_size=0.1), "random"]

@@ -92,7 +92,7 @@ def test_transfer_cannot_see_the_nodes_labels(graph, model):
 
 
 @pytest.mark.parametrize("attack", ["gradatt", LocalSearch(restarts=0, sweeps=1)], ids=["gradatt", "local-search"])
-def test_a_model_without_cached_aggregations(graph, model, attack):
+def test_a_model_of_other_layers(graph, model, attack):
     torch.manual_seed(0)
     twin = Chain(SAGEConv(60, 16, aggr="max"), GCNConv(16, 3))
     optimiser = torch.optim.Adam(twin.parameters(), 0.02)

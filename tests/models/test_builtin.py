@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import CLASSES, DEFENDED, FEATURES, awkward_graph, builtin, random_injection, randomised
+from support import CLASSES, FEATURES, awkward_graph, builtin, random_injection, randomised
 from torch import nn
 from torch_geometric.nn import GINConv, SAGEConv, SGConv
 
@@ -45,9 +45,7 @@ def test_the_engine_finds_the_right_way_for_each_kind(kind):
     path = torch.stack([torch.arange(199), torch.arange(1, 200)])
     graph = replace(graph, edge_index=torch.cat([graph.edge_index, path], dim=1))
     engine, injection = build_engine(model, graph, np.arange(0, 200, 2)), random_injection(graph, 0, 3, 8)
-    assert engine.way == (
-        "staged" if kind == "soft-median" else "traced" if kind in (*DEFENDED, "nlgcn", "rgcn") else "incremental"
-    )
+    assert engine.way == ("subgraph" if kind == "soft-median" else "traced")
     attacked = injection.apply(graph)
     torch.testing.assert_close(engine.scores(injection), model(attacked.x, attacked.edge_index)[:200:2])
 

@@ -107,7 +107,7 @@ def test_a_fake_edge_that_does_not_fit_is_refused(graph, fake_edge, why):
 )
 def test_the_logits_are_recovered(after):
     engine = build_engine(Around(after), GRAPH, np.arange(60))
-    assert (engine.way, engine.model.has_gradient) == ("incremental", True)
+    assert (engine.way, engine.model.has_gradient) == ("traced", True)
     torch.testing.assert_close(engine.scores(INJECTION).log_softmax(1), (1000 * expected()[:60]).log_softmax(1))
 
 

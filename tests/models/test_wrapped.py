@@ -95,7 +95,7 @@ def test_it_is_audited_as_the_plain_model_and_left_as_it_was(change):
     before = copy.deepcopy(given.state_dict())
     engine = build_engine(given, GRAPH, np.arange(60))
     torch.testing.assert_close(engine.scores(INJECTION), plain(attacked.x, attacked.edge_index)[:60].detach())
-    assert engine.way in ("incremental", "traced")
+    assert engine.way == "traced"
     torch.testing.assert_close(given.state_dict(), before)
     assert all(module.training for module in given.modules())
     assert all(weight.requires_grad for weight in given.parameters())

@@ -12,12 +12,8 @@ from gatecrash.core.agreement import UnsupportedError, attempt
 from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph.graph import Graph
-from gatecrash.engine.accelerators.appnp import AppnpEngine
-from gatecrash.engine.accelerators.cached_model import CachedModel
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine
 from gatecrash.engine.probes import Probes
-from gatecrash.engine.staged import StagedEngine
 from gatecrash.engine.subgraph import SubgraphEngine
 from gatecrash.engine.trace.program import NotLocalError, Program, trace
 from gatecrash.engine.traced import HeadedEngine, TracedEngine
@@ -25,7 +21,7 @@ from gatecrash.engine.trusted import TrustedEngine
 from gatecrash.engine.whole import WholeGraphEngine
 from gatecrash.models.adapter.classifier import Classifier, as_classifier
 
-WAYS = (IncrementalEngine.way, TracedEngine.way, StagedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
+WAYS = (TracedEngine.way, SubgraphEngine.way, WholeGraphEngine.way)
 EXTRA_HOPS_TRIED = 4
 LARGEST_USEFUL_FIELD = 0.9
 
@@ -39,7 +35,7 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
         return TrustedEngine(model, graph, build_engine(*model.behind_rule(), targets, way))
     candidates = _Candidates(model, graph, targets, insists=way is not None)
     refusals: list[str] = []
-    for name in candidates.ways if way is None else [way]:
+    for name in WAYS if way is None else [way]:
         reasons: list[str] = []
         with attempt(reasons):
             engine = candidates.build(name)
@@ -51,7 +47,7 @@ def build_engine(model: nn.Module, graph: Graph, targets: Ints, way: str | None 
 
 @torch.no_grad()
 def receptive_fields(model: Classifier, graph: Graph, targets: Ints) -> SubgraphEngine | None:
-    """The subgraph way, if the trace shows how far the model reads."""
+    """The subgraph way, if the trace shows how far the model reads, or else a built-in model's own layers do."""
     with attempt():
         return _Candidates(model, graph, targets, insists=True).proven_subgraph()
     return None
@@ -64,37 +60,13 @@ class _Candidates:
         self._given, self._model, self._insists = (model, graph, targets), model, insists
         self._probes = Probes(model, graph, targets)
 
-    @property
-    def ways(self) -> list[str]:
-        skipped = (StagedEngine.way, *[IncrementalEngine.way] * (self._is_given_types or self._reads_edge_values))
-        return [StagedEngine.way] if StagedEngine.serves(self._model) else [way for way in WAYS if way not in skipped]
-
-    @property
-    def _is_given_types(self) -> bool:
-        return self._given[1].types is not None and (
-            self._model.reads_edge_values or self._model.runner.call.moves_rows
-        )
-
-    @property
-    def _reads_edge_values(self) -> bool:
-        """As far as the trace can tell. A model may be given them, and leave them aside."""
-        if not self._model.edge_fields or not isinstance(self._trace, Program):
-            return False
-        return self._trace.output.reads_edge_values
-
     def build(self, way: str) -> Engine:
-        builders: list[Callable[[], Engine]] = [
-            self._incremental,
-            self._traced,
-            self._staged,
-            self._subgraph,
-            self._whole,
-        ]
+        builders: list[Callable[[], Engine]] = [self._traced, self._subgraph, self._whole]
         return builders[WAYS.index(way)]()
 
     def proven_subgraph(self) -> SubgraphEngine:
         builtin = self._model.builtin
-        hops = builtin.hops if builtin is not None and StagedEngine.serves(self._model) else self._program().hops
+        hops = self._program().hops if builtin is None or isinstance(self._trace, Program) else builtin.hops
         if hops == inf:
             raise UnsupportedError("it reads beyond the nodes that send to a node")
         engine = SubgraphEngine(*self._given, self._probes.clean, int(hops))
@@ -120,23 +92,6 @@ class _Candidates:
         if isinstance(self._trace, NotLocalError | Program):
             self._program().require_local()
 
-    def _incremental(self) -> Engine:
-        if self._model.is_plain_chain:
-            # Its layers are known, which saves several passes over the whole graph.
-            cached = CachedModel(*self._given)
-            return _chained(cached)(*self._given, cached.clean, cached, False)
-        self._require_local()
-        if self._is_given_types:
-            raise UnsupportedError("it is given types")
-        if self._reads_edge_values:
-            raise UnsupportedError("it reads edge values")
-        if self._model.prunes or (isinstance(self._trace, Program) and self._trace.filters_edges):
-            raise UnsupportedError("the features decide which edges count")
-        cached, clean = CachedModel(*self._given), self._probes.clean
-        with attempt():
-            return self._probes.passed(_chained(cached)(*self._given, clean, cached, False))
-        return self._probes.passed(IncrementalEngine(*self._given, clean, cached, same_rows=True))
-
     def _traced(self) -> Engine:
         program = self._program()
         if program.head and not (program.mixing or self._insists):
@@ -151,11 +106,6 @@ class _Candidates:
                 engine, self._whole() if hops == inf else SubgraphEngine(*self._given, clean, int(hops))
             )
         return engine
-
-    def _staged(self) -> Engine:
-        if not StagedEngine.serves(self._model):
-            raise UnsupportedError("it is not a built-in soft-median")
-        return StagedEngine(*self._given)
 
     def _subgraph(self) -> Engine:
         """With ever more hops, until even the smallest injection's field is too large."""
@@ -174,10 +124,6 @@ class _Candidates:
 
     def _whole(self) -> Engine:
         return WholeGraphEngine(*self._given, self._probes.clean)
-
-
-def _chained(cached: CachedModel) -> type[IncrementalEngine]:
-    return AppnpEngine if AppnpEngine.serves(cached) else IncrementalEngine
 
 
 def _count_hops(model: Classifier, graph: Graph) -> int:

@@ -10,8 +10,6 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.seeds import stream
 from gatecrash.core.threat.injection import Injection
-from gatecrash.engine.accelerators.cached_model import CachedModel
-from gatecrash.engine.accelerators.incremental import IncrementalEngine
 from gatecrash.engine.base import Engine, LinkGradient, Loss
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.real_pass import real_scores
@@ -57,8 +55,4 @@ def _imitating(model: Classifier, graph: Graph, targets: Ints) -> tuple[Engine, 
     unit = float((scores.amax(1) - scores.amin(1)).median()) / TYPICAL_SPREAD or 1.0
     logits = ((scores - scores.mean(1, keepdim=True)) / unit).to(graph.x.dtype)
     imitation = as_classifier(imitate("gcn", graph, logits, stream(0, "link guide")), graph)
-    if graph.has_schema:
-        return TracedEngine(imitation, graph, targets, trace(imitation, graph)), unit
-    with torch.no_grad():
-        cached = CachedModel(imitation, graph, targets)
-    return IncrementalEngine(imitation, graph, targets, cached.clean, cached, same_rows=False), unit
+    return TracedEngine(imitation, graph, targets, trace(imitation, graph)), unit

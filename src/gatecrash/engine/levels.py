@@ -1,6 +1,6 @@
-"""Which rows an injection changes after each layer."""
+"""The rows that lead to the targets, in one graph or in a copy of it for each injection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.base import LinkGradient
 from gatecrash.engine.batch import Batch
 from gatecrash.engine.patched import PatchedGraph
-from gatecrash.engine.rows import NO_ROWS, RowSet
+from gatecrash.engine.rows import RowSet
 
 
 class Scope(NamedTuple):
@@ -59,18 +59,3 @@ def slope_tables(batch: Batch, patched: PatchedGraph, link: LinkGradient, near: 
         return table
 
     return table_for
-
-
-def changed_levels(patched: PatchedGraph, scope: Scope, with_degrees: Sequence[bool]) -> list[RowSet]:
-    """The fake nodes, then the rows that change after each layer. In the last two, only those that lead to a target.
-
-    `with_degrees` says for each layer whether to follow the changes in its senders' degrees.
-    """
-    levels, scope, linked = [patched.fakes if with_degrees else NO_ROWS], scope.under(patched), patched.own_links[1]
-    for left, follows in zip(range(len(with_degrees) - 1, -1, -1), with_degrees, strict=True):
-        senders = RowSet.of(levels[-1].rows, patched.touched.rows) if follows else levels[-1]
-        reached = patched.downstream(senders, scope[left] if left < len(scope) else None)
-        if len(linked):
-            reached = RowSet.of(reached.rows, scope[left].among(linked) if left < len(scope) else linked)
-        levels.append(RowSet.of(reached.rows, patched.fakes.rows) if left else reached)
-    return levels

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator
 
 import numpy as np
-from torch import Tensor
 
 from gatecrash.core.arrays import Bools, Ints, distinct
 from gatecrash.core.graph.adjacency import Adjacency
@@ -15,15 +14,13 @@ from gatecrash.core.threat.edge_choice import EdgeChoice
 from gatecrash.core.threat.edge_values import EdgeEntries
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.batch import NO_PARTNER, Batch
-from gatecrash.engine.rows import RowReader, RowSet
+from gatecrash.engine.rows import RowSet
 
 EDGES_PER_PIECE = 2**20
 
-Edges = tuple[Ints, Ints, Bools]
-
 
 class PatchedGraph:
-    """Neighbour queries over real and fake rows alike. Self-loops are left out, and counted apart.
+    """Neighbour queries over real and fake rows alike. Self-loops are left out.
 
     It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
     is then row c·stride + i. Without copies, rows are node numbers, and `own_links` are the senders and receivers of
@@ -105,18 +102,6 @@ class PatchedGraph:
     def nodes(self, rows: Ints) -> Ints:
         return self.incoming.nodes(rows)
 
-    def cached(self, read: RowReader, rows: Ints) -> Tensor:
-        """The rows' values, from a reader that knows the real nodes, with zeros for fake ones."""
-        nodes = self.nodes(rows).ravel()
-        is_fake = nodes >= self.graph.num_nodes
-        found = read(np.where(is_fake, 0, nodes))
-        found[is_fake.nonzero()] = 0
-        return found.view(*rows.shape, *found.shape[1:])
-
-    def self_loops(self, rows: Ints) -> Ints:
-        nodes = self.nodes(rows)
-        return np.where(nodes < self.graph.num_nodes, self.graph.self_loops.take(nodes, mode="clip"), 0)
-
     def new_receivers(self) -> RowSet:
         return RowSet.of(self.incoming.ends)
 
@@ -129,7 +114,7 @@ class PatchedGraph:
         if within is None:
             parts = pieces(self.outgoing.real_degree(senders.rows), EDGES_PER_PIECE)
             return RowSet.of(*(distinct(real.outgoing.edges(senders.rows[part])[1]) for part in parts))
-        return RowSet.of(*(within.rows[distinct(found)] for _, found, _ in real.pieces_between(senders, within)))
+        return RowSet.of(*real._reached(senders, within))
 
     def has_new_edges(self, senders: Ints, receivers: Ints) -> Bools:
         """For rows that broadcast."""
@@ -140,29 +125,23 @@ class PatchedGraph:
             >= 0
         )
 
-    def pieces_between(self, senders: RowSet, receivers: RowSet) -> Iterator[Edges]:
-        """Edges as (position in `senders`, position in `receivers`, is it new), walked from the cheaper side."""
+    def _reached(self, senders: RowSet, receivers: RowSet) -> Iterator[Ints]:
+        """Those of the receivers that the senders have an edge to, in pieces, walked from the cheaper side."""
         walked, other, side, degree = senders, receivers, self.outgoing, self.outgoing.real_degree(senders.rows)
         cost = degree.sum()
         if len(receivers) < cost and (received := self.incoming.real_degree(receivers.rows)).sum() < cost:
             walked, other, side, degree = receivers, senders, self.incoming, received
         for piece in pieces(degree, EDGES_PER_PIECE):
-            owner, rows, is_new = side.edges(walked.rows[piece])
+            owner, rows, _ = side.edges(walked.rows[piece])
             found = other.locate(rows)
-            inside = np.flatnonzero(found >= 0)
-            ends = owner[inside] + piece.start, found[inside]
-            yield (*ends, is_new[inside]) if side is self.outgoing else (ends[1], ends[0], is_new[inside])
-
-    def edges_between(self, senders: RowSet, receivers: RowSet) -> Edges:
-        sender, receiver, is_new = map(np.concatenate, zip(*self.pieces_between(senders, receivers), strict=True))
-        return sender, receiver, is_new
+            positions = found[found >= 0] if side is self.outgoing else owner[found >= 0] + piece.start
+            yield receivers.rows[distinct(positions)]
 
     def downstream(self, rows: RowSet, within: RowSet | None = None) -> RowSet:
         """The rows and all that they send to, optionally only those within a set."""
         if within is None:
             return self._widened(self.outgoing, rows)
-        reached = (within.rows[distinct(receiver)] for _, receiver, _ in self.pieces_between(rows, within))
-        return RowSet.of(within.among(rows.rows), *reached)
+        return RowSet.of(within.among(rows.rows), *self._reached(rows, within))
 
     def upstream(self, rows: RowSet) -> RowSet:
         """The rows and all that send to them."""

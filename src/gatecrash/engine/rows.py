@@ -1,6 +1,5 @@
 """Sets of rows, and values that differ from a cache in a few rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +8,6 @@ import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints, distinct
-
-RowReader = Callable[[Ints], Tensor]
-"""From a list of nodes to a new tensor of their values."""
 
 # A lookup table beats binary search until it is about this many times longer than the work it serves.
 TABLE_PAYS_UP_TO = 32
@@ -59,13 +55,6 @@ class Changes:
 
     rows: RowSet
     values: Tensor
-
-    def over(self, base: Tensor, rows: Ints) -> Tensor:
-        """Write the changes into `base`, which holds the old values of `rows`."""
-        positions = self.rows.locate(rows)
-        changed = positions >= 0
-        base[torch.from_numpy(changed)] = take(self.values, positions[changed])
-        return base
 
     def or_zero(self, rows: Ints) -> Tensor:
         if not len(self.rows):

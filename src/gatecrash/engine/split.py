@@ -1,4 +1,4 @@
-"""A copy of a model whose hops can be answered by any functions, and a pass that takes them one after another."""
+"""The whole-graph pass of a plain chain of known layers, one hop after another."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -28,77 +28,52 @@ class _ReachedError(Exception):
     """Ends a forward pass early. Its argument is the input of the hop that was reached."""
 
 
-class SplitModel:
-    """`forms` has one entry for each hop that the model takes, in order, and `layers` one for each call of a layer."""
+class _SplitModel:
+    """A copy of a model whose hops can be answered by any functions. `forms` has an entry for each hop, in order."""
 
-    def __init__(self, model: Classifier, graph: Graph, device: torch.device = CPU) -> None:
+    def __init__(self, model: Classifier, graph: Graph) -> None:
         self.forms: list[LayerDecomposition] = []
-        self._model = model.copy_on(device)
-        self.layers: list[MessagePassing] = []
+        self._model = model.copy_on(CPU)
         self._hops_of_calls: list[int] = []
         self._calls: Iterator[Sequence[Answer]] = iter(())
-        self._no_edges = torch.empty(2, 0, dtype=torch.long, device=device)
 
-        edge_index = torch.tensor([[0], [1]])
-        if model.reads_edge_values:
-            # Every edge, and a fake one, show whether a layer is given weights other than 1.
-            edge_index = torch.cat([graph.edge_index, torch.full((2, 1), graph.num_nodes)], dim=1)
-        edge_index = edge_index.to(device)
         layers = [module for module in self._model.modules() if isinstance(module, MessagePassing)]
         for layer in layers:
-            layer.forward = partial(self._record, layer, edge_index)
+            layer.forward = partial(self._record, layer)
         with torch.no_grad():
-            self._model(graph.rows(np.zeros(2, dtype=np.int64)).to(device), edge_index.clone())
+            self._model(graph.rows(np.zeros(2, dtype=np.int64)), torch.tensor([[0], [1]]))
         for layer in layers:
             layer.forward = self._next_call
 
-    def __call__(self, x: Tensor, answers: Sequence[Answer]) -> Tensor:
-        """The model's own `forward`, with its n-th hop answered by `answers[n]`."""
-        self._calls = (answers[start:stop] for start, stop in pairwise(accumulate(self._hops_of_calls, initial=0)))
-        try:
-            return self._model(x, self._no_edges)
-        finally:
-            self._calls = iter(())
-
     def onwards(self, x: Tensor, answers: Sequence[Answer]) -> Tensor:
         """The projection for the first hop that has no answer or, if all have one, the logits."""
-        if len(answers) == len(self.forms):
-            return self(x, answers)
-        return self.forms[len(answers)].project(self.up_to(x, answers))
-
-    def up_to(self, x: Tensor, answers: Sequence[Answer]) -> Tensor:
-        """The input of the first hop that has no answer."""
 
         def stop(given: Tensor) -> Tensor:
             raise _ReachedError(given)
 
+        hops = [*answers, stop]
+        self._calls = (hops[first:last] for first, last in pairwise(accumulate(self._hops_of_calls, initial=0)))
         try:
-            self(x, [*answers, stop])
+            return self._model(x, torch.empty(2, 0, dtype=torch.long))
         except _ReachedError as reached:
-            return reached.args[0]
-        raise UnsupportedError("the model does not always take the same hops")
+            return self.forms[len(answers)].project(reached.args[0])
+        finally:
+            self._calls = iter(())
 
     def _next_call(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
         for answer in next(self._calls):
             x = answer(x)
         return x
 
-    def _record(self, layer: MessagePassing, edges: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
-        x, edge_index, forms, _ = read_call(layer, args, kwargs)
+    def _record(self, layer: MessagePassing, /, *args: Any, **kwargs: Any) -> Tensor:
+        x, _, forms = read_call(layer, args, kwargs)
         if torch.is_autocast_enabled("cpu"):
             raise UnsupportedError("a layer runs in mixed precision")
-        if not edge_index.equal(edges):
-            raise UnsupportedError("a layer is given other edges than the graph's")
         self.forms += forms
-        self.layers.append(layer)
         self._hops_of_calls.append(len(forms))
         for form in forms:
             x = form.blank(x)
         return x
-
-
-def feature_blocks(graph: Graph, count: int) -> list[slice]:
-    return row_blocks(count, max(graph.num_features, VALUES_PER_ROW))
 
 
 def chain_scores(model: Classifier, graph: Graph, injection: Injection, rows: Ints) -> Tensor:
@@ -108,7 +83,7 @@ def chain_scores(model: Classifier, graph: Graph, injection: Injection, rows: In
     the edges are copied, and only the projections for two hops exist at a time.
     """
     every, fake = np.arange(graph.num_nodes + injection.num_nodes), injection.features.to(graph.x.dtype)
-    split, in_edges = SplitModel(model, graph), InEdges.over(graph.structure, injection.edge_index, len(every))
+    split, in_edges = _SplitModel(model, graph), InEdges.over(graph.structure, injection.edge_index, len(every))
 
     def features(chosen: Ints) -> Tensor:
         real, fakes = np.split(chosen, [np.searchsorted(chosen, graph.num_nodes)])
@@ -119,7 +94,8 @@ def chain_scores(model: Classifier, graph: Graph, injection: Injection, rows: In
         return split.onwards(features(every[:0]), [*(form.blank for form in split.forms[:depth]), lambda _: output])
 
     wanted = [*[every] * len(split.forms), rows]
-    table = filled(feature_blocks(graph, len(wanted[0])), lambda block: split.onwards(features(wanted[0][block]), []))
+    blocks = row_blocks(len(wanted[0]), max(graph.num_features, VALUES_PER_ROW))
+    table = filled(blocks, lambda block: split.onwards(features(wanted[0][block]), []))
     for depth, form in enumerate(split.forms):
         table = form.outputs(table, in_edges, wanted[depth + 1], partial(after, depth))
     return table

@@ -62,7 +62,7 @@ class TracedEngine(Engine):
         scores = [self.clean[:0]]
         for part in batch.parts(self.graph, ROWS_PER_PIECE):
             patched, scope = apart(self.graph, part, self.choice)
-            plan = Plan(self.program, self.clean_graph.lists, patched, scope)
+            plan = self.clean_graph.plan(patched, scope)
             nodes = evaluate(plan, self.clean_graph.tables, part.features, part.feature_rows.ravel())
             scores.append(nodes.known(self.program.output, scope.targets.rows))
         return torch.cat(scores)
@@ -73,14 +73,14 @@ class TracedEngine(Engine):
     def link_gradient_apart(self, batch: Batch, loss: Loss) -> Callable[[Ints], Tensor]:
         batch = batch.compact()
         patched, scope = apart(self.graph, batch, self.choice)
-        plan = Plan(self.program, self.clean_graph.lists, patched, scope, for_links=True)
+        plan = self.clean_graph.plan(patched, scope, for_links=True)
         slope = self._slopes(plan, batch, loss, batch.feature_rows.ravel())
         near = RowSet.of(patched.touched.rows, plan.sets.union(plan.rows.values()).rows)
         return slope_tables(batch, patched, slope, near)
 
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         patched = PatchedGraph.of(self.graph, self._in_full(injection))
-        return Plan(self.program, self.clean_graph.lists, patched, self._scope, for_links)
+        return self.clean_graph.plan(patched, self._scope, for_links)
 
     def _evaluated(self, plan: Plan, features: Staged) -> NodeValues:
         return evaluate(plan, self.clean_graph.tables, features)
@@ -158,7 +158,7 @@ class HeadedEngine(TracedEngine):
     def _plan(self, injection: Injection, for_links: bool = False) -> Plan:
         every = RowSet(np.arange(self.graph.num_nodes + injection.num_nodes))
         patched = PatchedGraph.of(self.graph, self._in_full(injection))
-        return Plan(self.program, self.clean_graph.lists, patched, Scope(every, every), for_links)
+        return self.clean_graph.plan(patched, Scope(every, every), for_links)
 
     def _clean_scores(self, graph: Graph, targets: Ints) -> Tensor:
         self.graph, self.targets = graph, targets

@@ -29,6 +29,9 @@ def aggregate_rows(nodes: NodeValues, aggregate: Aggregate, rows: RowSet, work: 
     fixed = Work(work.is_cached, [(term, parts[0]) for term, parts in split if len(parts[0])])
     moving = [(term, edges) for term, parts in split for edges in parts[1:] if len(edges)]
     total, peak = settled_part(nodes, aggregate, rows, fixed)
+    if work.undone is not None and len(work.undone):
+        before = Work(np.zeros(len(rows), dtype=bool), [(aggregate.old, work.undone)])
+        total = total - settled_part(NodeValues(nodes.tables, nodes.patched), aggregate, rows, before)[0]
     live = sets.union(sets.shared(edges.distinct_at(edges.end)) for _, edges in moving)
     if len(settled := sets.without(rows, live)):
         nodes.hold(aggregate, Held(settled, total if settled is rows else take(total, sets.places(settled, rows))))

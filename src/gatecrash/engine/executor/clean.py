@@ -14,8 +14,9 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.executor.aggregation import edges_per_piece, settled_part
 from gatecrash.engine.executor.edges import EdgeLists, Edges, num_relations
 from gatecrash.engine.executor.node_values import NodeValues, Tables
-from gatecrash.engine.executor.plan import Work
+from gatecrash.engine.executor.plan import Plan, Work
 from gatecrash.engine.executor.terms import EdgeValues
+from gatecrash.engine.levels import Scope
 from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.rows import RowSet
 from gatecrash.engine.trace.program import Program
@@ -31,6 +32,7 @@ class CleanGraph:
     def __init__(self, program: Program, graph: Graph) -> None:
         self.tables = Tables({program.features: graph.x})
         self.lists: dict[Relation, EdgeLists] = {}
+        self._program, self._correctable = program, set[Aggregate]()
         self._graph, self._patched = graph, PatchedGraph.of(graph, Injection.empty(graph))
         self._is_numbered = any(isinstance(value, EdgeField) for value in in_order(program.outputs))
         self._every = np.arange(graph.num_nodes)
@@ -38,12 +40,17 @@ class CleanGraph:
         for value in program.node_values:
             if isinstance(value, Aggregate):
                 self.tables.kept[value] = self._aggregated(value)
+                if _is_correctable(value, self.tables.kept[value]):
+                    self._correctable.add(value)
             elif isinstance(value, Map) and _is_worth_keeping(value, program, graph):
                 self.tables.kept[value] = self.read(value, self._every)
             release_pages()
 
     def read(self, value: Value, nodes: Ints) -> Tensor:
         return filled(row_blocks(len(nodes), self._widest), lambda block: self.tables.read(value, nodes[block]))
+
+    def plan(self, patched: PatchedGraph, scope: Scope, for_links: bool = False) -> Plan:
+        return Plan(self._program, self.lists, self._correctable, patched, scope, for_links)
 
     def _aggregated(self, aggregate: Aggregate) -> Tensor:
         lists, end = self._lists_of(aggregate.relation), aggregate.end
@@ -103,6 +110,13 @@ class CleanGraph:
     def _is_loop(self) -> np.ndarray:
         senders, receivers = self._graph.edge_index.numpy()
         return senders == receivers
+
+
+def _is_correctable(aggregate: Aggregate, table: Tensor) -> bool:
+    """A sum of the senders' rows with fixed weights. An infinite term could not be taken out of it again."""
+    weight, sent, score = aggregate.old
+    is_linear = sent is not None and score is None and (weight is None or not weight.sources)
+    return is_linear and bool(table.sum().isfinite())
 
 
 def _is_worth_keeping(value: Map, program: Program, graph: Graph) -> bool:

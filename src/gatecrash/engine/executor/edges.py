@@ -95,6 +95,14 @@ class EdgeLists:
         owner, far, places = view.incoming.real_edges(rows.rows[chosen])
         return Edges(rows, end, chosen[owner], far, None if self.numbers is None else self.numbers[end][places])
 
+    def old_edges_from(self, view: PatchedGraph, end: int, rows: RowSet, senders: RowSet) -> Edges:
+        """The real edges of the rows that have one of the senders at the far end, walked from there."""
+        sender, near, places = view.outgoing.real_edges(senders.rows)
+        kept = np.flatnonzero((owner := rows.locate(near)) >= 0)
+        kept = kept[stable_order(owner[kept])]
+        numbers = None if self.numbers is None else self.numbers[1 - end][places[kept]]
+        return Edges(rows, end, owner[kept], senders.rows[sender[kept]], numbers)
+
     def new_edges(self, view: PatchedGraph, end: int, rows: RowSet) -> Edges:
         added, numbers = view.incoming, None
         owner, places = spans(*added.added_span(rows.rows))

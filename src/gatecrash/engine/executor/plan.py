@@ -4,7 +4,7 @@ A row is computed if the injection changes it and an output needs it. All other 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +18,20 @@ from gatecrash.engine.rows import NO_ROWS, RowSet
 from gatecrash.engine.trace.program import Program
 from gatecrash.engine.trace.values import RECEIVER, SENDER, Aggregate, Relation, Term, Value
 
+LEAST_CORRECTED_EDGES = 2**13
+# A corrected edge is read twice, and has to be sorted.
+CORRECTION_COST = 2
+
 
 class Work(NamedTuple):
-    """An aggregate's edges. A row that `is_cached` takes all its real edges from the clean graph's aggregate."""
+    """An aggregate's edges. A row that `is_cached` starts from the clean graph's aggregate.
+
+    The `undone` edges are taken out of that, since `terms` has them with their new values.
+    """
 
     is_cached: Bools
     terms: list[tuple[Term, Edges]]
+    undone: Edges | None = None
 
 
 class Plan:
@@ -33,11 +41,13 @@ class Plan:
         self,
         program: Program,
         lists: Mapping[Relation, EdgeLists],
+        correctable: Container[Aggregate],
         patched: PatchedGraph,
         scope: Scope,
         for_links: bool = False,
     ) -> None:
         self.program, self.patched, self.sets = program, patched, RowSets()
+        self._correctable = correctable
         self.rows: dict[Value, RowSet] = {}
         self.work: dict[Aggregate, Work] = {}
         self._lists, self.scope, self._for_links = lists, scope.under(patched), for_links
@@ -105,11 +115,26 @@ class Plan:
         sources = (source for factor in aggregate.old.factors for source in factor.sources)
         passes_gradients = self._for_links and any(isinstance(source, Aggregate) for source in sources)
         stale = rows if passes_gradients else sets.common(rows, self._stale[aggregate])
-        is_stale = sets.places(rows, stale) >= 0
-        old = sets.once((view, rows, stale, "old"), lambda: lists.old_edges(view, end, rows, np.flatnonzero(is_stale)))
+        undone = None if passes_gradients else self._to_correct(aggregate, rows, stale)
+        is_stale = sets.places(rows, stale if undone is None else NO_ROWS) >= 0
+        if (old := undone) is None:
+            old = sets.once((view, rows, stale), lambda: lists.old_edges(view, end, rows, np.flatnonzero(is_stale)))
         new = sets.once((view, rows, "new"), lambda: lists.new_edges(view, end, rows))
         if aggregate.old == aggregate.new:
             terms = [(aggregate.old, sets.once((old, new), lambda: old.joined(new)))]
         else:
             terms = [(aggregate.old, old), (aggregate.new, new)]
-        return Work(~is_stale, [(term, edges) for term, edges in terms if len(edges)])
+        return Work(~is_stale, [(term, edges) for term, edges in terms if len(edges)], undone)
+
+    def _to_correct(self, aggregate: Aggregate, rows: RowSet, stale: RowSet) -> Edges | None:
+        """The real edges from changed rows, if those are far fewer than all edges of the stale rows."""
+        if aggregate not in self._correctable:
+            return None
+        view, end = self._view(aggregate), aggregate.end
+        if (afresh := view.incoming.real_degree(stale.rows).sum()) < LEAST_CORRECTED_EDGES:
+            return None
+        far = self._changes_in(aggregate.old.reads(1 - end))
+        if CORRECTION_COST * view.outgoing.real_degree(far.rows).sum() > afresh:
+            return None
+        lists = self._lists[aggregate.relation]
+        return self.sets.once((view, rows, far, "from"), lambda: lists.old_edges_from(view, end, rows, far))

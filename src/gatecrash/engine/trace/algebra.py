@@ -32,8 +32,6 @@ from gatecrash.engine.trace.values import (
 
 
 class Algebra(Formulas):
-    filters_edges = False
-
     def largest(self, message: Value, kind: Kind, masks: Sequence[Value], end: int) -> Value:
         if any(isinstance(each, Unknown) for each in (message, *masks)) or not message.dtype.is_floating_point:
             return unknown("it takes the largest of whole numbers", [message, *masks])
@@ -134,7 +132,6 @@ class Algebra(Formulas):
         """The relation, the masks still to apply to its real edges, and those to apply to fake ones."""
         settled = [mask for mask in masks if all(isinstance(source, Features) for source in mask.sources)]
         for_new = [mask for mask in masks if mask.varies_by_link]
-        self.filters_edges |= any(mask.sources for mask in masks)
         return Relation(kind, tuple(settled)), [mask for mask in masks if mask not in settled], for_new
 
     def _finite(self, value: Value) -> Value:

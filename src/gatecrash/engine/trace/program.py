@@ -47,13 +47,11 @@ class NotLocalError(UnsupportedError):
 class Program:
     """`output` gives the logits. If it is `Whole`, the model ends in a head that reads every node.
 
-    `filters_edges` says that node values decide which edges count. The backward pass of an autograd function is not
-    traced, so with `has_own_backward` the gradients need a check too.
+    The backward pass of an autograd function is not traced, so with `has_own_backward` the gradients need a check too.
     """
 
     features: Features
     output: Value
-    filters_edges: bool
     has_own_backward: bool
 
     @cached_property
@@ -164,9 +162,7 @@ def trace(model: Classifier, graph: Graph) -> Program:
         runner = replace(model.runner, call=replace(call, edge_values=given, overlaid=True))
         with unfused(), Escapes(recorder), recorder:
             scores = model.run_by(runner, x, edge_index)
-    return Program(
-        features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
-    )
+    return Program(features, _checked_output(recorder, scores), _has_own_backward(scores))
 
 
 @contextmanager

@@ -63,10 +63,6 @@ class Call:
         """Whether the model scores only the labelled type's nodes, under their own numbers."""
         return self.takes in ("dicts", "hetero")
 
-    @property
-    def moves_rows(self) -> bool:
-        return self.sorts_nodes or (self.splits_types and self.types is not None and len(self.types.nodes) > 1)
-
     def _order(self, x: Tensor) -> Tensor | None:
         if self.types is None or not self.sorts_nodes or self.overlaid:
             return None

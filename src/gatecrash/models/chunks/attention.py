@@ -1,7 +1,6 @@
 """PyG's layers that take a softmax-weighted mean of their neighbours' messages."""
 
 from abc import abstractmethod
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from torch_geometric.nn import GATConv, GATv2Conv
 from gatecrash.core.agreement import UnsupportedError
 from gatecrash.core.arrays import Ints
 from gatecrash.core.graph.in_edges import InEdges
-from gatecrash.core.runtime.devices import mirrored
 from gatecrash.core.runtime.scratch import joined
 from gatecrash.core.sparse import Csr, Pattern, sum_rows
 from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser
@@ -22,20 +20,12 @@ from gatecrash.models.chunks.decomposition import LayerDecomposition, Summariser
 LEAST_TOTAL = 0.5
 
 
-class Pooled(NamedTuple):
-    """Some of each row's edges, summed up for each head: the log of their total weight, and their mean."""
-
-    log_weight: Tensor
-    mean: Tensor
-
-    def extended(self, edges: Csr, scores: Tensor, messages: Tensor) -> "Pooled":
-        """With more edges in each row's softmax."""
-        over_rows = partial(torch.segment_reduce, offsets=edges.pointers, unsafe=True)
-        peak = torch.maximum(self.log_weight, over_rows(scores, "max", initial=-torch.inf)).nan_to_num_(neginf=0)
-        weights, own_weight = (scores - peak.index_select(0, edges.rows)).exp_(), (self.log_weight - peak).exp_()
-        total = sum_rows(weights, torch.arange(len(weights)), edges.pointers).add_(own_weight)
-        summed = torch.addcmul(sums_by_head(edges, weights, messages), self.mean, own_weight[..., None])
-        return Pooled(total.log() + peak, summed.div_(total.clamp(min=LEAST_TOTAL)[..., None]))
+def softmax_means(edges: Csr, scores: Tensor, messages: Tensor) -> Tensor:
+    """Each receiver's mean message for each head, weighted by a softmax over its edges."""
+    peak = torch.segment_reduce(scores, "max", offsets=edges.pointers, unsafe=True, initial=-torch.inf)
+    weights = (scores - peak.nan_to_num_(neginf=0).index_select(0, edges.rows)).exp_()
+    total = sum_rows(weights, torch.arange(len(weights)), edges.pointers)
+    return sums_by_head(edges, weights, messages) / total.clamp(min=LEAST_TOTAL)[..., None]
 
 
 def sums_by_head(edges: Csr, weights: Tensor, messages: Tensor) -> Tensor:
@@ -56,7 +46,7 @@ class Parts(NamedTuple):
 
 
 class Attention(LayerDecomposition):
-    """A row's summary is its `Pooled`, side by side."""
+    """A row's summary is its heads' means, side by side."""
 
     values_per_edge = 128
 
@@ -91,18 +81,12 @@ class Attention(LayerDecomposition):
             edges = Pattern(*in_edges.edges_into(rows), (len(rows), len(table))).csr
             as_receiver = parts.as_receiver[rows].index_select(0, edges.rows)
             scores = self.score(as_sender.index_select(0, edges.columns), as_receiver)
-            nothing = Pooled(table.new_full((1, 1), -torch.inf), table.new_zeros(1, 1, 1))
-            pooled = nothing.extended(edges, scores, messages)
-            return torch.cat([pooled.log_weight, pooled.mean.flatten(1)], dim=1)
+            return softmax_means(edges, scores, messages).flatten(1)
 
         return summarise
 
-    def pooled(self, summary: Tensor) -> Pooled:
-        return Pooled(summary[:, : self.heads], summary[:, self.heads :].unflatten(1, (self.heads, self.width)))
-
     def aggregate(self, summary: Tensor, degree: np.ndarray, own: Tensor | None) -> Tensor:
-        mean = summary[:, self.heads :]
-        return mean.clone() if own is None else mean + self.parts(own).residual
+        return summary if own is None else summary + self.parts(own).residual
 
     def finish(self, aggregate: Tensor) -> Tensor:
         if not self.layer.concat:
@@ -131,7 +115,6 @@ class Gat(Attention):
 class GatV2(Attention):
     def __init__(self, layer: GATv2Conv) -> None:
         self._biases = None if layer.lin_l.bias is None else torch.cat([layer.lin_l.bias, layer.lin_r.bias])
-        self._attention = mirrored(layer.att[0])
         super().__init__(layer, [layer.lin_l.weight, layer.lin_r.weight])
 
     def project(self, x: Tensor) -> Tensor:
@@ -146,12 +129,10 @@ class GatV2(Attention):
 
     def score(self, as_sender: Tensor, as_receiver: Tensor) -> Tensor:
         mixed = leaky_relu(as_sender + as_receiver, self.layer.negative_slope, inplace=True)
-        return torch.einsum("...hc,hc->...h", mixed, *self._attention(mixed.device))
+        return torch.einsum("...hc,hc->...h", mixed, self.layer.att[0])
 
 
-def gat(layer: GATConv, edge_attr: Tensor | None = None) -> list[LayerDecomposition]:
-    if edge_attr is not None and layer.lin_edge is not None:
-        raise UnsupportedError("attention that reads edge attributes")
+def gat(layer: GATConv) -> list[LayerDecomposition]:
     return [Gat(layer)]
 
 

@@ -59,8 +59,8 @@ def in_chunks(model: nn.Module, known: Structure) -> Iterator[None]:
 
 def _forward(layer: MessagePassing, plain: Callable[..., Any], known: Structure, /, *args: Any, **kwargs: Any) -> Any:
     with falling_back():
-        x, edge_index, forms, has_edge_values = read_call(layer, args, kwargs)
-        if is_large(edge_index) and len(x) >= TRIAL_ROWS and not has_edge_values:
+        x, edge_index, forms = read_call(layer, args, kwargs)
+        if is_large(edge_index) and len(x) >= TRIAL_ROWS:
             few = _trial_rows(x)
             chunked = _by_forms(forms, few, InEdges.of(TRIAL_GRAPH, TRIAL_ROWS, known), TRIAL_BLOCKS)
             if agree(chunked, plain(few, TRIAL_GRAPH)):

@@ -14,8 +14,7 @@ from gatecrash.models.chunks.decomposition import LayerDecomposition
 from gatecrash.models.hooks import has_hooks
 from gatecrash.models.zoo.layers import ProjectFirstGINConv, ProjectFirstSAGEConv, ProjectFirstSGConv
 
-# From the layer and its further arguments to one decomposition for each hop. Looked up by exact type, since a
-# subclass may compute anything.
+# From the layer to one decomposition for each hop. Looked up by exact type, since a subclass may compute anything.
 DECOMPOSITIONS: dict[type, Callable[..., list[LayerDecomposition]]] = {
     GCNConv: sums.gcn,
     SAGEConv: sums.sage,
@@ -35,26 +34,25 @@ class LayerCall(NamedTuple):
     x: Tensor
     edge_index: Tensor
     forms: list[LayerDecomposition]
-    has_edge_values: bool
 
 
 def read_call(layer: MessagePassing, args: tuple[Any, ...], kwargs: dict[str, Any]) -> LayerCall:
     """What a call of the layer's `forward` asks for."""
     name = type(layer).__name__
     if type(layer) not in DECOMPOSITIONS or layer.flow != "source_to_target":
-        raise UnsupportedError(f"{name} has no cached aggregation")
+        raise UnsupportedError(f"{name} is not a known layer")
     if has_hooks(layer) or {"message", "update"} & vars(layer).keys():
-        raise UnsupportedError(f"{name} has code of its own, which a cached aggregation would not call")
+        raise UnsupportedError(f"{name} has code of its own, which its decomposition would not call")
     _, *arguments = inspect.signature(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
-    given, make = {key: value for key, value in arguments if value is not None}, DECOMPOSITIONS[type(layer)]
+    given = {key: value for key, value in arguments if value is not None}
     x, edge_index = given.pop("x"), given.pop("edge_index")
     if not (isinstance(x, Tensor) and x.dim() == 2 and is_edge_list(edge_index)):
         raise UnsupportedError(f"{name} is not given one matrix of rows and a list of edges")
-    if not given.keys() <= inspect.signature(make).parameters.keys():
+    if given:
         raise UnsupportedError(f"{name} is given {', '.join(given)}")
-    if not (forms := make(layer, **given)):
+    if not (forms := DECOMPOSITIONS[type(layer)](layer)):
         raise UnsupportedError(f"{name} takes no hops")
-    return LayerCall(x, edge_index, forms, bool(given))
+    return LayerCall(x, edge_index, forms)
 
 
 def is_edge_list(edge_index: object) -> bool:

@@ -24,8 +24,7 @@ RowMap = Callable[[Tensor], Tensor]
 class Sum(LayerDecomposition):
     """out_i = after(d_i^-p · Σ_j w_ij · d_j^-q · message_j + own_i + bias). A row's summary is the Σ.
 
-    `before` gives a row's message, followed by its own term if it has one. `edge_weight` is what the layer was
-    given.
+    `before` gives a row's message, followed by its own term if it has one.
     """
 
     before: RowMap
@@ -35,7 +34,6 @@ class Sum(LayerDecomposition):
     has_own_term: bool = False
     bias: Tensor | None = None
     after: RowMap | None = None
-    edge_weight: Tensor | None = None
     values_per_edge = 4
 
     def project(self, x: Tensor) -> Tensor:
@@ -66,8 +64,8 @@ def inverse_power(degree: np.ndarray, power: float) -> Floats:
     return np.where(degree > 0, np.where(degree > 0, degree, 1.0) ** -power, float(power == 0))
 
 
-def gcn(layer: GCNConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
-    hop = _symmetric(layer, layer.normalize, edge_weight)
+def gcn(layer: GCNConv) -> list[LayerDecomposition]:
+    hop = _symmetric(layer, layer.normalize)
     return [hop(layer.lin, bias=layer.bias)]
 
 
@@ -80,9 +78,9 @@ def sage(layer: SAGEConv) -> list[LayerDecomposition]:
     return [Sum(project, _mean_power(layer), has_own_term=layer.root_weight, bias=layer.lin_l.bias, after=after)]
 
 
-def graph_conv(layer: GraphConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
+def graph_conv(layer: GraphConv) -> list[LayerDecomposition]:
     project = partial(linear, weight=torch.cat([layer.lin_rel.weight, layer.lin_root.weight]))
-    return [Sum(project, _mean_power(layer), has_own_term=True, bias=layer.lin_rel.bias, edge_weight=edge_weight)]
+    return [Sum(project, _mean_power(layer), has_own_term=True, bias=layer.lin_rel.bias)]
 
 
 def gin(layer: GINConv) -> list[LayerDecomposition]:
@@ -100,15 +98,15 @@ def gin(layer: GINConv) -> list[LayerDecomposition]:
     return [Sum(project, _mean_power(layer), has_own_term=True, bias=bias, after=lambda total: network(total.clone()))]
 
 
-def sg(layer: SGConv, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
-    hop, first = _symmetric(layer, True, edge_weight), partial(linear, weight=layer.lin.weight)
+def sg(layer: SGConv) -> list[LayerDecomposition]:
+    hop, first = _symmetric(layer, True), partial(linear, weight=layer.lin.weight)
     return [
         hop(nn.Identity() if depth else first, bias=layer.lin.bias if depth == layer.K - 1 else None)
         for depth in range(layer.K)
     ]
 
 
-def appnp(layer: APPNP, edge_weight: Tensor | None = None) -> list[LayerDecomposition]:
+def appnp(layer: APPNP) -> list[LayerDecomposition]:
     """Between hops a row holds its state and its input side by side, since every hop adds the input again."""
 
     def project(x: Tensor, depth: int) -> Tensor:
@@ -116,7 +114,7 @@ def appnp(layer: APPNP, edge_weight: Tensor | None = None) -> list[LayerDecompos
         message, own = (1 - layer.alpha) * state, layer.alpha * start
         return torch.cat([message, own] if depth == layer.K - 1 else [message, torch.zeros_like(start), own, start], 1)
 
-    hop = _symmetric(layer, layer.normalize, edge_weight)
+    hop = _symmetric(layer, layer.normalize)
     return [hop(partial(project, depth=depth), has_own_term=True) for depth in range(layer.K)]
 
 
@@ -126,8 +124,8 @@ def _mean_power(layer: MessagePassing) -> float:
     return float(layer.aggr == "mean")
 
 
-def _symmetric(layer: MessagePassing, normalises: bool, edge_weight: Tensor | None) -> Callable[..., Sum]:
+def _symmetric(layer: MessagePassing, normalises: bool) -> Callable[..., Sum]:
     if _mean_power(layer):
         raise UnsupportedError(f"{type(layer).__name__} with aggr=mean")
     power = 0.5 if normalises else 0
-    return partial(Sum, p=power, q=power, adds_loops=normalises and layer.add_self_loops, edge_weight=edge_weight)
+    return partial(Sum, p=power, q=power, adds_loops=normalises and layer.add_self_loops)
