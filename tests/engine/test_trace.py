@@ -71,7 +71,7 @@ def test_pieces_give_what_one_pass_gives(name, monkeypatch):
     check(engine_of(lambda: Two(*LAYERS[name]), graph, "traced"), random_injection(graph, 0, 4, 14))
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "GraphConv", "APPNP", "RGCNConv", "DirGNNConv"])
+@pytest.mark.parametrize("name", ["GCNConv", "GINConv", "APPNP", "RGCNConv", "DirGNNConv"])
 def test_a_sum_that_is_corrected_equals_one_that_is_made_afresh(name, corrections):
     graph = weighted(awkward_graph(0))
     engine = engine_of(lambda: Two(*LAYERS[name]), graph, "traced")

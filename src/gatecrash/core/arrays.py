@@ -18,6 +18,8 @@ Nodes = Sequence[int] | np.ndarray | Tensor
 
 VALUES_PER_BLOCK = 2**20
 FEW_VALUES = 2**10
+# Marking beats sorting until the marks are about this many times more than the values.
+MARKS_PER_VALUE = 4
 
 
 def row_blocks(rows: int, width: int = 1) -> list[slice]:
@@ -35,15 +37,27 @@ def spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
 
 def distinct(values: Ints) -> Ints:
     """What `np.unique` gives, but faster on large integer arrays."""
+    if (
+        values.size >= FEW_VALUES
+        and values.min() >= 0
+        and (size := int(values.max()) + 1) <= MARKS_PER_VALUE * values.size
+    ):
+        marked = np.zeros(size, dtype=bool)
+        marked[values] = True
+        return np.flatnonzero(marked).astype(values.dtype, copy=False)
     values = np.sort(values, axis=None)
     return values[np.concatenate([[True], values[1:] != values[:-1]])] if len(values) else values
 
 
 def stable_order(values: Ints) -> Ints:
-    """A stable argsort. PyTorch's radix sort is several times faster than NumPy's on many integers."""
-    if len(values) < FEW_VALUES:
+    """A stable argsort. With each value's place in its low bits, a plain sort does that several times faster."""
+    bits = len(values).bit_length()
+    if len(values) < FEW_VALUES or values.min() < 0 or int(values.max()).bit_length() + bits > 63:
         return np.argsort(values, kind="stable")
-    return torch.sort(torch.from_numpy(np.ascontiguousarray(values)), stable=True).indices.numpy()
+    keys = np.left_shift(values, bits, dtype=np.int64)
+    keys |= np.arange(len(values))
+    keys.sort()
+    return np.bitwise_and(keys, (1 << bits) - 1, out=keys)
 
 
 def group_pointers(groups: Ints, count: int) -> Ints:

@@ -54,6 +54,11 @@ class Affine:
             return cls(count, {rows: Entries(count, np.arange(count), np.arange(count), np.ones(count))})
         return rows if isinstance(rows, Affine) else cls(count, {}, rows)
 
+    @property
+    def is_sum(self) -> bool:
+        """Whether a row has several entries of one register."""
+        return any(np.bincount(part.rows).max(initial=0) > 1 for part in self.parts.values())
+
     def __add__(self, other: "Affine") -> "Affine":
         parts = self.parts | other.parts
         for register in self.parts.keys() & other.parts.keys():
@@ -86,13 +91,13 @@ class Affine:
         )
 
     def times(self, matrix: SparseMatrix) -> "Affine | None":
-        """`matrix @ self`, unless a row has several entries of one register, which would multiply them."""
+        """`matrix @ self`, unless it is a sum already, whose entries that would multiply."""
+        if self.is_sum:
+            return None
         pattern, values, parts = matrix.pattern, matrix.values.double().numpy(), {}
         for register, part in self.parts.items():
             entry = np.full(self.count, -1)
             entry[part.rows] = np.arange(len(part.rows))
-            if (entry >= 0).sum() < len(part.rows):
-                return None
             read = np.flatnonzero((entry := entry[pattern.columns]) >= 0)
             parts[register] = Entries(
                 part.size, pattern.rows[read], part.columns[entry[read]], values[read] * part.weights[entry[read]]

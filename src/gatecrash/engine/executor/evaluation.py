@@ -24,7 +24,8 @@ def evaluate(
     """If the features are the tape's, whatever needs them goes on the tape.
 
     `feature_rows` says which row of the features each fake node has, if they share rows. If `taps` is given, the
-    rows of the program's tapped values go there, made ready to receive a gradient.
+    rows of the program's tapped values go there, made ready to receive a gradient. Without it, only the outputs
+    can be read afterwards.
     """
     program, nodes = plan.program, NodeValues(tables, plan.patched, plan.sets)
     fakes = plan.sets.shared(plan.patched.fakes)
@@ -50,6 +51,10 @@ def evaluate(
                     nodes.hold(value, Held(some, _mapped(nodes.tape, value, inputs, len(some))))
         if taps is not None and value in program.tapped.values():
             taps[value] = _tapped(nodes, value)
+        if (held := nodes.live.get(value)) is not None and len(program.readers.get(value, ())) > 1:
+            nodes.hold(value, held._replace(data=nodes.tape.shared(held.data)))
+        for each in program.last_read_by[value] if taps is None else ():
+            nodes.release(each)
     return nodes
 
 

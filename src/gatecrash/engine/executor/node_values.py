@@ -59,15 +59,21 @@ class NodeValues:
         self.tables, self.patched, self.sets, self.tape = tables, patched, sets or RowSets(), Tape()
         self.live: dict[Value, Held] = {}
         self.settled: dict[Value, Held] = {}
+        self._reads: dict[Value, dict[RowSet, Staged]] = {}
 
     def forgetful(self) -> "NodeValues":
         """The same values, for reads that are not worth remembering."""
         other = copy.copy(self)
-        other.sets = RowSets()
+        other.sets, other._reads = RowSets(), {}
         return other
 
     def hold(self, value: Value, held: Held) -> None:
         (self.settled if isinstance(held.data, Tensor) else self.live)[value] = held
+
+    def release(self, value: Value) -> None:
+        """It must not be read again."""
+        for kept in (self.live, self.settled, self._reads):
+            kept.pop(value, None)
 
     def live_rows(self, values: Iterable[Value]) -> RowSet:
         return self.sets.union(self.live[value].rows for value in values if value in self.live)
@@ -78,7 +84,9 @@ class NodeValues:
         held = self.live.get(value) or self.settled.get(value)
         if held is not None and held.rows is rows and held.places is None:
             return held.data
-        return self.sets.once((value, rows), lambda: self._assembled(value, rows))
+        if rows not in (reads := self._reads.setdefault(value, {})):
+            reads[rows] = self._assembled(value, rows)
+        return reads[rows]
 
     def table(self, value: Value, rows: RowSet) -> tuple[Staged, RowSet, Ints | None]:
         """A tensor that holds these rows among others, which saves a copy, as in `Held`."""

@@ -31,6 +31,10 @@ class Tape:
             self._computed[rows] = self._recorded(*rows.function())
         return self._computed[rows]
 
+    def shared(self, rows: Staged) -> Staged:
+        """For several readers. A sum over edges is computed now, or each would repeat it, hop after hop."""
+        return self.computed(rows) if isinstance(rows, Affine) and rows.is_sum else rows
+
     def affine(self, rows: Staged, count: int) -> Affine:
         """Rows that are computed anyway are not worked out a second time."""
         return Affine.of(self._computed.get(rows, rows) if isinstance(rows, Affine) else rows, count)

@@ -79,6 +79,24 @@ class Program:
         return {gather.inputs[0] for each in self.aggregates for factor in each.inputs for gather in factor.gathers}
 
     @cached_property
+    def readers(self) -> dict[Value, list[Value]]:
+        """The node values that read each one, in their order. Outputs are left out, since the caller reads them too."""
+        found: dict[Value, list[Value]] = {value: [] for value in self.node_values if value not in self.outputs}
+        for value in self.node_values:
+            gathered = (gather.inputs[0] for each in value.inputs for gather in each.gathers)
+            for each in found.keys() & {*value.inputs, *gathered}:
+                found[each].append(value)
+        return found
+
+    @cached_property
+    def last_read_by(self) -> dict[Value, list[Value]]:
+        """For each node value, those that no later one reads."""
+        found: dict[Value, list[Value]] = {value: [] for value in self.node_values}
+        for value, readers in self.readers.items():
+            found[readers[-1]].append(value)
+        return found
+
+    @cached_property
     def maxima(self) -> dict[Aggregate, tuple[Value, Value]]:
         """For each maximum: the one over self-loops too, and what the model makes of that for a node without edges."""
         found: dict[Aggregate, tuple[Value, Value]] = {a: (a, a) for a in self.aggregates if a.reduce == "max"}
