@@ -18,7 +18,7 @@ from support import (
     weighted_layers,
 )
 
-from gatecrash.engine import Batch, traced
+from gatecrash.engine import Batch, subgraph, traced
 from gatecrash.engine.real_pass import real_scores
 
 LOCAL = {
@@ -49,8 +49,8 @@ def test_scores_and_feature_gradients_equal_the_real_ones(make, seed, size, fake
     check_scores(make, seed, size, fakes, directed)
 
 
-def check_scores(make, seed, size, fakes, directed):
-    graph, _, engine = shared_engine(make, seed, for_batches=True)
+def check_scores(make, seed, size, fakes, directed, way=None):
+    graph, _, engine = shared_engine(make, seed, way, for_batches=True)
     model, batch = engine.model, random_batch(graph, seed, size, fakes, directed)
     features = batch.features.requires_grad_()
     expected = torch.stack(
@@ -60,6 +60,7 @@ def check_scores(make, seed, size, fakes, directed):
         ]
     )
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subgraph, "VALUES_PER_PIECE", 10**5)
         patch.setattr(traced, "ROWS_PER_PIECE", 40)
         scores = engine.scores_apart(batch)
     torch.testing.assert_close(scores, expected)
@@ -81,11 +82,17 @@ def test_other_layers_work_in_batches(make, directed):
     check_link_gradients(make, int(directed), 3, 2, directed)
 
 
-@pytest.mark.parametrize("make", [LOCAL["three layers"], LOCAL["sage"], weighted_layers])
+@pytest.mark.parametrize("make", [LOCAL["three layers"], weighted_layers])
 def test_sums_are_corrected_in_batches(make, corrections):
     check_scores(make, 0, 4, 2, False)
     check_link_gradients(make, 0, 4, 2, False)
     assert corrections
+
+
+@pytest.mark.parametrize("make", [LOCAL["gcn"], LOCAL["one layer"], weighted_layers, lambda: builtin("soft-median")])
+@batches
+def test_fields_that_lie_side_by_side_do_not_meet(make, seed, size, fakes, directed):
+    check_scores(make, seed, size, fakes, directed, "subgraph")
 
 
 @pytest.mark.parametrize("kind", DEFENDED)

@@ -52,10 +52,9 @@ class Batch:
         features = self.features.index_select(0, torch.from_numpy(used))
         return replace(self, features=features, feature_rows=rows.reshape(self.feature_rows.shape))
 
-    def parts(self, graph: Graph, rows: int) -> Iterator["Batch"]:
-        """Compact pieces, in each of which the targets and partners have about so many neighbours."""
-        ends = np.column_stack([self.targets, self.partners.clip(min=0)])
-        piece = np.cumsum((graph.outgoing.degree(ends) + 1).sum(1)) // max(rows, 1)
+    def parts(self, costs: Ints, limit: int) -> Iterator["Batch"]:
+        """Compact pieces, in each of which the injections' costs add up to about the limit."""
+        piece = np.cumsum(costs) // limit
         for chosen in np.split(np.arange(len(self)), np.flatnonzero(np.diff(piece)) + 1) if len(self) else ():
             yield self.select(chosen).compact()
 

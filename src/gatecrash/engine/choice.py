@@ -13,6 +13,7 @@ from gatecrash.core.arrays import Ints
 from gatecrash.core.errors import InputError, require_choice
 from gatecrash.core.graph.graph import Graph
 from gatecrash.engine.base import Engine
+from gatecrash.engine.patched import PatchedGraph
 from gatecrash.engine.probes import Probes
 from gatecrash.engine.subgraph import SubgraphEngine
 from gatecrash.engine.trace.program import NotLocalError, Program, trace
@@ -111,11 +112,12 @@ class _Candidates:
         """With ever more hops, until even the smallest injection's field is too large."""
         self._require_local()
         graph, smallest, least = self._given[1], self._probes.injections[0], max(_count_hops(*self._given[:2]), 1)
+        patched = PatchedGraph.of(graph, smallest)
         reasons = ["a node's receptive field is most of the graph"]
         for hops in range(least, least + EXTRA_HOPS_TRIED + 1):
             engine = SubgraphEngine(*self._given, self._probes.clean, hops)
             # A field that holds nearly every node saves nothing, and would match even a non-local model.
-            is_large = len(engine.field(smallest, engine.reached(smallest))) > LARGEST_USEFUL_FIELD * graph.num_nodes
+            is_large = len(engine.field(patched, engine.reached(patched))) > LARGEST_USEFUL_FIELD * graph.num_nodes
             if is_large and not self._insists:
                 break
             with attempt(reasons):

@@ -24,7 +24,7 @@ class PatchedGraph:
 
     It can hold several independent copies of the graph, each with an injection of its own. Node i of copy c
     is then row c·stride + i. Without copies, rows are node numbers, and `own_links` are the senders and receivers of
-    the new edges between real nodes. `relations` and `values` are the new edges', in the order that they were given in.
+    the new edges between real nodes. `added` are all new edges as given, with their `relations` and `values`.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class PatchedGraph:
         relations: Ints | None = None,
         values: EdgeEntries | None = None,
     ) -> None:
-        self.graph, self.values = graph, values
+        self.graph, self.added, self.values = graph, np.stack([source, target]), values
         self.relations = np.zeros_like(source) if relations is None else relations
         self.stride = graph.num_nodes + num_fakes
         self.copies = copies

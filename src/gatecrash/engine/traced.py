@@ -60,7 +60,8 @@ class TracedEngine(Engine):
 
     def scores_apart(self, batch: Batch) -> Tensor:
         scores = [self.clean[:0]]
-        for part in batch.parts(self.graph, ROWS_PER_PIECE):
+        ends = np.column_stack([batch.targets, batch.partners.clip(min=0)])
+        for part in batch.parts((self.graph.outgoing.degree(ends) + 1).sum(1), ROWS_PER_PIECE):
             patched, scope = apart(self.graph, part, self.choice)
             plan = self.clean_graph.plan(patched, scope)
             nodes = evaluate(plan, self.clean_graph.tables, part.features, part.feature_rows.ravel())

@@ -90,8 +90,8 @@ class _Piece:
         edges = _sorted(keys).bitwise_and_(places - 1).add_(starts)
         passed = weights.index_select(0, edges.flatten()).view_as(edges).cumsum_(1)
         # How many of each receiver's edges come before its halfway mark. A binary search takes longer.
-        before = (passed < halfway).cumsum(1).gather(1, (pointers[1:] - 1).expand(width, -1))
-        middle = edges.gather(1, before.diff(dim=1, prepend=before.new_zeros(width, 1)).add_(pointers[:-1]))
+        before = (passed < halfway).cumsum(1, dtype=torch.int32).gather(1, (pointers[1:] - 1).expand(width, -1))
+        middle = edges.gather(1, before.diff(dim=1, prepend=before.new_zeros(width, 1)) + pointers[:-1])
         return columns.index_select(0, middle.T.flatten()).view(-1, width)
 
 
