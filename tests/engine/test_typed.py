@@ -66,8 +66,9 @@ def test_link_gradients_are_those_of_the_edges_weights(relation):
     torch.testing.assert_close(slope(*edges.numpy()), expected, rtol=1e-3, atol=1e-4)
 
 
-def test_an_attack_sees_the_scores_of_the_injection_that_its_role_completes():
-    engine, rng = engine_of("to_hetero"), np.random.default_rng(0)
+@pytest.mark.parametrize("way", ["traced", "subgraph"])
+def test_an_attack_sees_the_scores_of_the_injection_that_its_role_completes(way):
+    engine, rng = engine_of("to_hetero", way), np.random.default_rng(0)
     graph, whole = engine.graph, Threat(8, 24).on(engine.graph)
     background = None
     for budget in roles_of(whole, engine.targets):

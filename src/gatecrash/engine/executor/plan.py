@@ -85,7 +85,7 @@ class Plan:
             self._needed[value].append(rows)
 
     def _settle_rows(self, value: Value) -> None:
-        sets, changed = self.sets, self._changes_in([value])
+        sets, changed = self.sets, self.sets.once(value.sources, lambda: self._changes_in([value]))
         if value.sources <= {self.program.features}:
             # A typed model has maps for every type, and the fake nodes take only their own.
             is_read = self._for_links or any(len(sets.common(rows, changed)) for rows in set(self._needed[value]))

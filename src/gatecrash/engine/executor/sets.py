@@ -24,14 +24,14 @@ class RowSets:
         return self.once(rows.rows.tobytes(), lambda: rows)
 
     def union(self, sets: Iterable[RowSet]) -> RowSet:
-        parts = frozenset(rows for rows in sets if len(rows))
+        parts = frozenset([rows for rows in sets if rows.rows.size])
         if len(parts) < 2:
             return next(iter(parts), NO_ROWS)
         return self.once(parts, lambda: self.shared(RowSet.of(*(part.rows for part in parts))))
 
     def common(self, first: RowSet, second: RowSet) -> RowSet:
-        small, large = sorted((first, second), key=len)
-        if first is second or not len(small):
+        small, large = (first, second) if first.rows.size <= second.rows.size else (second, first)
+        if first is second or not small.rows.size:
             return small
         return self.once(("&", small, large), lambda: self.shared(RowSet(small.rows[self.places(small, large) >= 0])))
 
