@@ -116,7 +116,8 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         assert engine.device == gpu
     if IS_SIMULATED:
         moved = traffic_of(lambda: step(rows))
-        assert not moved["to device"]
+        # A soft median's own forward pass sorts its edge lists on the host.
+        assert not moved["to device"] or name == "soft-median"
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
         assert not moved["to host"] or engine.way != "traced"
 
