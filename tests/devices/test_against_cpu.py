@@ -98,8 +98,6 @@ def test_the_simulation_is_as_strict_as_cuda(gpu):
     ("name", "way"),
     [(name, None) for name in MODELS]
     + [
-        ("gat", "traced"),
-        ("edge weights", "traced"),
         ("gat", "subgraph"),
         ("edge weights", "subgraph"),
         ("edge weights", "whole-graph"),
@@ -120,9 +118,10 @@ def test_logits_and_gradients_match_and_a_second_step_moves_nothing(gpu, name, w
         assert engine.device == gpu
     if IS_SIMULATED:
         moved = traffic_of(lambda: step(rows))
-        assert not moved["to device"]
+        # A soft median's own forward pass sorts its edge lists on the host.
+        assert not moved["to device"] or name == "soft-median"
         # In the other ways PyG's own layers run, and wait for the number of self-loops.
-        assert not moved["to host"] or engine.way not in ("incremental", "traced", "staged")
+        assert not moved["to host"] or engine.way != "traced"
 
 
 @pytest.mark.parametrize("name", ["gcn", "gat", "gnnguard", "edge weights"])

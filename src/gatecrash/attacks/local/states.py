@@ -65,10 +65,6 @@ def as_made(problem: Problem, injection: Injection) -> Injection:
 
 def _on_engine(problem: Problem, engine: Engine, injection: Injection) -> State:
     engine = engine.inner if isinstance(engine, RoleEngine) else engine
-    if engine.way == "incremental":
-        from gatecrash.engine import build_engine
-
-        engine = build_engine(engine.model, engine.graph, engine.targets, "traced")
     if type(engine) is TracedEngine:
         return TracedState(engine, injection, own_links=len(problem.budget.controlled) > 0)
     return PackedState(engine, injection)

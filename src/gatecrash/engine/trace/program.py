@@ -47,13 +47,11 @@ class NotLocalError(UnsupportedError):
 class Program:
     """`output` gives the logits. If it is `Whole`, the model ends in a head that reads every node.
 
-    `filters_edges` says that node values decide which edges count. The backward pass of an autograd function is not
-    traced, so with `has_own_backward` the gradients need a check too.
+    The backward pass of an autograd function is not traced, so with `has_own_backward` the gradients need a check too.
     """
 
     features: Features
     output: Value
-    filters_edges: bool
     has_own_backward: bool
 
     @cached_property
@@ -79,6 +77,24 @@ class Program:
     def gathered(self) -> set[Value]:
         """The node values that edges read."""
         return {gather.inputs[0] for each in self.aggregates for factor in each.inputs for gather in factor.gathers}
+
+    @cached_property
+    def readers(self) -> dict[Value, list[Value]]:
+        """The node values that read each one, in their order. Outputs are left out, since the caller reads them too."""
+        found: dict[Value, list[Value]] = {value: [] for value in self.node_values if value not in self.outputs}
+        for value in self.node_values:
+            gathered = (gather.inputs[0] for each in value.inputs for gather in each.gathers)
+            for each in found.keys() & {*value.inputs, *gathered}:
+                found[each].append(value)
+        return found
+
+    @cached_property
+    def last_read_by(self) -> dict[Value, list[Value]]:
+        """For each node value, those that no later one reads."""
+        found: dict[Value, list[Value]] = {value: [] for value in self.node_values}
+        for value, readers in self.readers.items():
+            found[readers[-1]].append(value)
+        return found
 
     @cached_property
     def maxima(self) -> dict[Aggregate, tuple[Value, Value]]:
@@ -164,9 +180,7 @@ def trace(model: Classifier, graph: Graph) -> Program:
         runner = replace(model.runner, call=replace(call, edge_values=given, overlaid=True))
         with unfused(), Escapes(recorder), recorder:
             scores = model.run_by(runner, x, edge_index)
-    return Program(
-        features, _checked_output(recorder, scores), recorder.ledger.algebra.filters_edges, _has_own_backward(scores)
-    )
+    return Program(features, _checked_output(recorder, scores), _has_own_backward(scores))
 
 
 @contextmanager
