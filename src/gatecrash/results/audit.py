@@ -80,7 +80,7 @@ class Convergence(Record):
     """How the suite's search went for the goal or, with `aimed_at`, for the rare class or a gate.
 
     `restarts` has the share of those targets that each independent restart left, and `disagreement` is the range of
-    the lowest three. `last_gain` is the share that the last annealing, or else the last climb, still won.
+    the lowest three. `last_gain` is the share that the last annealing still won.
     `gradients` is what the check of the model's gradients found. `freedoms` are those that annealing searched.
     """
 

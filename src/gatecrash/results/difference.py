@@ -32,7 +32,7 @@ class Difference(Record):
     """About the goal's figure or, with `of_class`, a recall.
 
     `own` has each model's figure under the attacks that were made for it, and `replayed` under the other's.
-    `attacked` takes the worst of both, and of a climb from there.
+    `attacked` takes the worst of both, and of a search from there.
     """
 
     of_class: int | None

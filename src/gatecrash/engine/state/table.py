@@ -1,11 +1,12 @@
 """One value's rows under the present injection."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from gatecrash.core.arrays import Ints, distinct
-from gatecrash.engine.rows import RowReader
 
 MOST_READ_AT_ONCE = 2**21
 
@@ -20,7 +21,9 @@ class Table:
     A fake node's row is a real one's until it is written.
     """
 
-    def __init__(self, clean: RowReader, width: int, real: int, fakes: int, device: torch.device) -> None:
+    def __init__(
+        self, clean: Callable[[Ints], Tensor], width: int, real: int, fakes: int, device: torch.device
+    ) -> None:
         self._read, self._held = lambda nodes: clean(nodes.clip(max=real - 1)).to(device), 1
         self._slots = np.zeros(real + fakes, dtype=np.int64) if real * width > MOST_READ_AT_ONCE else None
         self._rows = self._read(np.arange(real + fakes if self._slots is None else 1))

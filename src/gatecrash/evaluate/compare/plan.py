@@ -225,14 +225,14 @@ class ComparePlan:
 
 
 def _difference(old: _Audited, new: _Audited, place: int) -> Difference:
-    """Where a replay beats a model's own attacks, a climb goes on from it, and the other model is shown that too."""
+    """Where a replay beats a model's own attacks, a search goes on from it, and the other model is shown that too."""
     own, best = (old.left(place), new.left(place)), [side.strongest(place)[:MOST_REPLAYED] for side in (old, new)]
     replays = old.take(best[1], place), new.take(best[0], place)
     for side, other, before in ((old, new, own[0]), (new, old, own[1])):
         if side.outcome.ladders and 0 < side.left(place) < before:
             ladder = side.outcome.ladders[place]
-            climbs = (ladder.attack(ladder.ceiling, line, 1, afresh=False, name="climb") for line in ladder.lines)
-            other.take([run for run in climbs if run is not None], place)
+            further = (ladder.attack(ladder.ceiling, line, 1, afresh=False, name="climb") for line in ladder.lines)
+            other.take([run for run in further if run is not None], place)
     replayed = [side.left(place, runs) if runs else None for side, runs in zip((old, new), replays, strict=True)]
     clean = [side.standing(place, None) for side in (old, new)]
     of_class = old.subjects[place].of_class
