@@ -13,8 +13,7 @@ from torch_geometric.data import HeteroData
 from gatecrash import Goal, Injection, InputError, InvalidInjectionError, Threat
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.core.graph.selection import ids_of, select
-from gatecrash.core.threat.companions import RULES
-from gatecrash.core.threat.roles import extending, recast, roles_of
+from gatecrash.core.threat.roles import recast, roles_of
 from gatecrash.core.threat.validation import validate
 
 DATA = typed.shop()
@@ -122,18 +121,14 @@ def test_limits_on_one_type_leave_the_others_free():
             Threat({"review": 5, "user": 4}, 14, 3, linkable={"product": "*", "device": "*"}, relations=CHAINED),
         ]
     ),
-    rule=st.sampled_from(RULES),
     seed=st.integers(0, 99),
 )
-def test_whatever_keeps_to_a_role_keeps_to_the_threat(threat, rule, seed):
+def test_whatever_keeps_to_a_role_keeps_to_the_threat(threat, seed):
     rng, whole = np.random.default_rng(seed), threat.on(GRAPH, GRAPH.test)
 
     def realised(budget):
         owners = FAKE + np.arange(budget.nodes) if budget.nodes else rng.permutation(budget.controlled)[: budget.edges]
-        if budget.role.room is not None:
-            owners = owners[budget.role.room > 0]
-        taken = GRAPH.edge_index.T.tolist() + ([] if budget.role.room is None else made.edges.T.tolist())
-        most = budget.max_degree if budget.role.room is None else 1
+        taken, most = GRAPH.edge_index.T.tolist(), budget.max_degree
         pairs = [
             [int(u), int(v)] for u in owners for v in rng.permutation(budget.linkable)[: rng.integers(1, most + 1)]
         ]
@@ -145,12 +140,11 @@ def test_whatever_keeps_to_a_role_keeps_to_the_threat(threat, rule, seed):
 
     roles = [budget.role for budget in roles_of(whole, GRAPH.test)]
     for role in roles:
-        made = realised(recast(whole, role, GRAPH.test, rule))
+        made = realised(recast(whole, role, GRAPH.test))
         assert made.num_edges
         other = roles[rng.integers(len(roles))]
-        for budget in (recast(whole, other, GRAPH.test, background=made), extending(whole, other, made)):
-            if budget is not None and other.is_fake:
-                assert realised(budget).num_edges >= made.num_edges
+        if other.is_fake and (budget := recast(whole, other, GRAPH.test, background=made)) is not None:
+            assert realised(budget).num_edges >= made.num_edges
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_level_out_of_reach_and_one_that_needs_no_attack_are_told_apart(graph,
     assert (free.cost, free.injection.num_edges, free.passed) == (0, 0, False)
 
 
-@pytest.mark.usefixtures("few_probes")
+@pytest.mark.usefixtures("few_probes", "whole_annealing")
 def test_the_dearer_of_fake_nodes_and_accounts_is_left_alone(graph, model, monkeypatch):
     monkeypatch.setitem(CONTROLLED_ATTACKS, "own-links", OwnLinks(rounds=1, trials=1, draws=0))
     threat, goal = Threat(6, 16, features="box", controlled="targets"), Goal(graph.test[:16])
