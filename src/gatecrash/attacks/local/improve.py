@@ -16,8 +16,10 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.state.base import State
 from gatecrash.engine.state.edits import NO_EDITS, Edits, Moved, links_of
 
-TEMPERATURES = np.geomspace(0.04, 0.007, 20)
-"""In targets. Each gets an equal part of the work."""
+HOTTEST, COLDEST, STAGES = 0.15, 0.015, 20
+"""In targets. Each stage gets an equal part of the work."""
+WORK_FOR_HOTTEST = 3e10
+"""A shorter run starts cooler, since it has no time to mend what heat breaks."""
 OVERHEAD, WORK_PER_SCORE, WORK_PER_LINK, WORK_PER_FEATURE = 6e6, 30, 300, 30
 """Of a round, of each logit and each link in it, and of a proposed row, beyond the state's own work."""
 GROWTH_SHARE, LEAST_GROWN, PATIENCE = 0.5, 16, 4
@@ -39,14 +41,16 @@ def improve(
 
     Many spare edges first go to `growth`, since blind edits would spend them on the first links that help a little.
     """
+    hottest = HOTTEST * min(work / WORK_FOR_HOTTEST, 1) ** 0.5
+    temperatures = np.geomspace(hottest, min(COLDEST, hottest / 5), STAGES).tolist()
     search, start, patience = _Search(state, freedoms, objective, rng), state.work, PATIENCE
     while growth and patience and search.spare >= LEAST_GROWN and state.work - start < GROWTH_SHARE * work:
         spare = search.spare
-        search.round([growth], [1], TEMPERATURES[-1])
+        search.round([growth], [1], temperatures[-1])
         patience = PATIENCE if search.spare < spare else patience - 1
     shares, left, end = Shares(len(moves)), max(work - state.work + start, 0), start + work
-    for turn, temperature in enumerate(track(TEMPERATURES.tolist(), "Annealing"), 1):
-        while end - state.work > left * (1 - turn / len(TEMPERATURES)) and search.least[0] > 0:
+    for turn, temperature in enumerate(track(temperatures, "Annealing"), 1):
+        while end - state.work > left * (1 - turn / STAGES) and search.least[0] > 0:
             counts = shares.counts(state.least_work, rng)
             shares.learn(counts, *search.round(moves, counts, temperature))
     return search.best

@@ -35,7 +35,7 @@ class Selection:
     def __init__(
         self, objective: Objective, scores: Floats, edits: Edits, moved: Moved, links: Ints, first: int
     ) -> None:
-        self._objective, self._edits, self._links, self._first = objective, edits, links, first
+        self._objective, self._links, self._first = objective, links, first
         self._scores, self._losses, self._targets = scores.copy(), objective.losses(scores), moved.target
         after = objective.scaled(moved.scores, moved.target)
         self._shifts, self._pointers = after - scores[moved.target], group_pointers(moved.edit, edits.count).tolist()

@@ -16,6 +16,8 @@ from gatecrash.evaluate.audit.suite import best_manner
 from gatecrash.results.run import Run
 from gatecrash.results.size import Size
 
+LATER_LENGTH = 3
+"""How many times longer the runs after the first are. One long run gains more than several short ones."""
 SMALLER_SHARE = 0.15
 """Of the work, for a smaller budget whose search had a whole restart's queries."""
 
@@ -31,9 +33,10 @@ def anneal(s: Situation, leader: Situation) -> float | None:
     for turn in range(1, s.asked.most_annealings * (access != Transfer.access) + 1):
         if not (before := min(s.subject.left(run.verdict) for run in runs)):
             break
-        runs.append(_annealed(f"annealing {turn}", leader, Scope(s.scope.graph, s.scope.budget), runs))
+        scope = Scope(s.scope.graph, s.scope.budget)
+        runs.append(_annealed(f"annealing {turn}", leader, scope, runs, 1 if turn == 1 else LATER_LENGTH))
         left = s.subject.left(runs[-1].verdict)
-        if not s.is_noticeable(gain := max(before - left, 0) if left else 0):
+        if not (gain := max(before - left, 0) if left else 0):
             break
     return gain
 

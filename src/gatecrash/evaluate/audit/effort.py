@@ -24,7 +24,7 @@ class Effort:
     """`queries` are for each restart. There are `restarts`, and up to `most_restarts` while they disagree.
 
     A gate that passes by less than they disagree gets as many again. Up to `most_annealings` follow, while they
-    gain, each with that much `work`.
+    gain. The first has that much `work`, and the others more.
     `baseline_share` is the part of their steps that `pgd` and `r-nia` take. Without `adapts`, only white-box access
     runs by default, the trials of manners are brief, and no narrower threat is tried.
     """
@@ -57,6 +57,6 @@ EFFORTS = {
     "quick": Effort(
         queries=160, restarts=2, most_restarts=2, most_annealings=1, baseline_share=0, adapts=False, work=0.16
     ),
-    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_annealings=6, baseline_share=0.1),
-    "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_annealings=8, baseline_share=1, work=4),
+    "standard": Effort(queries=1000, restarts=3, most_restarts=5, most_annealings=4, baseline_share=0.1),
+    "thorough": Effort(queries=4000, restarts=4, most_restarts=10, most_annealings=4, baseline_share=1, work=4),
 }
