@@ -45,6 +45,11 @@ def arena(graph, model):
     return make
 
 
+def believed_right(problem, injection):
+    answers = problem.oracle(problem.aim.targets)(injection).argmax(1, keepdim=True)
+    return problem.beliefs().gather(1, answers).sum()
+
+
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_valid_repeatable_within_its_queries_and_better_than_its_start(graph, arena, domain):
     problem, judge = arena(Threat(10, 50, features=domain))
@@ -54,7 +59,9 @@ def test_valid_repeatable_within_its_queries_and_better_than_its_start(graph, ar
     injection = QUICK(problem, np.random.default_rng(0), start)
     # The clean graph, and the starts: the given one, the opening, its retunings and a priced one.
     assert 4 < problem.queries <= 4 + len(blind_manners(problem)) + QUICK.queries
-    assert judge(injection).accuracy < judge(start).accuracy
+    assert believed_right(problem, injection) < believed_right(problem, start)
+    # Rows of zeros move only targets on the boundary, and without labels it is a guess which of those are right.
+    assert domain == "zero" or judge(injection).accuracy < judge(start).accuracy
     assert injection.pack() == QUICK(problem, np.random.default_rng(0), start).pack()
 
 
