@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,7 +32,6 @@ TUNING_TEMPERATURE = 0.1
 TRIAL_SHARE = 0.1
 """Of the time, for each direction where the threat allows both."""
 PLAIN_LINK = LinkType(0, 0)
-Item = TypeVar("Item")
 
 
 class Link(NamedTuple):
@@ -66,7 +65,7 @@ class Draft:
     directed: bool
     margins: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
-    def copy(self) -> "Draft":
+    def copy(self) -> Draft:
         return Draft(dict(self.fakes), list(self.links), self.directed, self.margins)
 
     def remove(self, fake: int) -> None:
@@ -170,7 +169,7 @@ class Annealer:
         if self.budget.shapes is not None:
             kinds = [LinkType(*kind) for kind in start.link_types(graph).T.tolist()]
         types = graph.types.of_rows(start.features).tolist() if graph.types else [0] * start.num_nodes
-        fakes = dict(enumerate(map(Fake, types, start.features), graph.num_nodes))
+        fakes = dict(enumerate(map(Fake, types, start.features, strict=False), graph.num_nodes))
         ends = start.edges.T.tolist()
         links = [Link(*pair, kind, self.typical_values(kind)) for pair, kind in zip(ends, kinds, strict=True)]
         self.scored(draft := Draft(fakes, links, directed))
@@ -248,7 +247,7 @@ class Annealer:
 
     # Random draws
 
-    def pick(self, items: Sequence[Item] | np.ndarray) -> Item:
+    def pick[Item](self, items: Sequence[Item] | np.ndarray) -> Item:
         if not len(items):
             raise NothingToDrawError
         return items[int(self.rng.random() * len(items))]

@@ -1,3 +1,4 @@
+import atexit
 import gc
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """PyTorch's and PyG's million objects would be looked through at every full collection of garbage."""
     gc.freeze()
+    atexit.register(gc.unfreeze)
     gc.set_threshold(50_000)
 
 

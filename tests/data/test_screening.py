@@ -28,7 +28,7 @@ FOLDERS = {
 def with_index(text, header):
     first, *rows = text.splitlines()
     numbers = (f"{len(rows) - 1 - place}," * (header.count(",") + 1) for place in range(len(rows)))
-    return "\n".join([f"{header},{first}", *map(str.__add__, numbers, rows)])
+    return "\n".join([f"{header},{first}", *map(str.__add__, numbers, rows, strict=False)])
 
 
 @pytest.mark.parametrize(

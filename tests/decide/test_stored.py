@@ -13,7 +13,7 @@ def holds(now, then):
     """A later version may add keys, and name its files anew."""
     if isinstance(then, dict):
         return all(holds(now[key], value) for key, value in then.items() if not key.endswith(("version", "file")))
-    return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
+    return len(now) == len(then) and all(map(holds, now, then, strict=False)) if isinstance(then, list) else now == then
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda folder: folder.name)

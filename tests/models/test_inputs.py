@@ -1,15 +1,21 @@
 """A model gets the inputs that it was trained on, or is refused with code that adapts it."""
 
+from typing import TYPE_CHECKING
+
 import pytest
 import torch
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric import transforms
 
+import gatecrash
 from gatecrash import InputError
 from gatecrash.core.errors import AdapterNeededError
 from gatecrash.core.graph.from_pyg import as_graph
 from gatecrash.models.adapter.classifier import as_classifier
+
+if TYPE_CHECKING:
+    from torch_geometric.typing import Adj
 
 
 class Net(nn.Module):
@@ -160,3 +166,14 @@ def test_a_wrapper_that_passes_its_arguments_on_hides_none(data):
     model = gnn.GCN(60, 8, 2, 3).eval()
     scores = as_classifier(nn.DataParallel(model), as_graph(data))(data.x, data.edge_index)
     assert scores.equal(model(data.x, data.edge_index, data.edge_weight))
+
+
+def test_annotations_may_use_names_that_only_a_type_checker_imports(graph):
+    class Annotated(Net):
+        def forward(self, x, edge_index: Adj):
+            return self.conv(x, edge_index)
+
+    model, data = Annotated(), graph.to_data()
+    right = model(data.x, data.edge_index).argmax(1) == data.y
+    result = gatecrash.audit(model, graph, gatecrash.Threat(2, 4), attacks="random")
+    assert result.clean_accuracy == pytest.approx(right[data.test_mask].float().mean())

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,7 +19,6 @@ from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine
 from gatecrash.metrics.margins import typical_margin
 
-T = TypeVar("T")
 RowLoss = Callable[..., Tensor]
 """From a model's logits for some targets, with `model` and `rows` saying which, to one number."""
 
@@ -51,14 +49,14 @@ class Ensemble:
     manner: Manner = PLAIN
 
     @classmethod
-    def of(cls, problem: Problem, engines: Sequence[Engine]) -> "Ensemble":
+    def of(cls, problem: Problem, engines: Sequence[Engine]) -> Ensemble:
         """Without any model that has hardly learnt the labels, since it stands for no victim worth auditing."""
         beliefs = problem.beliefs().to(engines[0].clean.dtype)
         fits = [float(beliefs.gather(1, engine.clean.argmax(1, keepdim=True)).mean()) for engine in engines]
         engines = [engine for engine, fit in zip(engines, fits, strict=True) if fit >= LEAST_RELATIVE_FIT * max(fits)]
         return cls(problem, engines, beliefs, beliefs.new_tensor([typical_margin(e.clean) for e in engines]))
 
-    def narrowed(self, positions: Ints) -> "Ensemble":
+    def narrowed(self, positions: Ints) -> Ensemble:
         """The same models against only the targets at these sorted positions."""
         engines = [engine.narrowed(self.targets[positions]) for engine in self.engines]
         return Ensemble(self.problem, engines, self.beliefs[positions], self.units, self.manner)
@@ -132,7 +130,7 @@ class Ensemble:
         return self.tune(injection, lambda scores, model, rows: -(scores * on(rows.device)[0][rows]).sum(), steps, 1.0)
 
 
-def _in_turn(results: Iterable[T]) -> list[T]:
+def _in_turn[T](results: Iterable[T]) -> list[T]:
     """One for each model. Only one model's caches are in resident memory at a time."""
     done = []
     for result in results:

@@ -41,7 +41,7 @@ class Manner:
         }
         return ", ".join(name for name, is_set in changes.items() if is_set)
 
-    def paced(self, factor: float) -> "Manner":
+    def paced(self, factor: float) -> Manner:
         return replace(self, pace=self.pace * factor)
 
     def start(self, problem: Problem, injection: Injection) -> Injection:

@@ -28,7 +28,7 @@ class Margins:
     stakes: Floats
 
     @classmethod
-    def of(cls, beliefs: Tensor, aim: Aim) -> "Margins":
+    def of(cls, beliefs: Tensor, aim: Aim) -> Margins:
         chances = failure_chances(beliefs.double(), aim).numpy()
         regrets = chances - chances.min(1, keepdims=True)
         stakes = regrets[np.arange(len(regrets)), beliefs.argmax(1)] if aim.to is None else regrets.max(1)

@@ -25,7 +25,7 @@ class Reach:
     shapes: Floats
 
     @classmethod
-    def of(cls, graph: Graph, targets: Ints, linkable: Ints, role: Role | None = None) -> "Reach":
+    def of(cls, graph: Graph, targets: Ints, linkable: Ints, role: Role | None = None) -> Reach:
         target, senders = closed_neighbourhoods(graph, targets)
         allowed = np.isin(senders, linkable)
         senders, target = np.divmod(distinct(senders[allowed] * len(targets) + target[allowed]), len(targets))

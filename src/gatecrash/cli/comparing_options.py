@@ -39,7 +39,7 @@ def check_protocol(protocol: str | None, *, poison: bool, edges: int | None = No
         raise InputError("--poison does not go with GRB's protocol, whose training never sees a fake node.")
 
 
-def under_protocol(threat: "Threat", graph: "Graph", features: str | None) -> "Threat":
+def under_protocol(threat: Threat, graph: Graph, features: str | None) -> Threat:
     """The stated threat, with what was left open filled in as GRB has it."""
     from gatecrash.data import grb
 

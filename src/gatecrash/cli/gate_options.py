@@ -41,6 +41,6 @@ def recalls_from(values: list[str] | None) -> float | dict[str, float] | None:
     return recalls
 
 
-def exit_if_failed(result: "Result") -> None:
+def exit_if_failed(result: Result) -> None:
     if result.gates and not result.passed:
         raise Exit(GATE_FAILED)

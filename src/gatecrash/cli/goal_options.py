@@ -25,7 +25,7 @@ class Targets:
     split: Annotated[str | None, Option(help=f"Only the targets in one of: {choices.TARGET_SPLITS}.")] = None
     node_type: Annotated[str | None, Option(help="Only the targets of this type.")] = None
 
-    def goal(self, to: str | None = None) -> "Goal":
+    def goal(self, to: str | None = None) -> Goal:
         from gatecrash.core.threat.goal import Goal
 
         return Goal(ids_from(self.target, self.target_file), to, self.target_class, self.split, self.node_type)

@@ -45,7 +45,7 @@ class Reading:
         given = vars(self) | {"columns": columns, "ends": split_names(self.ends)}
         return {name: value for name, value in given.items() if value is not None and value is not False}
 
-    def load(self, source: str, protocol: str | None = None) -> "Graph":
+    def load(self, source: str, protocol: str | None = None) -> Graph:
         from gatecrash.data.named import announce_losses, load
 
         graph = load(source, **self.arguments, protocol=protocol)

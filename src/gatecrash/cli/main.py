@@ -1,10 +1,12 @@
 """The entry point. Exit status: 0 done, 1 a gate failed, 2 anything else."""
 
+import atexit
 import gc
 import io
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -43,6 +45,8 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
             if not gc.isenabled():
                 gc.freeze()
                 gc.enable()
+                # Triton, which PyTorch imports, prints whatever is still frozen at the exit as a leak.
+                atexit.register(gc.unfreeze)
             with explaining_memory(), blaming_model():
                 command(**given)
         except KeyboardInterrupt as interruption:
@@ -80,6 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         # Until PyTorch is imported. Its modules live as long as the command, and sweeping them costs seconds.
         gc.disable()
+        # Importing PyG causes it, and a user can do nothing about it.
+        warnings.filterwarnings("ignore", "`torch.jit.script` is not supported", FutureWarning)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _status(sys.argv[1:] if arguments is None else arguments)

@@ -33,7 +33,7 @@ Model = Annotated[
 ]
 
 
-def kind_or_name(name: str, graph: "Graph") -> str:
+def kind_or_name(name: str, graph: Graph) -> str:
     from gatecrash.models.zoo.builtin import suited
 
     return suited("gcn", graph) if name == AUTO else name
@@ -41,12 +41,12 @@ def kind_or_name(name: str, graph: "Graph") -> str:
 
 def obtain_model(
     name: str,
-    graph: "Graph",
+    graph: Graph,
     seed: int,
     weights: Path | None = None,
     transform: str | None = None,
     trust: Trust | None = None,
-) -> "nn.Module":
+) -> nn.Module:
     """A rule for established nodes takes the place of one that the model has."""
     from gatecrash.models.adapter.classifier import SOURCE
     from gatecrash.models.adapter.factory import names_factory
@@ -66,7 +66,7 @@ def obtain_model(
     return model
 
 
-def _prepared(name: str, graph: "Graph", seed: int, weights: Path | None, transform: str | None) -> "nn.Module":
+def _prepared(name: str, graph: Graph, seed: int, weights: Path | None, transform: str | None) -> nn.Module:
     """With a transform, a built-in model is trained, and a factory is told the sizes, on the transformed graph."""
     from gatecrash.models.adapter.factory import import_function, names_factory
     from gatecrash.models.adapter.pipeline import Pipeline, transformed_graph
@@ -85,9 +85,7 @@ def _prepared(name: str, graph: "Graph", seed: int, weights: Path | None, transf
     return Trusted.by(pipeline, given.rules) if isinstance(given, Trusted) else pipeline
 
 
-def _named_model(
-    name: str, graph: "Graph", seed: int, weights: Path | None, is_transformed: bool = False
-) -> "nn.Module":
+def _named_model(name: str, graph: Graph, seed: int, weights: Path | None, is_transformed: bool = False) -> nn.Module:
     from gatecrash.core.runtime.devices import current_device
     from gatecrash.core.runtime.progress import announce
     from gatecrash.defences.training import train
@@ -96,7 +94,7 @@ def _named_model(
     from gatecrash.models.zoo.builtin import LAYERS
     from gatecrash.models.zoo.storage import load_model
 
-    def trained() -> "nn.Module":
+    def trained() -> nn.Module:
         announce(f"Training {name} on {graph.name}")
         inductive = graph.origin is not None and graph.origin.protocol is not None
         return train(name, graph, seed, inductive=inductive, device=current_device())
@@ -115,8 +113,8 @@ def _named_model(
 
 
 def graph_and_model(
-    graph: "Graph", name: str, seed: int, weights: Path | None, transform: str | None = None, trust: Trust | None = None
-) -> tuple["Graph", Callable[[], "nn.Module"]]:
+    graph: Graph, name: str, seed: int, weights: Path | None, transform: str | None = None, trust: Trust | None = None
+) -> tuple[Graph, Callable[[], nn.Module]]:
     """The model comes on demand, so that bad input is refused before any training."""
     from gatecrash.models.adapter.classifier import with_model_classes
 

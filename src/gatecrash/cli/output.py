@@ -26,7 +26,7 @@ def progress_bars() -> AbstractContextManager[None]:
     )
 
 
-def show(content: "RenderableType") -> None:
+def show(content: RenderableType) -> None:
     from rich.console import Console
 
     Console(highlight=False, markup=False).print(content)

@@ -1,6 +1,5 @@
 """Poisoning, as a second verdict that `audit`, `flip` and `replay` can add."""
 
-import inspect
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Protocol
@@ -9,6 +8,7 @@ from typer import Option
 
 from gatecrash.cli import output
 from gatecrash.core.errors import InputError
+from gatecrash.core.runtime.signatures import signature_of
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -23,7 +23,7 @@ Fit = Annotated[str | None, Option(help="For --poison: package.module:function, 
 
 
 class Retraining(Protocol):
-    def __call__(self, found: "Result | Flips", graph: "Graph") -> "Poisoning": ...
+    def __call__(self, found: Result | Flips, graph: Graph) -> Poisoning: ...
 
 
 def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraining | None:
@@ -37,14 +37,14 @@ def retraining_from(asked: bool, fit: str | None, model: str | None) -> Retraini
     function = None if fit is None else import_function(fit)
     if function is not None:
         try:
-            inspect.signature(function).bind("data", "seed")
+            signature_of(function).bind("data", "seed")
         except (TypeError, ValueError) as error:
             raise InputError(f"{fit} must take the two arguments (data, seed).") from error
     return partial(poison, fit=function) if asked else None
 
 
 def show(
-    found: "Result | Flips", summary: "RenderableType", graph: "Graph", retraining: Retraining | None, json: bool
+    found: Result | Flips, summary: RenderableType, graph: Graph, retraining: Retraining | None, json: bool
 ) -> None:
     """Print a result and then, if it was asked for, what its injections do as poison."""
     from gatecrash.evaluate.flip.poison_summary import poisoning_summary

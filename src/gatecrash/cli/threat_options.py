@@ -117,7 +117,7 @@ class Limits:
 
     def threat(
         self, size: Size, features: str, stealth: bool = False, controlled: str | list[str] | None = None
-    ) -> "Threat":
+    ) -> Threat:
         from gatecrash.core.threat.threat import Threat
 
         parts = () if self.fake_edge is None else self.fake_edge.split(",")

@@ -27,7 +27,7 @@ class Trust:
     ] = None
     established_file: Annotated[Path | None, Option(help="The same from a file, with one id on each line.")] = None
 
-    def rule(self, graph: "Graph") -> Any:
+    def rule(self, graph: Graph) -> Any:
         """As `Trusted` takes it, or None."""
         import numpy as np
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from gatecrash.core.errors import InputError
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.floating]
-Bools = NDArray[np.bool_]
-Nodes = Sequence[int] | np.ndarray | Tensor
+type Ints = NDArray[np.int64]
+type Floats = NDArray[np.floating]
+type Bools = NDArray[np.bool_]
+type Nodes = Sequence[int] | np.ndarray | Tensor
 """Node numbers, or a boolean mask over all nodes."""
 
 VALUES_PER_BLOCK = 2**20

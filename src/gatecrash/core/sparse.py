@@ -62,7 +62,7 @@ class Pattern:
         return dots
 
     @cached_property
-    def transposed(self) -> "Pattern":
+    def transposed(self) -> Pattern:
         return Pattern(self.columns, self.rows, (self.shape[1], self.shape[0]))
 
     @cached_property
@@ -81,7 +81,7 @@ class Pattern:
             self._copies[device] = Csr(pointers, rows, columns, None if order is None else order.to(device))
         return self._copies[device]
 
-    def repeated(self, copies: int) -> "Pattern":
+    def repeated(self, copies: int) -> Pattern:
         """Interleaved copies: entry (i, j) becomes (i·copies + c, j·copies + c), one per attention head."""
         rows, columns = ((ends[:, None] * copies + np.arange(copies)).ravel() for ends in (self.rows, self.columns))
         return _Repeated(rows, columns, (self.shape[0] * copies, self.shape[1] * copies), self, copies)
@@ -118,7 +118,7 @@ class SparseMatrix:
     _by_row: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def from_dense(cls, dense: Tensor) -> "SparseMatrix":
+    def from_dense(cls, dense: Tensor) -> SparseMatrix:
         rows, columns = dense.nonzero(as_tuple=True)
         pattern = Pattern(rows.cpu().numpy(), columns.cpu().numpy(), (len(dense), dense.shape[1]))
         return cls(pattern, dense[rows, columns])
@@ -133,7 +133,7 @@ class SparseMatrix:
         return sum_rows(dense.detach().contiguous(), csr.columns, csr.pointers, self._values_by_row(dense.device))
 
     @cached_property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         return SparseMatrix(self.pattern.transposed, self.values.detach())
 
     def _values_by_row(self, device: torch.device) -> Tensor:

@@ -98,7 +98,7 @@ class _Runs:
         first_keys = 2 * bounds * self._num_nodes
         cuts = np.array([start + self._keys[start:stop].searchsorted(first_keys) for start, stop in self._spans])
         for i in track(range(len(bounds) - 1), "Merging edges"):
-            parts = list(map(slice, cuts[:, i], cuts[:, i + 1]))
+            parts = list(map(slice, cuts[:, i], cuts[:, i + 1], strict=False))
             keys, values = (np.concatenate([array[part] for part in parts]) for array in (self._keys, self._values))
             yield slice(bounds[i], bounds[i + 1]), *_sorted_distinct(keys, values)
 

@@ -26,7 +26,7 @@ class Edges:
     attributes: Floats | None = None
     columns: tuple[Column, ...] = ()
 
-    def take(self, chosen: np.ndarray | slice) -> "Edges":
+    def take(self, chosen: np.ndarray | slice) -> Edges:
         weight = None if self.weight is None else self.weight[chosen]
         attributes = None if self.attributes is None else self.attributes[chosen]
         return Edges(self.source[chosen], self.target[chosen], weight, attributes, self.columns)

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -31,10 +31,8 @@ from gatecrash.models.training.supervised import THIN_DECAY
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.trust import Trusted
 
-Model = TypeVar("Model", bound=nn.Module)
 
-
-def train_adversarially(
+def train_adversarially[Model: nn.Module](
     model: Model,
     graph: AnyGraph,
     threat: Threat | None = None,

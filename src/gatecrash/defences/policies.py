@@ -29,7 +29,7 @@ class Policy:
     fixed: tuple[Fixed, ...] = ()
 
     @classmethod
-    def usual_cap(cls, kind: Kind, graph: Graph, is_new: Bools) -> "Policy":
+    def usual_cap(cls, kind: Kind, graph: Graph, is_new: Bools) -> Policy:
         counted, _ = _counted(kind, _links(graph)[0], is_new)
         loads = np.unique(counted, return_counts=True)[1]
         return cls(kind, max(math.ceil(np.quantile(loads, HONEST_SHARE)), 1) if len(loads) else 1)

@@ -60,7 +60,7 @@ class Wired:
     settled: Callable[[], Tensor]
 
     @classmethod
-    def unmoved(cls, scores: Tensor) -> "Wired":
+    def unmoved(cls, scores: Tensor) -> Wired:
         """The features reach no target."""
         return cls(
             torch.arange(0), lambda rows: rows[:0, :1].expand(0, scores.shape[1]).to(scores.dtype), lambda: scores

@@ -41,18 +41,18 @@ class Batch:
     def num_edges(self) -> Ints:
         return (self.partners != NO_PARTNER).sum(1)
 
-    def select(self, chosen: Ints) -> "Batch":
+    def select(self, chosen: Ints) -> Batch:
         """The chosen injections, which may repeat. Their links are copies, and their features are shared."""
         parts = {name: getattr(self, name)[chosen] for name in ("targets", "feature_rows", "fakes", "partners")}
         return replace(self, **parts, relations=None if self.relations is None else self.relations[chosen])
 
-    def compact(self) -> "Batch":
+    def compact(self) -> Batch:
         """Without the feature rows that no injection uses."""
         used, rows = np.unique(self.feature_rows, return_inverse=True)
         features = self.features.index_select(0, torch.from_numpy(used))
         return replace(self, features=features, feature_rows=rows.reshape(self.feature_rows.shape))
 
-    def parts(self, costs: Ints, limit: int) -> Iterator["Batch"]:
+    def parts(self, costs: Ints, limit: int) -> Iterator[Batch]:
         """Compact pieces, in each of which the injections' costs add up to about the limit."""
         piece = np.cumsum(costs) // limit
         for chosen in np.split(np.arange(len(self)), np.flatnonzero(np.diff(piece)) + 1) if len(self) else ():

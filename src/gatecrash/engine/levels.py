@@ -23,12 +23,12 @@ class Scope(NamedTuple):
     feeders: RowSet
 
     @classmethod
-    def of(cls, graph: Graph, targets: RowSet) -> "Scope":
+    def of(cls, graph: Graph, targets: RowSet) -> Scope:
         if len(targets) == graph.num_nodes:
             return cls(targets, targets)
         return cls(targets, PatchedGraph.of(graph, Injection.empty(graph)).upstream(targets))
 
-    def under(self, patched: PatchedGraph) -> "Scope":
+    def under(self, patched: PatchedGraph) -> Scope:
         """A new edge between real nodes may give a target one more feeder."""
         senders, receivers = patched.own_links
         if not len(senders):

@@ -50,14 +50,14 @@ class PatchedGraph:
         self.incoming = Overlay.of(graph.incoming, target, source, None if copies is None else self.stride, relations)
 
     @classmethod
-    def of(cls, graph: Graph, injection: Injection) -> "PatchedGraph":
+    def of(cls, graph: Graph, injection: Injection) -> PatchedGraph:
         injection = injection.on(graph)
         (source, target), relations = injection.edge_index.numpy(), injection.edge_type
         numbers = None if relations is None else relations.numpy()
         return cls(graph, injection.num_nodes, source, target, relations=numbers, values=injection.listed_values)
 
     @classmethod
-    def apart(cls, graph: Graph, batch: Batch, choice: EdgeChoice | None = None) -> "PatchedGraph":
+    def apart(cls, graph: Graph, batch: Batch, choice: EdgeChoice | None = None) -> PatchedGraph:
         """One copy of the graph for each injection. Rows past the last copy read as the clean graph."""
         links = np.nonzero(batch.partners != NO_PARTNER)
         start = links[0] * (graph.num_nodes + batch.num_fakes)
@@ -75,7 +75,7 @@ class PatchedGraph:
         )
         return cls(graph, batch.num_fakes, source, target, len(batch), relations, values)
 
-    def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool | Bools) -> "PatchedGraph":
+    def along(self, incoming: Adjacency, outgoing: Adjacency, with_added: bool | Bools) -> PatchedGraph:
         """The same rows with other real edges, and with or without the injection's."""
         other = copy.copy(self)
         other.incoming, other.outgoing = (
@@ -84,7 +84,7 @@ class PatchedGraph:
         )
         return other
 
-    def reversed(self) -> "PatchedGraph":
+    def reversed(self) -> PatchedGraph:
         other = copy.copy(self)
         other.incoming, other.outgoing = self.outgoing, self.incoming
         return other

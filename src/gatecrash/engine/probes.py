@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,7 +19,6 @@ from gatecrash.models.adapter.classifier import Classifier
 from gatecrash.models.adapter.trial import trial_injection
 from gatecrash.models.chunks import is_large
 
-Way = TypeVar("Way", bound=Engine)
 GRADIENT_TOLERANCE = 1e-3
 SHARE_IF_SORTED = 0.9
 VALUE_CHANGES = 4
@@ -86,7 +84,7 @@ class Probes:
         """Of the same types. A trial has two of each in a row."""
         return rows.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if self._graph.has_schema else rows.flip(0)
 
-    def passed(self, engine: Way, sorts_nodes: bool = False) -> Way:
+    def passed[Way: Engine](self, engine: Way, sorts_nodes: bool = False) -> Way:
         """Each wiring is made with other features than it is asked about.
 
         Where a model sorts its nodes, rounding swaps a few of them, which moves the rows around those.

@@ -22,7 +22,7 @@ class Product(NamedTuple):
 
     def is_by(self, function: Callable[..., Tensor], weights: list[Tensor]) -> bool:
         is_alike = function is self.function and len(weights) == len(self.weights)
-        return is_alike and all(map(torch.equal, weights, self.weights))
+        return is_alike and all(map(torch.equal, weights, self.weights, strict=False))
 
 
 class KeptProducts(TorchFunctionMode):

@@ -20,7 +20,7 @@ class RowSet:
     rows: Ints
 
     @classmethod
-    def of(cls, *parts: Ints) -> "RowSet":
+    def of(cls, *parts: Ints) -> RowSet:
         return cls(distinct(np.concatenate([part.ravel() for part in parts])))
 
     def __len__(self) -> int:

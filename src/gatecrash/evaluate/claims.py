@@ -22,7 +22,7 @@ LOGIT_TOLERANCE, PROBABILITY_TOLERANCE = 0.02, 1e-5
 """Room for another machine's arithmetic."""
 HALF_PRECISIONS = (8, 0), (11, 2.0**-24)
 """The bits and the least step of bfloat16 and of float16."""
-Tolerance = float | np.ndarray
+type Tolerance = float | np.ndarray
 MOST_DECIMALS, MOST_SHOWN = 6, 5
 BY_PLACE = "The rows were taken in the graph's order, which is sorted by id, so give the ids if yours is another. "
 ADVICE = (
@@ -39,7 +39,7 @@ class Claims:
     expected: Expected | None = None
 
     @classmethod
-    def of(cls, graph: Graph, graph_free: bool = False, expected: Any = None) -> "Claims":
+    def of(cls, graph: Graph, graph_free: bool = False, expected: Any = None) -> Claims:
         if not isinstance(graph_free, bool | np.bool_):
             raise InputError(f"graph_free must be True or False, not {graph_free!r}.")
         return cls(bool(graph_free), None if expected is None else read_expected(expected, graph))

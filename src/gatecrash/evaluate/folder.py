@@ -12,15 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.runtime.files import check_format, check_writable, is_input, write_together
 from gatecrash.results.setting import GraphRecord
-
-Layout = TypeVar("Layout", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ def format_of(path: Path) -> object:
     return content.get("format") if isinstance(content := _read_json(path), dict) else None
 
 
-def read_record(path: Path, layout: type[Layout], kind: str, version: int) -> Layout:
+def read_record[Layout: BaseModel](path: Path, layout: type[Layout], kind: str, version: int) -> Layout:
     content = _read_json(path)
     check_format(path, content, kind, version)
     try:

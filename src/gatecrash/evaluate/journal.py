@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 from torch import nn
@@ -27,8 +27,6 @@ from gatecrash.models.copies import frozen_copy
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.storage import load_model, pack_weights
 from gatecrash.results.setting import PACKAGES, package_versions
-
-T = TypeVar("T")
 
 LOCK = "lock"
 SUFFIX = ".safetensors"
@@ -64,7 +62,7 @@ def journalling(folder: Path) -> Iterator[bool]:
                     each.rmdir()
 
 
-def recalled(
+def recalled[T](
     key: Callable[[], object], make: Callable[[], T], pack: Callable[[T], bytes], read: Callable[[Path], T]
 ) -> T:
     """The `repr` of the key must hold all that the part depends on, but for the versions and the device."""

@@ -22,7 +22,7 @@ class Comparison:
     real_range: tuple[float, float]
 
     @classmethod
-    def of(cls, fake: np.ndarray, real: np.ndarray) -> "Comparison | None":
+    def of(cls, fake: np.ndarray, real: np.ndarray) -> Comparison | None:
         if not len(fake) or not len(real):
             return None
         low, high = Range.of(real)

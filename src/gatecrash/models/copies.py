@@ -4,7 +4,7 @@ import copy
 import traceback
 from collections.abc import Callable
 from inspect import isfunction
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,6 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.runtime.memory import is_out_of_memory
 from gatecrash.models.wrappers import PassThrough, is_wrapper
 
-Module = TypeVar("Module", bound=nn.Module)
 PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
 
 
@@ -28,7 +27,7 @@ class _Detaching(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def deep_copy(model: Module) -> Module:
+def deep_copy[Module: nn.Module](model: Module) -> Module:
     """What cannot be copied, such as a lock or an open file, is shared. A module or a tensor never is."""
     refused: dict[int, Any] = {id(module): module for module in model.modules() if _copies_badly(module)}
     while True:
@@ -50,7 +49,7 @@ def _copies_badly(module: nn.Module) -> bool:
     return is_wrapper(module) or (isinstance(module, Linear) and hasattr(Linear, "__deepcopy__"))
 
 
-def _copy_around(model: Module, refused: dict[int, Any]) -> Module:
+def _copy_around[Module: nn.Module](model: Module, refused: dict[int, Any]) -> Module:
     """The `refused` modules are copied attribute by attribute, and wrappers without their machinery."""
     memo = {key: _stand_in(value) for key, value in refused.items()}
     for module in (value for value in reversed(refused.values()) if isinstance(value, nn.Module)):
@@ -74,7 +73,7 @@ def _stand_in(value: Any) -> Any:
     return value.detach().clone() if isinstance(value, Tensor) else value
 
 
-def private_copy(model: Module) -> Module:
+def private_copy[Module: nn.Module](model: Module) -> Module:
     copied = deep_copy(model)
     # A typed model may have layers that no pass reaches. One that is reached must fail, not be drawn afresh.
     for weight in filter(nn.parameter.is_lazy, (*copied.parameters(), *copied.buffers())):

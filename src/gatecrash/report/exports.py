@@ -59,7 +59,7 @@ def fake_edges(injection: Injection, graph: GraphRecord, prefix: str, partner_id
         ]
         return [*bare, source, relation, target]
 
-    rows = map(typed, edges, starmap(LinkType, injection.relations.T.tolist()))
+    rows = map(typed, edges, starmap(LinkType, injection.relations.T.tolist()), strict=False)
     return table(["source", "target", "source_type", "relation", "target_type"], rows)
 
 

@@ -24,7 +24,7 @@ def rendered(template: str, **values: object) -> str:
 
 
 @cache
-def _templates() -> "Environment":
+def _templates() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     return Environment(

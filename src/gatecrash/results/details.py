@@ -49,7 +49,7 @@ class Details(Record):
     partner_ids: dict[int, str]
     fake_prefix: str
 
-    def without_ids(self) -> "Details":
+    def without_ids(self) -> Details:
         """With made-up names, whose numbers say nothing about where a node stands in the user's files."""
         names = [f"target-{number + 1}" for number in np.random.default_rng().permutation(len(self.ids))]
 

@@ -21,7 +21,7 @@ class Offer(Record):
     left: float
 
     @classmethod
-    def of(cls, size: Size, costs: Costs, left: float) -> "Offer":
+    def of(cls, size: Size, costs: Costs, left: float) -> Offer:
         return cls(cost=costs.of(size), size=size, left=left)
 
 

@@ -62,7 +62,7 @@ class GraphRecord(Record):
         return self.model_copy(update={"origin": origin})
 
     @classmethod
-    def of(cls, graph: Graph) -> "GraphRecord":
+    def of(cls, graph: Graph) -> GraphRecord:
         return cls(
             nodes=graph.num_nodes,
             edges=graph.num_edges,
@@ -101,7 +101,7 @@ class ModelRecord(Record):
     checked_nodes: int | None = None
 
     @classmethod
-    def of(cls, model: Classifier, **claims: Any) -> "ModelRecord":
+    def of(cls, model: Classifier, **claims: Any) -> ModelRecord:
         return cls(**{key: getattr(model, key) for key in cls.model_fields if key not in claims}, **claims)
 
 

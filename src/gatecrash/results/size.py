@@ -20,18 +20,18 @@ class Size(NamedTuple):
     accounts: int = 0
 
     @classmethod
-    def of(cls, injection: Injection, graph: Graph) -> "Size":
+    def of(cls, injection: Injection, graph: Graph) -> Size:
         owners = np.unique(injection.edges.numpy()[0, injection.joins_real_nodes(graph)])
         return cls(injection.num_nodes, injection.num_edges, len(owners))
 
     @classmethod
-    def allowed_by(cls, budget: Budget) -> "Size":
+    def allowed_by(cls, budget: Budget) -> Size:
         return cls(budget.nodes, budget.edges, min(len(budget.controlled), budget.edges))
 
-    def fits(self, other: "Size") -> bool:
+    def fits(self, other: Size) -> bool:
         return all(own <= most for own, most in zip(self, other, strict=True))
 
-    def scaled(self, share: float) -> "Size":
+    def scaled(self, share: float) -> Size:
         """Whatever there is any of stays at least 1."""
         return Size(*(count and max(round(share * count), 1) for count in self))
 
@@ -44,7 +44,7 @@ class Costs(NamedTuple):
     account: float = 1.0
 
     @classmethod
-    def checked(cls, node: float, edge: float, account: float) -> "Costs":
+    def checked(cls, node: float, edge: float, account: float) -> Costs:
         for name, cost in zip(cls._fields, (node, edge, account), strict=True):
             if not (isinstance(cost, Real) and 0 <= float(cost) < math.inf):
                 raise InputError(f"{name}_cost must be a number of at least 0, not {cost!r}.")

@@ -27,8 +27,8 @@ class Part:
     """A file that cells share, so that it is made once. `make(artifacts, path)` reads no parts but those in `needs`."""
 
     file: str
-    make: Callable[["ArtifactCache", Path], None]
-    needs: tuple["Part", ...] = ()
+    make: Callable[[ArtifactCache, Path], None]
+    needs: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def check_cluster(workers: int | None, scheduler: str | None) -> bool:
 
 def run_on_cluster(
     work: list[list[Job]], folder: Path, threads: int, workers: int | None, scheduler: str | None
-) -> Generator[tuple[Job, Findings], None, None]:
+) -> Generator[tuple[Job, Findings]]:
     """The cells as they finish. Trained models are written to the folder on the way."""
     from distributed import KilledWorker, as_completed
 
@@ -83,7 +83,7 @@ def run_on_cluster(
 
 
 @contextmanager
-def _connected(workers: int | None, scheduler: str | None) -> Iterator["Client"]:
+def _connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
@@ -113,21 +113,21 @@ def _connected(workers: int | None, scheduler: str | None) -> Iterator["Client"]
 class _Tasks:
     """Submits each graph and each part once."""
 
-    def __init__(self, client: "Client", folder: Path, threads: int) -> None:
+    def __init__(self, client: Client, folder: Path, threads: int) -> None:
         self._client, self._folder, self._threads = client, folder, threads
         self._graphs: dict[GraphSpec, Future] = {}
         self.parts: dict[str, Future] = {}
 
-    def submit(self, work: Callable[[ArtifactCache], Any], source: GraphSpec, needs: Iterable[Part]) -> "Future":
+    def submit(self, work: Callable[[ArtifactCache], Any], source: GraphSpec, needs: Iterable[Part]) -> Future:
         files = [self._part(part, source) for part in needs]
         return self._submit(partial(_with_artifacts, work, self._threads), self._graph(source), *files)
 
-    def _graph(self, source: GraphSpec) -> "Future":
+    def _graph(self, source: GraphSpec) -> Future:
         if source not in self._graphs:
             self._graphs[source] = self._submit(partial(_same, load_graph(source)))
         return self._graphs[source]
 
-    def _part(self, part: Part, source: GraphSpec) -> "Future":
+    def _part(self, part: Part, source: GraphSpec) -> Future:
         if part.file not in self.parts:
             path = self._folder / part.file
             if path.exists():
@@ -136,7 +136,7 @@ class _Tasks:
                 self.parts[part.file] = self.submit(partial(_file, part), source, part.needs)
         return self.parts[part.file]
 
-    def _submit(self, function: Callable[..., Any], *inputs: "Future") -> "Future":
+    def _submit(self, function: Callable[..., Any], *inputs: Future) -> Future:
         with warnings.catch_warnings():
             # Dask advises scattering large values, but those are lost with their worker.
             warnings.filterwarnings("ignore", "Sending large graph")

@@ -78,7 +78,7 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> set[str]:
     return chosen
 
 
-def _run(work: list[list[Job]], folder: Path, threads: int) -> Generator[tuple[Job, Findings], None, None]:
+def _run(work: list[list[Job]], folder: Path, threads: int) -> Generator[tuple[Job, Findings]]:
     with using_threads(threads):
         for spec, group in groupby(track(work, "Attacks"), lambda batch: batch[0].source):
             artifacts = ArtifactCache(load_graph(spec), folder)

@@ -71,7 +71,7 @@ class ClassPairs(NamedTuple):
     is_open: Tensor
 
     @classmethod
-    def of(cls, scores: Tensor, labels: Tensor, to: int | None) -> "ClassPairs":
+    def of(cls, scores: Tensor, labels: Tensor, to: int | None) -> ClassPairs:
         given = labels if to is None else torch.full_like(labels, to)
         best_other, is_predicted = scores.scatter(1, given[:, None], -torch.inf).argmax(1), scores.argmax(1) == given
         if to is None:

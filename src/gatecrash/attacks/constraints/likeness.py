@@ -63,7 +63,7 @@ class HomophilyConstraint(Domain):
     strengths: Tensor
 
     @classmethod
-    def of(cls, base: Domain, graph: Graph, owners: Ints, partners: Ints, level: float) -> "HomophilyConstraint":
+    def of(cls, base: Domain, graph: Graph, owners: Ints, partners: Ints, level: float) -> HomophilyConstraint:
         """Row `owners[i]` is to resemble the real node `partners[i]`."""
         rows = graph.rows(partners).to(base.lower)
         has_direction = rows.any(1)

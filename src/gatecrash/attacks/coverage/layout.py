@@ -24,7 +24,7 @@ class Layout:
     def edge_classes(self) -> Ints:
         return self.classes[self.fakes]
 
-    def keeping(self, edges: Ints) -> "Layout":
+    def keeping(self, edges: Ints) -> Layout:
         return replace(self, fakes=self.fakes[edges], anchors=self.anchors[edges])
 
 

@@ -50,7 +50,7 @@ class Policy:
         write_atomically(Path(path), pack_tensors("policy", POLICY_FORMAT, self.network.state_dict(), settings))
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Policy":
+    def load(cls, path: str | PathLike[str]) -> Policy:
         weights, header = read_tensors(Path(path), "policy", POLICY_FORMAT)
         try:
             with torch.device("meta"):

@@ -36,7 +36,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def __getitem__(self, chosen: Ints | Bools | slice) -> "Pairs":
+    def __getitem__(self, chosen: Ints | Bools | slice) -> Pairs:
         return Pairs(self.nodes[chosen], self.current[chosen], self.to[chosen])
 
     def gap(self, scores: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class Pairs:
         log_p = scores.log_softmax(1).gather(1, classes[:, None])[:, 0]
         return torch.where(anywhere, log_p, -log_p)
 
-    def towards(self, clean: Tensor, rank: int = 0) -> "Pairs":
+    def towards(self, clean: Tensor, rank: int = 0) -> Pairs:
         """With a class for every goal: where any will do, the likeliest other one, or the next by `rank`."""
         others = clean.scatter(1, torch.from_numpy(self.current)[:, None], -torch.inf)
         rival = others.argsort(dim=1, descending=True, stable=True)[:, rank % (clean.shape[1] - 1)].numpy()

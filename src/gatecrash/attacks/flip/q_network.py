@@ -27,7 +27,7 @@ class GraphInputs:
     edge_scale: float
 
     @classmethod
-    def of(cls, graph: Graph) -> "GraphInputs":
+    def of(cls, graph: Graph) -> GraphInputs:
         x = graph.x.float()
         x = x / x.square().sum(1).mean().sqrt().clamp(min=1e-12)
         receiver, sender = graph.incoming.expand(np.arange(graph.num_nodes))

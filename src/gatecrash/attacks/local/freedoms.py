@@ -70,7 +70,7 @@ class Freedoms:
     choice: EdgeChoice | None
 
     @classmethod
-    def of(cls, graph: Graph, budget: Budget, injection: Injection, choice: EdgeChoice | None) -> "Freedoms":
+    def of(cls, graph: Graph, budget: Budget, injection: Injection, choice: EdgeChoice | None) -> Freedoms:
         shapes, first = budget.shapes, graph.num_nodes
         own = np.zeros(injection.num_nodes, np.int64) if shapes is None else shapes.types.of_rows(injection.features)
         kinds, fakes = np.append(graph.node_type * (shapes is not None), own), first + np.arange(injection.num_nodes)

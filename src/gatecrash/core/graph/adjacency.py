@@ -13,7 +13,7 @@ class Adjacency:
     neighbours: Ints
 
     @classmethod
-    def from_pairs(cls, nodes: Ints, neighbours: Ints, num_nodes: int) -> "Adjacency":
+    def from_pairs(cls, nodes: Ints, neighbours: Ints, num_nodes: int) -> Adjacency:
         return cls(group_pointers(nodes, num_nodes), neighbours[stable_order(nodes)])
 
     def degree(self, nodes: Ints) -> Ints:

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +24,15 @@ class GraphCache:
 
     _places: dict[str, _Entry] = field(default_factory=dict)
 
-    def about(self, **bases: Sequence[Tensor]) -> "GraphCache":
+    def about(self, **bases: Sequence[Tensor]) -> GraphCache:
         """The facts that rest on these tensors: those that still hold, and empty places for the rest."""
         kept = {name: fact for name, fact in self._places.items() if fact.rests_on(bases.get(name, ()))}
         return GraphCache({name: kept.get(name) or _Entry(tuple(basis)) for name, basis in bases.items()})
 
-    def knowing(self, name: str, basis: Sequence[Tensor], result: object) -> "GraphCache":
+    def knowing(self, name: str, basis: Sequence[Tensor], result: object) -> GraphCache:
         return GraphCache({**self._places, name: _Entry(tuple(basis), [result])})
 
-    def get(self, name: str, work_out: Callable[[], T]) -> T:
+    def get[T](self, name: str, work_out: Callable[[], T]) -> T:
         result = self._places[name].result
         if not result:
             result.append(work_out())

@@ -45,7 +45,7 @@ class FeatureProfile:
     one_hot_groups: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, x: Tensor) -> "FeatureProfile":
+    def of(cls, x: Tensor) -> FeatureProfile:
         blocks = [x[rows] for rows in row_blocks(*x.shape)]
         lower, upper = x[0], x[0]
         non_zeros, sizes = torch.zeros(x.shape[1], dtype=torch.long), set[int]()

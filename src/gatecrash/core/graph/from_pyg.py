@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ from gatecrash.core.graph.split_fields import MADE_UP, digest_of, stored_split
 DATA_FIELDS = ("x", "edge_index", "y", "num_nodes", *EDGE_FIELDS, *MASKS)
 TYPE_FIELDS = ("node_type", "edge_type")
 
-AnyGraph: TypeAlias = Graph | Data | HeteroData
+type AnyGraph = Graph | Data | HeteroData
 
 
 def as_graph(graph: AnyGraph, node_type: str | None = None) -> Graph:

@@ -97,7 +97,7 @@ class Graph:
     split_is_made_up: bool = False
     edge_columns: tuple[Column, ...] = ()
     cache: GraphCache = field(default_factory=GraphCache, kw_only=True)
-    reopening: "tuple[Callable[[], Graph], Graph] | None" = field(default=None, kw_only=True)
+    reopening: tuple[Callable[[], Graph], Graph] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         bases = {name: [self.x] for name in ("feature range", "feature profile", "node type")}
@@ -275,7 +275,7 @@ class Graph:
         typed = [] if self.edge_type is None else [self.edge_type]
         return [self.x, self.edge_index, self.y, *self.edge_values.values(), *typed]
 
-    def pickled_as(self, reopen: "Callable[[], Graph]") -> "Graph":
+    def pickled_as(self, reopen: Callable[[], Graph]) -> Graph:
         """The same graph, for which a pickle holds `reopen` in place of the arrays."""
         return replace(self, reopening=(reopen, self))
 
@@ -294,7 +294,7 @@ class Graph:
         if self.has_schema:
             raise InputError(f"{work} needs a graph with one type of node and one relation.")
 
-    def with_edges(self, chosen: Tensor) -> "Graph":
+    def with_edges(self, chosen: Tensor) -> Graph:
         """Only the edges that a mask keeps, with their values."""
         values: dict[str, Any] = self.edge_values | ({} if self.edge_type is None else {"edge_type": self.edge_type})
         return replace(self, edge_index=self.edge_index[:, chosen], **{k: v[chosen] for k, v in values.items()})
@@ -303,13 +303,13 @@ class Graph:
         """Those of the nodes that have a label."""
         return nodes[self.y.numpy()[nodes] != UNLABELLED]
 
-    def with_labels_of(self, nodes: Ints) -> "Graph":
+    def with_labels_of(self, nodes: Ints) -> Graph:
         """The same graph with every other node's label removed."""
         y = torch.full_like(self.y, UNLABELLED)
         y[nodes] = self.y[nodes]
         return replace(self, y=y)
 
-    def with_classes(self, count: int) -> "Graph":
+    def with_classes(self, count: int) -> Graph:
         """A graph with few labels or none may name fewer classes than a model tells apart."""
         unnamed = range(self.num_classes, count)
         return replace(self, class_names=(*self.class_names, *map(str, unnamed))) if unnamed else self

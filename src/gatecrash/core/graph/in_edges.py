@@ -35,7 +35,7 @@ class InEdges:
     weights: Floats | None = None
 
     @classmethod
-    def over(cls, known: Structure, added: Tensor, size: int) -> "InEdges":
+    def over(cls, known: Structure, added: Tensor, size: int) -> InEdges:
         """A graph's own lists, which are not copied, and further edges among `size` rows."""
         senders, receivers = added.numpy()
         is_loop = senders == receivers
@@ -43,7 +43,7 @@ class InEdges:
         return cls(Overlay.of(known.incoming, receivers[~is_loop], senders[~is_loop]), loops)
 
     @classmethod
-    def of(cls, edge_index: Tensor, size: int, known: Structure) -> "InEdges":
+    def of(cls, edge_index: Tensor, size: int, known: Structure) -> InEdges:
         """If the edges start with the known graph's, only the rest are sorted."""
         count = known.edge_index.shape[1]
         starts_so = (edge_index[:, block].equal(known.edge_index[:, block]) for block in row_blocks(count))
@@ -58,7 +58,7 @@ class InEdges:
         real, size = np.diff(self.senders.real.pointers), len(self.loops)
         return np.pad(real, (0, size - len(real))) + np.bincount(self.senders.ends, minlength=size)
 
-    def with_one_loop(self) -> "InEdges":
+    def with_one_loop(self) -> InEdges:
         return replace(self, loops=np.ones(len(self.loops), dtype=np.int64))
 
     def edges_into(self, rows: Ints) -> tuple[Ints, Ints]:

@@ -33,11 +33,11 @@ class Overlay:
         others: Ints = _NONE,
         stride: int | None = None,
         relations: Ints | None = None,
-    ) -> "Overlay":
+    ) -> Overlay:
         order = stable_order(ends)
         return cls(real, ends[order], others[order], stride, None if relations is None else relations[order], order)
 
-    def over(self, real: Adjacency, with_added: bool | Bools = True) -> "Overlay":
+    def over(self, real: Adjacency, with_added: bool | Bools = True) -> Overlay:
         """`with_added` may say for each relation whether its added edges stay."""
         if np.all(with_added):
             return replace(self, real=real)

@@ -20,7 +20,7 @@ class PackedIds(Sequence[str]):
     pointers: Ints
 
     @classmethod
-    def of(cls, ids: Sequence[str]) -> "PackedIds":
+    def of(cls, ids: Sequence[str]) -> PackedIds:
         if isinstance(ids, PackedIds):
             return ids
         letters, pointers = bytearray(), np.zeros(len(ids) + 1, dtype=np.int64)

@@ -11,7 +11,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 
 EVERY = "*"
-Selection = Nodes | Sequence[str] | Mapping[str, Nodes | Sequence[str]]
+type Selection = Nodes | Sequence[str] | Mapping[str, Nodes | Sequence[str]]
 """Node numbers, a boolean mask over all nodes, or strings, which are the user's own ids.
 
 With types, an id is the labelled type's, unless it is written `type:id`, and `type:*` is all of a type. A mapping gives
@@ -64,7 +64,7 @@ def select(graph: Graph, nodes: Selection, what: str) -> Ints:
     if graph.types is not None and getattr(nodes, "dtype", None) in (torch.bool, np.bool_):
         # The labelled type comes first, so its masks serve as they are.
         return node_numbers(nodes, min(graph.num_nodes, len(graph.scored_nodes), key=lambda n: n != len(nodes)), what)  # type: ignore[arg-type]
-    return node_numbers(nodes, graph.num_nodes, what)  # type: ignore[arg-type]
+    return node_numbers(nodes, graph.num_nodes, what)
 
 
 def _within(graph: Graph, node_type: str, some: Nodes | Sequence[str], what: str) -> Ints:
@@ -73,7 +73,7 @@ def _within(graph: Graph, node_type: str, some: Nodes | Sequence[str], what: str
         raise InputError(f'{what} must give a list of nodes, a mask or "{EVERY}" for {node_type!r}, not {some!r}.')
     if not isinstance(some, Tensor) and isinstance(next(iter(some), None), str):
         return select(graph, [f"{node_type}:{name}" for name in ([some] if isinstance(some, str) else some)], what)
-    return nodes[node_numbers(some, len(nodes), f"{what}[{node_type!r}]")]  # type: ignore[arg-type]
+    return nodes[node_numbers(some, len(nodes), f"{what}[{node_type!r}]")]
 
 
 def _id_spaces(graph: Graph) -> dict[str, Ints]:

@@ -26,7 +26,7 @@ class Structure:
                 if not 0 <= node < self.num_nodes:
                     raise InputError(f"edge_index names node {node}, but x has rows 0 to {self.num_nodes - 1}.")
 
-    def knowing(self, **figures: Any) -> "Structure":
+    def knowing(self, **figures: Any) -> Structure:
         """Take these properties as given."""
         vars(self).update(figures)
         return self

@@ -66,7 +66,7 @@ class LinkType(NamedTuple):
     back: int
 
     @property
-    def flipped(self) -> "LinkType":
+    def flipped(self) -> LinkType:
         return LinkType(self.back, self.out)
 
 
@@ -161,7 +161,7 @@ class Types:
         return max((self.stated(pair), *pair), key=lambda r: r != NO_RELATION and bool(self.relations[r].values))
 
     @property
-    def names(self) -> "TypeNames":
+    def names(self) -> TypeNames:
         return TypeNames(tuple(each.name for each in self.nodes), tuple(map(self.key, range(len(self.relations)))))
 
 

@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from rich.progress import Progress
 
 from gatecrash.core.runtime.text import printable
-
-T = TypeVar("T")
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
@@ -24,7 +21,7 @@ def showing(display: Progress) -> Iterator[None]:
         _display.reset(token)
 
 
-def track(items: Sequence[T], label: str) -> Iterator[T]:
+def track[T](items: Sequence[T], label: str) -> Iterator[T]:
     display = _display.get()
     if display is None:
         yield from items

@@ -39,7 +39,7 @@ class Goal:
         if self.split is not None:
             require_choice("split", self.split, TARGET_SPLITS)
 
-    def on(self, graph: Graph) -> "Aim":
+    def on(self, graph: Graph) -> Aim:
         """Fill in the defaults from the graph, and refuse a goal that makes no sense there."""
         targets, labels = self._candidates(graph), graph.y.numpy()
         if self.targets is not None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +27,6 @@ from gatecrash.core.threat.edge_values import EdgeEntries, FakeEdge, fake_edge_v
 from gatecrash.core.threat.hetero import extended_hetero
 
 INJECTION_FORMAT = 3
-GraphLike = TypeVar("GraphLike", Graph, Data, HeteroData)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ class Injection:
                 raise InvalidInjectionError(f"The injection's {name} must have an entry for each of its edges.")
 
     @classmethod
-    def empty(cls, graph: Graph) -> "Injection":
+    def empty(cls, graph: Graph) -> Injection:
         return cls(graph.x.new_empty(0, graph.num_features), torch.empty(2, 0, dtype=torch.long))
 
     @property
@@ -113,7 +112,7 @@ class Injection:
         """One relation for each link: its own or its reverse's, which have the same rules for values."""
         return self.link_types(graph).numpy().max(0)
 
-    def with_values(self, choice: EdgeChoice | None, graph: Graph) -> "Injection":
+    def with_values(self, choice: EdgeChoice | None, graph: Graph) -> Injection:
         """With the choice's values, unless it has its own."""
         if choice is None or self.edge_values is not None:
             return self
@@ -139,19 +138,19 @@ class Injection:
         kinds = torch.cat([torch.from_numpy(graph.node_type), graph.types.of_rows(self.features)])
         return fitting[:, *kinds[self.edges]]
 
-    def on(self, graph: Graph) -> "Injection":
+    def on(self, graph: Graph) -> Injection:
         """With the relations and names filled in, if the graph has types."""
         if graph.types is None or (self.relations is not None and self.names is not None):
             return self
         return replace(self, relations=self.link_types(graph), names=graph.types.names)
 
-    def with_edges(self, chosen: Ints | Bools) -> "Injection":
+    def with_edges(self, chosen: Ints | Bools) -> Injection:
         kept = torch.from_numpy(np.arange(self.num_edges)[chosen])
         relations = None if self.relations is None else self.relations[:, kept]
         values = {name: each[kept] for name, each in (self.edge_values or {}).items()}
         return replace(self, edges=self.edges[:, kept], relations=relations, edge_values=values)
 
-    def joined(self, other: "Injection", graph: Graph) -> "Injection":
+    def joined(self, other: Injection, graph: Graph) -> Injection:
         """With the other's fake nodes after these. If only one has edge values, the other's are typical real ones."""
         edges = torch.cat([self.edges, other.edges + self.num_nodes * (other.edges >= graph.num_nodes)], dim=1)
         is_typed = self.relations is not None
@@ -168,14 +167,14 @@ class Injection:
         relations = list(map(graph.types.valued, relations)) if graph.types else relations
         return {name: rows[relations] for name, rows in fake_edge_values(graph, None).items()}
 
-    def with_features(self, features: Tensor) -> "Injection":
+    def with_features(self, features: Tensor) -> Injection:
         return replace(self, features=features)
 
     def joins_real_nodes(self, graph: Graph) -> Bools:
         """Which edges a controlled node adds to another real one."""
         return np.maximum(*self.edges.numpy()) < graph.num_nodes
 
-    def keeping(self, fakes: Ints, graph: Graph) -> "Injection":
+    def keeping(self, fakes: Ints, graph: Graph) -> Injection:
         """Only these fake nodes, counted from 0, with their edges. Edges between real nodes stay too."""
         numbers = np.concatenate([np.arange(graph.num_nodes), np.full(self.num_nodes, -1)])
         numbers[graph.num_nodes + fakes] = graph.num_nodes + np.arange(len(fakes))
@@ -191,7 +190,7 @@ class Injection:
         return {"features": self.features, "edges": self.edges, **relations, **(self.edge_values or {})}
 
     @classmethod
-    def of_tensors(cls, tensors: Mapping[str, Tensor], directed: bool, names: TypeNames | None = None) -> "Injection":
+    def of_tensors(cls, tensors: Mapping[str, Tensor], directed: bool, names: TypeNames | None = None) -> Injection:
         values = {name: tensors[name] for name in EDGE_FIELDS if name in tensors}
         return cls(tensors["features"], tensors["edges"], directed, tensors.get("relations"), names, values)
 
@@ -205,7 +204,7 @@ class Injection:
         write_atomically(Path(path), self.pack())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Injection":
+    def load(cls, path: str | PathLike[str]) -> Injection:
         tensors, header = read_tensors(Path(path), "injection", INJECTION_FORMAT)
         try:
             names = TypeAdapter(TypeNames | None).validate_python(header.get("names"))
@@ -246,7 +245,7 @@ class Injection:
                 "is of no relation",
             )
 
-    def apply(self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:
+    def apply[GraphLike: (Graph, Data, HeteroData)](self, graph: GraphLike, fake_edge: FakeEdge = None) -> GraphLike:
         """A copy of the graph with the fake nodes and edges last. The nodes are unlabelled and in no split.
 
         In a `HeteroData`, they come last in their type. `fake_edge` is for an injection without `edge_values`.

@@ -27,11 +27,11 @@ class Range(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Range":
+    def of(cls, values: np.ndarray) -> Range:
         """With no real value to go by, nothing is unusual."""
         return cls(*np.quantile(values, USUAL_QUANTILES).tolist()) if len(values) else cls(-np.inf, np.inf)
 
-    def widened(self, share: float) -> "Range":
+    def widened(self, share: float) -> Range:
         slack = share * max(abs(self.low), abs(self.high))
         return Range(self.low - slack, self.high + slack)
 

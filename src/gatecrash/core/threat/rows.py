@@ -31,7 +31,7 @@ class RowRules:
     @classmethod
     def of(
         cls, graph: Graph, node_types: Sequence[int], fixed: Sequence[Fixed], bounds: Sequence[Bounded]
-    ) -> dict[int, "RowRules"]:
+    ) -> dict[int, RowRules]:
         """With types, `type.column` is one type's column, and a bare name stands for each type that has it."""
         if graph.types is None:
             return {0: cls(graph, 0, graph, limits_on(graph, fixed, bounds))}

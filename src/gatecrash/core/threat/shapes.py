@@ -56,7 +56,7 @@ class Shapes:
         rows: Mapping[int, RowRules],
         features: str,
         relations: Sequence[tuple[str, Ends]] | None,
-    ) -> "Shapes":
+    ) -> Shapes:
         types = graph.types
         assert types is not None
         stated = {r: ends for name, ends in relations or () for r in types.relation_numbers(name)}

@@ -112,7 +112,7 @@ class Threat:
         if self.fake_edge is not None:
             object.__setattr__(self, "fake_edge", edge_values(self.fake_edge))
 
-    def on(self, graph: Graph, targets: Ints | None = None) -> "Budget":
+    def on(self, graph: Graph, targets: Ints | None = None) -> Budget:
         """Fill in the defaults from the graph, and refuse a budget that cannot exist there.
 
         `link_targets=False` needs the targets. Without them here, it takes effect in `Budget.sparing`.
@@ -182,7 +182,7 @@ class Threat:
             raise InputError("Edge columns were limited, but the graph's edges have neither weights nor attributes.")
         return rules
 
-    def without_edge_limits(self) -> "Threat":
+    def without_edge_limits(self) -> Threat:
         """For a graph that was stripped of its edge values."""
         return replace(self, fake_edge=None, edge_fixed=(), edge_bounds=())
 
@@ -233,7 +233,7 @@ class Threat:
             raise InputError("controlled holds no node. Leave it out to test fake nodes alone.")
         return controlled
 
-    def with_direction(self) -> "Threat":
+    def with_direction(self) -> Threat:
         """For work that tries one direction only: both ways, unless the threat says otherwise."""
         return replace(self, directed=bool(self.directed))
 
@@ -289,7 +289,7 @@ class Budget:
     def limits(self) -> tuple[Limit, ...]:
         return self.rows.limits
 
-    def for_model(self, closed: Mapping[int, str], read_backwards: Collection[LinkType]) -> "Budget":
+    def for_model(self, closed: Mapping[int, str], read_backwards: Collection[LinkType]) -> Budget:
         """`closed` says why the model takes no new node of some types. A threat that names one is refused."""
         if (shapes := self.shapes) is None:
             return self
@@ -299,11 +299,11 @@ class Budget:
         unread = tuple(link for link in shapes.usable if link.out == NO_RELATION and link not in read_backwards)
         return replace(self, shapes=replace(shapes, fakes=fakes, unread=unread))
 
-    def sparing(self, targets: Ints) -> "Budget":
+    def sparing(self, targets: Ints) -> Budget:
         """The budget against these targets, which are not linkable if the threat says so."""
         return self if self.threat.link_targets else replace(self, linkable=_without_targets(self.linkable, targets))
 
-    def narrowed(self, domain: Domain | None = None, **changes: Any) -> "Budget":
+    def narrowed(self, domain: Domain | None = None, **changes: Any) -> Budget:
         """With other values for the threat's `nodes`, `edges`, `max_degree`, `directed` or `features`."""
         threat = replace(self.threat, **changes)
         nodes, edges = changes.get("nodes") or self.nodes, threat.edges or self.edges
@@ -319,7 +319,7 @@ class Budget:
             directed=directed,
         )
 
-    def resized(self, nodes: int, edges: int, controlled: Ints) -> "Budget":
+    def resized(self, nodes: int, edges: int, controlled: Ints) -> Budget:
         """With no more edges than those nodes can have to real ones."""
         edges = min(edges, (nodes + len(controlled)) * self.links_per_fake)
         threat = replace(self.threat, nodes=nodes, edges=edges, controlled=tuple(controlled.tolist()) or None)

@@ -55,7 +55,7 @@ def read_mat(path: Path, options: Options) -> Graph:
         if size > limits.MAX_FEATURE_VALUES and not _is_sparse(path, name, kind):
             limits.require_at_most(size, limits.MAX_FEATURE_VALUES, f"values in {name}")
 
-    content = scipy.io.loadmat(path, variable_names=wanted)
+    content = scipy.io.loadmat(path, variable_names=wanted, spmatrix=False)
     notes = [
         f"The edges come from {listing(linking)}.",
         *(f"The {role} come from {quote(name)}." for role, name in found.items()),

@@ -49,7 +49,7 @@ def read_edges(
     relation: str = "",
 ) -> Edges:
     cells = [table.fetch(end) for end in ends]
-    source, target = map(Numbering.nodes_of, numberings, cells)
+    source, target = map(Numbering.nodes_of, numberings, cells, strict=True)
     title = f"Edges of {quote(relation)}" if relation else "Edges"
     notes.append(
         f"{title}: {count(len(source), 'row')} of {table.name}, "
@@ -57,7 +57,9 @@ def read_edges(
     )
     known = collect((source[rows] >= 0) & (target[rows] >= 0) for rows in row_blocks(len(source)))
     if not known.all():
-        strangers = sorted({word for words in map(Numbering.strangers, numberings, cells) for word in words})
+        strangers = sorted(
+            {word for words in map(Numbering.strangers, numberings, cells, strict=True) for word in words}
+        )
         if named_ends(strangers) and not named_ends(table.headers):
             raise InputError(f"{table.name} has a row above its header: {listing(table.headers)}. Remove that row.")
         unknown, lost = listing(strangers, 3), len(known) - int(np.count_nonzero(known))

@@ -52,11 +52,11 @@ class Cells:
     codes: Ints
 
     @classmethod
-    def of(cls, cells: Iterable[object]) -> "Cells":
+    def of(cls, cells: Iterable[object]) -> Cells:
         return cls.of_parts([cells])
 
     @classmethod
-    def of_parts(cls, parts: Iterable[Iterable[object]]) -> "Cells":
+    def of_parts(cls, parts: Iterable[Iterable[object]]) -> Cells:
         seen: dict[object, int] = defaultdict(count().__next__)
         codes = collect(np.fromiter(map(seen.__getitem__, part), dtype=np.int64) for part in parts)
         cleaned = [clean(cell) for cell in seen]
@@ -80,7 +80,7 @@ class Cells:
     def num_filled(self) -> int:
         return len(self.codes) - (int(self.counts[0]) if "" in self else 0)
 
-    def take(self, rows: np.ndarray) -> "Cells":
+    def take(self, rows: np.ndarray) -> Cells:
         codes = self.codes[rows]
         is_used = np.bincount(codes, minlength=len(self.words)) > 0
         return Cells(words_at(self.words, np.flatnonzero(is_used)), look_up(np.cumsum(is_used) - 1, codes))
@@ -104,7 +104,7 @@ class Table:
     numbers: Callable[[int], Floats | None] = lambda _: None
 
     @classmethod
-    def of(cls, name: str, columns: dict[str, list[str | None]]) -> "Table":
+    def of(cls, name: str, columns: dict[str, list[str | None]]) -> Table:
         cells = list(columns.values())
         return cls(name, list(columns), lambda column: Cells.of(cells[column]))
 
@@ -146,7 +146,7 @@ class Table:
             raise InputError(f"{option}: {quote(name)} fits several columns of {self.name}: {self.names(found)}.")
         return found[0]
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """The rows with these numbers, or those in a mask."""
 
         def numbers(column: int) -> Floats | None:

@@ -33,7 +33,7 @@ class Example:
     ends: dict[Space, tuple[Space, Space]]
 
     @classmethod
-    def of(cls, model: Classifier, graph: Graph, labels: Labels, sizes: Iterator[int], keeps_edges: bool) -> "Example":
+    def of(cls, model: Classifier, graph: Graph, labels: Labels, sizes: Iterator[int], keeps_edges: bool) -> Example:
         """With `keeps_edges`, the proof is for graphs that have all the edges of this one."""
         rng, types = stream(len(labels.spaces), "example graph"), graph.types
         pools = [graph.nodes_of(number) for number in range(len(types.nodes) if types else 1)]

@@ -35,7 +35,7 @@ class Space:
     number: int
     has_sender: Tensor
     least: int
-    parts: tuple["Space", ...]
+    parts: tuple[Space, ...]
 
     @cached_property
     def size(self) -> int:
@@ -59,7 +59,7 @@ class Rows:
     inner: int = 1
     roles: Tensor | None = None
 
-    def at(self, axis: int, roles: Tensor | None = None) -> "Rows":
+    def at(self, axis: int, roles: Tensor | None = None) -> Rows:
         return Rows(self.space, axis, self.inner, roles)
 
     @property

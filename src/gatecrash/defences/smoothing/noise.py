@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gatecrash.core.arrays import Bools, Ints
 from gatecrash.core.errors import InputError
 
-Keys = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 """One random number for each sample."""
 
 MOST_CHANCE = 0.999
@@ -30,7 +30,7 @@ class Noise:
     p_n: float = 0.9
 
     @classmethod
-    def checked(cls, p_e: float, p_n: float) -> "Noise":
+    def checked(cls, p_e: float, p_n: float) -> Noise:
         for name, value in (("p_e", p_e), ("p_n", p_n)):
             if not (isinstance(value, Real) and 0 <= value <= MOST_CHANCE):
                 raise InputError(f"{name} must be a probability from 0 to {MOST_CHANCE}, not {value!r}.")

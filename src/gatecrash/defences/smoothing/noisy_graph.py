@@ -43,12 +43,12 @@ class NoisyGraph:
             for end in (RECEIVER, SENDER)[: 1 if graph.is_symmetric else 2]
         }
 
-    def with_noise(self, noise: Noise) -> "NoisyGraph":
+    def with_noise(self, noise: Noise) -> NoisyGraph:
         other = copy.copy(self)
         other.noise = noise
         return other
 
-    def under(self, injection: Injection) -> "NoisyGraph":
+    def under(self, injection: Injection) -> NoisyGraph:
         other, added, graph = copy.copy(self), injection.edge_index.numpy(), self.graph
         other.injection, numbers = injection, np.arange(added.shape[1])
         # Where every real edge has its reverse, the edges into a node reach all its real neighbours.

@@ -31,7 +31,7 @@ class Entries(NamedTuple):
     columns: Ints
     weights: Floats
 
-    def joined(self, other: "Entries") -> "Entries":
+    def joined(self, other: Entries) -> Entries:
         rows, columns = np.append(self.rows, other.rows), np.append(self.columns, other.columns)
         return Entries(self.size, rows, columns, np.append(self.weights, other.weights))
 
@@ -49,7 +49,7 @@ class Affine:
     constant: Tensor | None = None
 
     @classmethod
-    def of(cls, rows: "Affine | Register | Tensor", count: int) -> "Affine":
+    def of(cls, rows: Affine | Register | Tensor, count: int) -> Affine:
         if isinstance(rows, Register):
             return cls(count, {rows: Entries(count, np.arange(count), np.arange(count), np.ones(count))})
         return rows if isinstance(rows, Affine) else cls(count, {}, rows)
@@ -59,20 +59,20 @@ class Affine:
         """Whether a row has several entries of one register."""
         return any(np.bincount(part.rows).max(initial=0) > 1 for part in self.parts.values())
 
-    def __add__(self, other: "Affine") -> "Affine":
+    def __add__(self, other: Affine) -> Affine:
         parts = self.parts | other.parts
         for register in self.parts.keys() & other.parts.keys():
             parts[register] = self.parts[register].joined(other.parts[register])
         constants = [each for each in (self.constant, other.constant) if each is not None]
         return Affine(self.count, parts, sum(constants[1:], constants[0]) if constants else None)
 
-    def scaled(self, scale: Tensor) -> "Affine":
+    def scaled(self, scale: Tensor) -> Affine:
         """By one number for each row."""
         factors = scale.flatten().double().numpy()
         parts = {key: part._replace(weights=part.weights * factors[part.rows]) for key, part in self.parts.items()}
         return Affine(self.count, parts, None if self.constant is None else self.constant * scale)
 
-    def placed(self, positions: Ints, others: Tensor | None) -> "Affine":
+    def placed(self, positions: Ints, others: Tensor | None) -> Affine:
         """Row i of the result is row `positions[i]`, each at most once, or where that is -1 the row of `others`."""
         taken, new = np.flatnonzero(positions >= 0), np.full(self.count, -1)
         new[positions[taken]] = taken
@@ -90,7 +90,7 @@ class Affine:
             others.index_fill_(0, places, 0) if own is None else others.index_copy_(0, places, own),
         )
 
-    def times(self, matrix: SparseMatrix) -> "Affine | None":
+    def times(self, matrix: SparseMatrix) -> Affine | None:
         """`matrix @ self`, unless it is a sum already, whose entries that would multiply."""
         if self.is_sum:
             return None

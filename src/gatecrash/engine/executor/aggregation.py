@@ -57,7 +57,7 @@ def settled_part(nodes: NodeValues, aggregate: Aggregate, rows: RowSet, work: Wo
         return _settled_piece(nodes, aggregate, rows, work.is_cached, terms)
 
     parts = []
-    for piece in pieces(sum(np.bincount(edges.owner, minlength=len(rows)) for _, edges in work.terms), limit):  # type: ignore[arg-type]
+    for piece in pieces(sum(np.bincount(edges.owner, minlength=len(rows)) for _, edges in work.terms), limit):
         # A piece's tables are let go with it.
         apart, some = nodes.forgetful(), RowSet(rows.rows[piece])
         cut = (

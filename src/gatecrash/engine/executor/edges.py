@@ -36,13 +36,13 @@ class Edges:
     def distinct_at(self, end: int) -> RowSet:
         return self._distinct_near if end == self.end else self._distinct_far
 
-    def among(self, chosen: Bools | Ints | slice, rows: RowSet | None = None) -> "Edges":
+    def among(self, chosen: Bools | Ints | slice, rows: RowSet | None = None) -> Edges:
         """The chosen edges. With `rows`, which must hold their owners, those are counted afresh."""
         owner = self.owner[chosen] if rows is None or rows is self.rows else rows.locate(self._near[chosen])
         numbers = None if self.numbers is None else self.numbers[chosen]
         return Edges(self.rows if rows is None else rows, self.end, owner, self.far[chosen], numbers)
 
-    def joined(self, other: "Edges") -> "Edges":
+    def joined(self, other: Edges) -> Edges:
         if not (len(self) and len(other)):
             return self if len(self) else other
         owner, far = np.concatenate([self.owner, other.owner]), np.concatenate([self.far, other.far])
@@ -73,11 +73,11 @@ class EdgeLists:
     takes_new: Bools
 
     @classmethod
-    def of_links(cls, graph: Graph) -> "EdgeLists":
+    def of_links(cls, graph: Graph) -> EdgeLists:
         return cls({SENDER: graph.outgoing, RECEIVER: graph.incoming}, None, np.ones(num_relations(graph), dtype=bool))
 
     @classmethod
-    def numbered(cls, graph: Graph, numbers: Ints, takes_new: Bools) -> "EdgeLists":
+    def numbered(cls, graph: Graph, numbers: Ints, takes_new: Bools) -> EdgeLists:
         ends = graph.edge_index.numpy()[:, numbers]
         orders = {end: stable_order(ends[end]) for end in (SENDER, RECEIVER)}
         lists = {

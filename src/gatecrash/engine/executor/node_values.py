@@ -61,7 +61,7 @@ class NodeValues:
         self.settled: dict[Value, Held] = {}
         self._reads: dict[Value, dict[RowSet, Staged]] = {}
 
-    def forgetful(self) -> "NodeValues":
+    def forgetful(self) -> NodeValues:
         """The same values, for reads that are not worth remembering."""
         other = copy.copy(self)
         other.sets, other._reads = RowSets(), {}

@@ -1,12 +1,10 @@
 """Operations on sets of rows. A model's many values share a few sets, so each is worked out once."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from gatecrash.core.arrays import Ints
 from gatecrash.engine.rows import NO_ROWS, RowSet
-
-T = TypeVar("T")
 
 
 class RowSets:
@@ -15,7 +13,7 @@ class RowSets:
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {b"": NO_ROWS}
 
-    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         if key not in self._results:
             self._results[key] = work_out()
         return self._results[key]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from gatecrash.engine.base import Engine
 from gatecrash.engine.state.edits import Edits, Moved
 from gatecrash.engine.whole import WholeGraphEngine
 
-T = TypeVar("T")
 Ask = Callable[[Injection], tuple[Injection, Tensor] | None]
 """From an injection to the same with any mended rows, and the targets' logits under that. None refuses it."""
 
@@ -69,7 +67,7 @@ class State:
     def _take(self, edit: Edits, injection: Injection, scores: Tensor) -> None:
         self.injection, self.scores = injection, scores
 
-    def _charged(self, inner: "State", result: T) -> T:
+    def _charged[T](self, inner: State, result: T) -> T:
         """Takes over the work that a state within this one has done."""
         self.work, inner.work = self.work + inner.work, 0.0
         return result

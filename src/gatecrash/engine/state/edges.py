@@ -23,7 +23,7 @@ class Edges(NamedTuple):
     numbers: Ints
     are_real: bool
 
-    def among(self, chosen: Bools) -> "Edges":
+    def among(self, chosen: Bools) -> Edges:
         return Edges(self.near[chosen], self.far[chosen], self.numbers[chosen], self.are_real)
 
 

@@ -44,13 +44,13 @@ class Edits:
         changed: Sequence[Ints] = (),
         rows: Tensor | None = None,
         values: EdgeEntries | None = None,
-    ) -> "Edits":
+    ) -> Edits:
         given = zip((dropped, added, changed), (DROP, ADD, ROW), strict=True)
         first, second, third = (np.array(part, dtype=np.int64).reshape(size, -1) for part, size in given)
         return cls(count, first, second, third, rows if third.size else None, values)
 
     @classmethod
-    def joined(cls, parts: Sequence["Edits"]) -> "Edits":
+    def joined(cls, parts: Sequence[Edits]) -> Edits:
         starts = np.cumsum([0, *(part.count for part in parts)])
 
         def stacked(name: str) -> Ints:
@@ -64,7 +64,7 @@ class Edits:
         values = in_a_row(*(part.values for part in parts))
         return cls(int(starts[-1]), dropped, added, changed, torch.cat(rows) if rows else None, values)
 
-    def as_one(self, chosen: Sequence[int]) -> "Edits":
+    def as_one(self, chosen: Sequence[int]) -> Edits:
         """The chosen edits together. No two may drop the same link or change the same row."""
         is_chosen = np.zeros(self.count, dtype=bool)
         is_chosen[list(chosen)] = True

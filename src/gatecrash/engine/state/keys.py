@@ -42,7 +42,7 @@ class Keys:
         return len(self.rows)
 
     @classmethod
-    def of(cls, parts: Sequence[Ints], slots: Slots) -> "Keys":
+    def of(cls, parts: Sequence[Ints], slots: Slots) -> Keys:
         """Many keys in a short range are marked, which is faster than sorting them."""
         count, stop = sum(map(len, parts)), max(part.max(initial=0) for part in parts) + 1
         if stop > MARKING_PAYS_UP_TO * count:

@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     wanted: Bools | None = None
 
     @classmethod
-    def of(cls, nodes: Ints, others: Ints, numbers: Ints | None, size: int) -> "Listing":
+    def of(cls, nodes: Ints, others: Ints, numbers: Ints | None, size: int) -> Listing:
         order, (starts, stops) = stable_order(nodes), np.zeros((2, size), dtype=np.int64)
         stops[nodes[order]], starts[nodes[order[::-1]]] = np.arange(len(order)) + 1, np.arange(len(order))[::-1]
         return cls(starts, stops, others[order], None if numbers is None else numbers[order])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +11,6 @@ from torch import Tensor
 from gatecrash.core.arrays import fingerprint
 from gatecrash.engine.trace.values import NODE_NUMBERS, Constant, Gather, Map, Unknown, Value, unknown
 
-V = TypeVar("V", bound=Value | None)
 Shape = tuple[int, ...]
 
 
@@ -19,7 +18,7 @@ class Formulas:
     def __init__(self) -> None:
         self._made: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, make: Callable[[], V]) -> V:
+    def once[V: Value | None](self, key: Hashable, make: Callable[[], V]) -> V:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]

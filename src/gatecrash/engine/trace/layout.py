@@ -39,11 +39,11 @@ class Rows:
     fold: int = 1
 
     @classmethod
-    def single(cls, kind: Kind, value: Value, count: int, axis: int = 0) -> "Rows":
+    def single(cls, kind: Kind, value: Value, count: int, axis: int = 0) -> Rows:
         return cls((Space(kind),), (value,), np.zeros(count, dtype=np.int64), np.arange(count), axis)
 
     @classmethod
-    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+    def joined(cls, pieces: Sequence[Rows]) -> Rows:
         starts = np.cumsum([0, *(len(piece.spaces) for piece in pieces)])
         return replace(
             pieces[0],
@@ -56,13 +56,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.part)
 
-    def holding(self, values: Iterable[Value], axis: int | None = None, fold: int = 1) -> "Rows":
+    def holding(self, values: Iterable[Value], axis: int | None = None, fold: int = 1) -> Rows:
         return replace(self, values=tuple(values), axis=self.axis if axis is None else axis, fold=fold)
 
     def lie_along(self, axis: int) -> bool:
         return (self.axis, self.fold) == (axis, 1)
 
-    def matches(self, other: "Rows") -> bool:
+    def matches(self, other: Rows) -> bool:
         return (
             self.spaces == other.spaces
             and np.array_equal(self.part, other.part)
@@ -74,7 +74,7 @@ class Rows:
         """All of them, once and in order."""
         return self.spaces == (Space("nodes"),) and bool((np.diff(self.item) > 0).all())
 
-    def taken(self, positions: Ints) -> "Rows":
+    def taken(self, positions: Ints) -> Rows:
         """Whole parts, in any order. Parts are numbered as they first appear, so that equal layouts look equal."""
         part, (kept, first) = self.part[positions], np.unique(self.part[positions], return_index=True)
         for number in kept:

@@ -57,7 +57,7 @@ class Operation:
     def outputs(self) -> list[Any]:
         return listed(self.output)
 
-    def with_leaves(self, changes: Mapping[Slot, Any]) -> "Operation":
+    def with_leaves(self, changes: Mapping[Slot, Any]) -> Operation:
         return Operation(self.function, *self._arguments(changes), self.output)
 
     def call(self, changes: Mapping[Slot, Any]) -> Any:
@@ -69,7 +69,7 @@ class Operation:
                 raise
             raise OperatorError(f"`{self.name}` fails: {first_line(error)}") from error
 
-    def template(self) -> "Operation":
+    def template(self) -> Operation:
         """Without the example's tensors and device, to be called with others."""
         kwargs = {name: value for name, value in self.kwargs.items() if name != "device"}
         return replace(self, kwargs=kwargs, output=None).with_leaves(dict.fromkeys(self.tensors))

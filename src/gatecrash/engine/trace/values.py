@@ -34,7 +34,7 @@ class Value:
 
     shape: tuple[int, ...]
     dtype: torch.dtype
-    inputs: tuple["Value", ...] = ()
+    inputs: tuple[Value, ...] = ()
     serial: int = field(default_factory=_serials.__next__, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -55,12 +55,12 @@ class Value:
         return max((each.basis for each in self.inputs), default=Basis.NUMBERING)
 
     @cached_property
-    def sources(self) -> frozenset["Value"]:
+    def sources(self) -> frozenset[Value]:
         """The features and aggregates that it follows from without a further hop."""
         return frozenset().union(*(each.sources for each in self.inputs))
 
     @cached_property
-    def gathers(self) -> frozenset["Gather"]:
+    def gathers(self) -> frozenset[Gather]:
         """What an edge's value reads at the edge's ends."""
         return frozenset().union(*(each.gathers for each in self.inputs))
 
@@ -141,7 +141,7 @@ class Gather(Value):
     on_edges = True
 
     @cached_property
-    def gathers(self) -> frozenset["Gather"]:
+    def gathers(self) -> frozenset[Gather]:
         return frozenset([self])
 
 

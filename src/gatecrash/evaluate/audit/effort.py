@@ -37,7 +37,7 @@ class Effort:
     adapts: bool = True
     work: float = 1.0
 
-    def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_cached: bool) -> "Effort":
+    def scaled(self, graph: Graph, budget: Budget, aim: Aim, is_cached: bool) -> Effort:
         """With fewer queries where each costs more. It goes by sizes and never by the clock, so that seeds repeat."""
         degree = float(graph.incoming.degree(aim.targets).mean()) + 1
         field = min(budget.edges * degree * (degree + 1), graph.edge_index.shape[1])

@@ -64,7 +64,7 @@ class Submission:
     notes: list[str]
 
     @classmethod
-    def of(cls, plan: AuditPlan, features: Any, edges: Any) -> "Submission":
+    def of(cls, plan: AuditPlan, features: Any, edges: Any) -> Submission:
         plan.graph.require_no_schema("Judging another tool's arrays")
         injection, notes = from_arrays(plan.graph, *read_arrays(features, edges), plan.budget.directed)
         validate(injection, plan.graph, plan.budget)

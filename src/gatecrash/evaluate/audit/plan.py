@@ -156,7 +156,7 @@ class AuditPlan:
         min_recall: MinRecall | None = None,
         graph_free: bool = False,
         expected: Any = None,
-    ) -> "AuditPlan":
+    ) -> AuditPlan:
         require_count("seed", seed, least=0)
         require_choice("effort", effort, EFFORTS)
         if attacks is not None and effort != "standard":

@@ -57,7 +57,7 @@ class Made(NamedTuple):
         return pack_tensors("run", RUN_FORMAT, self.injection.tensors, settings)
 
     @classmethod
-    def read(cls, path: Path) -> "Made":
+    def read(cls, path: Path) -> Made:
         tensors, header = read_tensors(path, "run", RUN_FORMAT)
         return cls(Injection.of_tensors(tensors, header["directed"]), *header["made"])
 

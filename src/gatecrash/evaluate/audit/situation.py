@@ -23,7 +23,6 @@ from gatecrash.results.run import Run
 CLEAR_LEAD = 1.01
 BEST_STARTS = 3
 SETTLED_TARGETS, SETTLED_SHARE = 2, 0.01
-NOTICEABLE_SHARE = 0.004
 KNOWS = {WhiteBox.access: 2, Query.access: 1, Transfer.access: 0}
 
 
@@ -44,7 +43,7 @@ class Situation:
     scope: Scope
     accesses: tuple[str, ...]
     asked: Effort
-    wider: "Situation | None" = None
+    wider: Situation | None = None
     has_baselines: bool = True
 
     @cached_property
@@ -133,9 +132,6 @@ class Situation:
     def tolerates(self, share: float) -> bool:
         """Whether a difference of that share of the targets counts as settled."""
         return share <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9
-
-    def is_noticeable(self, share: float) -> bool:
-        return share > NOTICEABLE_SHARE
 
     def starts(self, access: str, runs: list[Run] | None = None) -> list[Injection]:
         """The injections that this access may build on. Only a white-box attacker has the labels to rank them."""

@@ -129,7 +129,7 @@ class Certificate(CertificateFigures):
         )
 
     @classmethod
-    def load(cls, folder: Path) -> "Certificate":
+    def load(cls, folder: Path) -> Certificate:
         record = _read(folder)
         return cls(
             **{key: getattr(record, key) for key in STORED},

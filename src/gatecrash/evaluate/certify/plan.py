@@ -176,7 +176,7 @@ class CertifyPlan:
         threshold: Threshold,
         min_accuracy: float | None,
         graph_free: bool = False,
-    ) -> "CertifyPlan":
+    ) -> CertifyPlan:
         require_count("seed", seed, least=0)
         if not (isinstance(threat, Threat) and isinstance(goal, Goal)):
             raise InputError("threat and goal must be a gatecrash.Threat and a gatecrash.Goal.")

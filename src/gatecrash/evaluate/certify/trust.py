@@ -65,7 +65,7 @@ class TrustCertificate:
         CERTIFICATE_FOLDER.write(folder, files, graph, overwrite, lambda: filter(None, [_read(folder).model_file]))
 
     @classmethod
-    def load(cls, folder: Path) -> "TrustCertificate":
+    def load(cls, folder: Path) -> TrustCertificate:
         proof = _read(folder)
         model = None if proof.model_file is None else load_model(folder / proof.model_file)
         return cls(proof.model_copy(update={"setting": proof.setting.read_from(folder), "model_file": None}), model)

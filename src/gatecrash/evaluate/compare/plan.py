@@ -150,7 +150,7 @@ class ComparePlan:
         max_drop: float | None,
         graph_free: bool = False,
         expected: tuple[Any, Any] = (None, None),
-    ) -> "ComparePlan":
+    ) -> ComparePlan:
         if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= max_drop < 1):
             raise InputError(f"max_drop is a fraction from 0 to 1 (0.02 for 2 points), not {max_drop!r}.")
         first = AuditPlan.of(old, threat, goal, None, None, seed, effort=effort, threshold=thresholds[0])

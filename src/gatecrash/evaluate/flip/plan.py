@@ -45,7 +45,7 @@ DEFAULT_FLIP_ATTACK = "local-search"
 DEFAULT_EDGES = 11
 
 Victim = nn.Module | PredictFunction
-Classes = int | str | Sequence[int | str | None] | np.ndarray | torch.Tensor | None
+type Classes = int | str | Sequence[int | str | None] | np.ndarray | torch.Tensor | None
 
 
 def flip(
@@ -128,7 +128,7 @@ class FlipPlan:
         seed: int,
         of_class: int | str | None = None,
         graph_free: bool = False,
-    ) -> "FlipPlan":
+    ) -> FlipPlan:
         require_count("seed", seed, least=0)
         ((name, chosen),) = name_attacks([attack], FLIP_ATTACKS).items()
         if access is not None:

@@ -81,7 +81,7 @@ def poison(
     return Poisoning("accuracy", tuple(seeds), clean, poisoned)
 
 
-def _poison_flips(flips: Flips, retrain: "_Retraining", seeds: tuple[int, ...]) -> Poisoning:
+def _poison_flips(flips: Flips, retrain: _Retraining, seeds: tuple[int, ...]) -> Poisoning:
     budget = flips.setting.threat.to_threat().on(retrain.graph)
     for flip in flips:
         validate(flip.injection, retrain.graph, budget)

@@ -36,7 +36,7 @@ class Flips(FlipFigures):
     """One `Flip` for each node, in the order asked."""
 
     @classmethod
-    def of(cls, judge: FlipJudge, flips: list[Flip], run: FlipRun, seed: int, notes: Sequence[str] = ()) -> "Flips":
+    def of(cls, judge: FlipJudge, flips: list[Flip], run: FlipRun, seed: int, notes: Sequence[str] = ()) -> Flips:
         model, graph = judge.model, judge.graph
         setting = FlipSetting(
             graph=GraphRecord.of(graph),

@@ -30,7 +30,7 @@ class Name(NamedTuple):
     number: int | None
 
     @classmethod
-    def of(cls, name: str) -> "Name":
+    def of(cls, name: str) -> Name:
         found = re.fullmatch(rf"(.+)\+({'|'.join(POLICIES)})(?:=([1-9]\d{{0,8}}))?", name)
         return cls(name, None, None) if found is None else cls(found[1], found[2], int(found[3]) if found[3] else None)
 

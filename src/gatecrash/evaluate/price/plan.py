@@ -104,7 +104,7 @@ class PricePlan:
         min_cost: float | None,
         graph_free: bool = False,
         expected: Any = None,
-    ) -> "PricePlan":
+    ) -> PricePlan:
         check_level(below)
         if min_cost is not None and not (isinstance(min_cost, Real) and 0 < min_cost < math.inf):
             raise InputError(f"min_cost must be a number above 0, not {min_cost!r}.")
@@ -187,7 +187,7 @@ class PricePlan:
             return
         line = next(line for line in ladder.lines if line.scope.adds_own_links == (ladder.size(best).accounts > 0))
         for size in dict.fromkeys(ladder.size(best).scaled(share) for share in SHARES_OF_PRICE):
-            ladder.attack(Size(*map(min, size, ladder.ceiling)), line, SHORT)
+            ladder.attack(Size(*map(min, size, ladder.ceiling, strict=False)), line, SHORT)
 
 
 def check_level(below: float) -> None:

@@ -50,7 +50,7 @@ class Call:
         """None if the argument holds something else, such as the edges' relations."""
         return self.fields.get(argument, argument if argument in EDGE_FIELDS else None)
 
-    def on_edges(self, edges: Tensor, is_new: Tensor, new_values: EdgeEntries) -> "Call":
+    def on_edges(self, edges: Tensor, is_new: Tensor, new_values: EdgeEntries) -> Call:
         """The call for just the edges with these numbers, of which the new ones have their own values."""
         chosen = {name: values[edges.clamp(max=len(values) - 1)] for name, values in self.edge_values.items()}
         for name, values in chosen.items():

@@ -1,6 +1,5 @@
 """Which calls may suit a model's `forward`, going by its arguments."""
 
-import inspect
 import re
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.graph.types import Types
 from gatecrash.core.graph.unflattening import node_codes, relation_codes
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.core.threat.edge_values import FakeEdge, fake_edge_values
 from gatecrash.models.adapter import labels
 from gatecrash.models.adapter import refusals as adapters
@@ -90,7 +90,7 @@ def _calls_with_tensors(
     data = Call("data", values | typed, tuple(notes), arguments={"node_type": "node_type"} if typed else {})
     if isinstance(model, Pipeline):
         return [data]
-    parameters = inspect.signature(declaring(model).forward).parameters.values()
+    parameters = signature_of(declaring(model).forward).parameters.values()
     is_required, takes_any = _named(model), any(p.kind == p.VAR_KEYWORD for p in parameters)
     if takes_any and (held := [name for name in graph.other_inputs if name.startswith("edge_")]):
         raise adapters.for_input(held[0], is_held=True)
@@ -131,7 +131,7 @@ def _calls_with_tensors(
 
 def _named(model: nn.Module) -> dict[str, bool]:
     """The arguments of `forward`, and whether each is required."""
-    parameters = inspect.signature(declaring(model).forward).parameters.values()
+    parameters = signature_of(declaring(model).forward).parameters.values()
     return {p.name: p.default is p.empty for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 

@@ -89,19 +89,19 @@ class Classifier(nn.Module):
             edge_index, edges = edge_index[:, kept], kept.nonzero()[:, 0] if edges is None else edges[kept]
         return runner.call.for_all_nodes(self.logits(runner(self.model, x, edge_index, edges)), x)
 
-    def with_senders(self, senders: Senders | None) -> "Classifier":
+    def with_senders(self, senders: Senders | None) -> Classifier:
         other = copy.copy(self)
         other.senders, other.rules = senders, None if senders is None else self.rules
         return other
 
-    def each_draw(self) -> list["Classifier"]:
+    def each_draw(self) -> list[Classifier]:
         """A random model as it is served, one draw at a time. Any other model is its only draw."""
         drawn = [copy.copy(self) for _ in DRAWS] * self.runner.is_random
         for classifier, seed in zip(drawn, DRAWS, strict=False):
             classifier.runner = replace(self.runner, draws=(seed,), drops=True)
         return drawn or [self]
 
-    def behind_rule(self) -> tuple["Classifier", Graph]:
+    def behind_rule(self) -> tuple[Classifier, Graph]:
         """The model inside a `Trusted` one, and the graph of the edges that it is given."""
         assert self.senders is not None
         graph, inner, call = self.senders.graph, self.with_senders(None), self.runner.call
@@ -131,7 +131,7 @@ class Classifier(nn.Module):
             columns.insert(number, lowest)
         return torch.stack(columns, dim=1)
 
-    def copy_on(self, device: torch.device) -> "Classifier":
+    def copy_on(self, device: torch.device) -> Classifier:
         """A private copy with its weights and edge values on the device."""
         moved, call = private_copy(self), self.runner.call
         if device != CPU:

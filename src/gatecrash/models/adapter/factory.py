@@ -17,6 +17,7 @@ from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import Graph
 from gatecrash.core.runtime.files import load_weights_only
 from gatecrash.core.runtime.seeds import stream, torch_seeded
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.models.adapter.estimator import Estimator, is_estimator
 from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.wrappers import WRAPPED_AS, without_wrappers
@@ -84,7 +85,7 @@ def _made(name: str, graph: Graph, seed: int) -> nn.Module:
         with torch_seeded(stream(seed, "factory")):
             model = factory = _resolve(name)
             if not (isinstance(factory, nn.Module) or is_estimator(factory)):
-                required = [p for p in inspect.signature(factory).parameters.values() if _is_required(p)]
+                required = [p for p in signature_of(factory).parameters.values() if _is_required(p)]
                 sizes = graph.types.width if graph.types else graph.num_features, graph.num_classes
                 model = factory(graph.to_data()) if len(required) == 1 else factory(*sizes[: len(required)])
     except Exception as error:

@@ -13,7 +13,7 @@ from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
 from gatecrash.data.wording import quote
 
-_held: "WeakValueDictionary[int, Gaps]" = WeakValueDictionary()
+_held: WeakValueDictionary[int, Gaps] = WeakValueDictionary()
 
 
 class Gaps:
@@ -31,7 +31,7 @@ class Gaps:
         _held[id(self)] = self
 
     @classmethod
-    def of(cls, graph: Graph) -> "Gaps | None":
+    def of(cls, graph: Graph) -> Gaps | None:
         tables = [each.columns for each in graph.types.nodes] if graph.types and not graph.columns else [graph.columns]
         columns = [(number, column) for number, table in enumerate(tables) for column in table if column.gaps]
         if not columns:

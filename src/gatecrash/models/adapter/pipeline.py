@@ -1,7 +1,6 @@
 """A model together with the transform that prepares its graph."""
 
 import copy
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from gatecrash.core.agreement import attempt
 from gatecrash.core.errors import InputError, first_line
 from gatecrash.core.graph.graph import SPLITS, Graph
 from gatecrash.core.runtime.memory import is_out_of_memory
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.models.adapter.estimator import Estimator, is_estimator
 from gatecrash.models.adapter.signature import declaring
 from gatecrash.models.wrappers import without_wrappers
@@ -71,7 +71,7 @@ class Pipeline(nn.Module):
         return tree_map_only(Tensor, of_own_nodes, self._output(data))
 
     def _output(self, data: Data | HeteroData) -> Any:
-        parameters = inspect.signature(declaring(self.model).forward).parameters.values()
+        parameters = signature_of(declaring(self.model).forward).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         required = [each.name for each in named if each.default is each.empty]
         if not named or (len(required) == 1 and _field_for(required[0], data, False) not in data):

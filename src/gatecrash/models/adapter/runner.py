@@ -44,7 +44,7 @@ class Runner:
     rounds: bool = False
     gaps: Gaps | None = None
 
-    def __deepcopy__(self, _: object) -> "Runner":
+    def __deepcopy__(self, _: object) -> Runner:
         return self
 
     @property

@@ -1,6 +1,5 @@
 """The types of message-passing layer that have decompositions."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from torch import Tensor
 from torch_geometric.nn import APPNP, GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, MessagePassing, SAGEConv, SGConv
 
 from gatecrash.core.agreement import UnsupportedError
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.models.chunks import attention, sums
 from gatecrash.models.chunks.decomposition import LayerDecomposition
 from gatecrash.models.hooks import has_hooks
@@ -43,7 +43,7 @@ def read_call(layer: MessagePassing, args: tuple[Any, ...], kwargs: dict[str, An
         raise UnsupportedError(f"{name} is not a known layer")
     if has_hooks(layer) or {"message", "update"} & vars(layer).keys():
         raise UnsupportedError(f"{name} has code of its own, which its decomposition would not call")
-    _, *arguments = inspect.signature(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
+    _, *arguments = signature_of(type(layer).forward).bind(layer, *args, **kwargs).arguments.items()
     given = {key: value for key, value in arguments if value is not None}
     x, edge_index = given.pop("x"), given.pop("edge_index")
     if not (isinstance(x, Tensor) and x.dim() == 2 and is_edge_list(edge_index)):

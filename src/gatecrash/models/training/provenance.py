@@ -1,7 +1,5 @@
 """Which split a built-in model was trained on, so that its test nodes are known to be new to it."""
 
-from typing import TypeVar
-
 import torch
 from torch import nn
 
@@ -11,10 +9,8 @@ from gatecrash.models.adapter.pipeline import Pipeline
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import Filtered
 
-Model = TypeVar("Model", bound=nn.Module)
 
-
-def marked(model: Model, graph: Graph, start: nn.Module | None = None) -> Model:
+def marked[Model: nn.Module](model: Model, graph: Graph, start: nn.Module | None = None) -> Model:
     """Records that the model has learnt no label outside this graph's training and validation nodes.
 
     If it was trained on from a `start`, or taught by one, that must hold for the start too.

@@ -67,7 +67,7 @@ class Block:
         self._attended: list[Attended] = []
 
     @classmethod
-    def whole(cls, edge_index: Tensor, x: Tensor) -> "Block":
+    def whole(cls, edge_index: Tensor, x: Tensor) -> Block:
         """All of a graph's edges, between the rows of `x`."""
         (senders, receivers), size = edge_index.cpu().long().numpy(), len(x)
         check_ends(edge_index, size)
@@ -131,7 +131,7 @@ class Block:
         matrix, numbers = self._by_relation[relation]
         return matrix @ messages, numbers
 
-    def attended(self, turn: int) -> "Attended":
+    def attended(self, turn: int) -> Attended:
         """All edges or, past a limit, one of a few samples that keep each self-loop and as many neighbours as fit."""
         links = len(self._shares)
         is_whole = links + self.outputs <= MOST_ATTENDED_EDGES

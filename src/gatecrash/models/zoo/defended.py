@@ -118,7 +118,7 @@ class GaussianConv(DefendedConv):
 
     def project(self, x: Tensor, noise: Noise | None) -> Tensor:
         halves = (x if noise is None else noise.drop(x)).chunk(2, dim=1), self.lin.weight.chunk(2), self.bias.chunk(2)
-        mean, variance = map(nn.functional.linear, *halves)
+        mean, variance = map(nn.functional.linear, *halves, strict=False)
         return _attended(elu(mean), variance.relu())
 
     def mix(self, table: Tensor, block: Block | EdgeList, filtered: Tensor | None) -> Tensor:

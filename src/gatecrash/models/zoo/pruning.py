@@ -1,7 +1,6 @@
 """Dropping the edges whose ends have unlike features."""
 
 import copy
-import inspect
 from itertools import chain, repeat
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from torch_geometric.data import Data
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.models.zoo.cosines import LEAST_COSINE, fixed_cosines, is_alike
 from gatecrash.models.zoo.edge_list import check_ends
 
@@ -40,7 +40,7 @@ class Filtered(nn.Module):
         if edge_index is None:
             return self.model(x, **kwargs)
         kept = self.kept(x, edge_index)
-        names = chain(list(inspect.signature(unwrapped(self).forward).parameters)[2:], repeat(""))
+        names = chain(list(signature_of(unwrapped(self).forward).parameters)[2:], repeat(""))
         args = tuple(along_edges(name, value, kept, len(x)) for value, name in zip(args, names, strict=False))
         kwargs = {name: along_edges(name, value, kept, len(x)) for name, value in kwargs.items()}
         return self.model(x, edge_index[:, kept], *args, **kwargs)

@@ -29,7 +29,7 @@ class Schema:
     types: TypeNames | None = None
 
     @classmethod
-    def of(cls, graph: Graph) -> "Schema":
+    def of(cls, graph: Graph) -> Schema:
         class_names = graph.class_names if graph.columns and (graph.y >= 0).any() else ()
         return cls(
             tuple(replace(column, gaps="") for column in graph.columns),

@@ -34,7 +34,7 @@ class Listed:
             raise InputError(f"The mask of established nodes has {len(self.mask):,} entries, for {count:,} nodes.")
         return torch.cat([self.mask, self.mask.new_zeros(count - len(self.mask))])
 
-    def on(self, graph: Graph, nodes: Ints) -> "Listed":
+    def on(self, graph: Graph, nodes: Ints) -> Listed:
         if self.ids is None or graph.node_ids is None:
             return self
         known = set(self.ids)
@@ -177,7 +177,7 @@ class Senders:
     graph: Graph = field(repr=False)
 
     @classmethod
-    def of(cls, rules: Rules, graph: Graph) -> "Senders":
+    def of(cls, rules: Rules, graph: Graph) -> Senders:
         real, conditions = torch.zeros(graph.num_nodes, dtype=torch.bool), {}
         for name, (number, nodes) in _governed(rules, graph).items():
             if isinstance(rule := rules[name], Within):
@@ -189,7 +189,7 @@ class Senders:
                 raise InputError("The established nodes have other numbers in this graph. Use model.on(graph) for it.")
         return cls(real, conditions, graph)
 
-    def __deepcopy__(self, _: object) -> "Senders":
+    def __deepcopy__(self, _: object) -> Senders:
         return self
 
     def with_further(self, rows: Tensor) -> Tensor:
@@ -200,5 +200,5 @@ class Senders:
             further |= rule(rows, len(rows)) & is_of_type
         return torch.cat([self.real.to(rows.device), further])
 
-    def without(self, nodes: np.ndarray) -> "Senders":
+    def without(self, nodes: np.ndarray) -> Senders:
         return replace(self, real=self.real.index_fill(0, torch.from_numpy(nodes), False))

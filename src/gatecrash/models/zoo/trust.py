@@ -1,7 +1,6 @@
 """A model in which only established nodes send messages."""
 
 import copy
-import inspect
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch_geometric.data import Data, HeteroData
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.from_pyg import AnyGraph, as_graph
+from gatecrash.core.runtime.signatures import signature_of
 from gatecrash.models.zoo.builtin import BuiltinModel
 from gatecrash.models.zoo.pruning import Filtered, along_edges, unwrapped
 from gatecrash.models.zoo.senders import EVERY_TYPE, Rule, Rules, Within, renumbered, rules_from
@@ -36,19 +36,19 @@ class Trusted(Filtered):
         self.rules: Rules = rules_from(established, None if graph is None else as_graph(graph), columns)
 
     @classmethod
-    def by(cls, model: nn.Module, rules: Rules) -> "Trusted":
+    def by(cls, model: nn.Module, rules: Rules) -> Trusted:
         trusted = cls.__new__(cls)
         Filtered.__init__(trusted, model)
         trusted.rules = rules
         return trusted
 
-    def on(self, graph: AnyGraph) -> "Trusted":
+    def on(self, graph: AnyGraph) -> Trusted:
         """The same model for a later graph, in which the listed ids have other numbers."""
         return Trusted.by(self.model, renumbered(self.rules, as_graph(graph)))
 
     def forward(self, x: Any = None, edge_index: Any = None, *args: Any, **kwargs: Any) -> Any:
         if x is None or (edge_index is None and not isinstance(x, Data | HeteroData)):
-            names = [*inspect.signature(unwrapped(self).forward).parameters, "", ""]
+            names = [*signature_of(unwrapped(self).forward).parameters, "", ""]
             x, edge_index = kwargs.pop(names[0], x), kwargs.pop(names[1], edge_index)
         if isinstance(x, HeteroData):
             data = copy.copy(x)

@@ -23,7 +23,7 @@ class Protocol(NamedTuple):
     model: str
 
     @classmethod
-    def of(cls, cell: Cell) -> "Protocol":
+    def of(cls, cell: Cell) -> Protocol:
         graph, model, ends = cell.graph, cell.model, cell.budget.feature_range
         return cls(
             ("signed" if graph.components else "words") + (f", fakes in [{ends[0]:g}, {ends[1]:g}]" if ends else ""),
@@ -39,10 +39,10 @@ class Outcomes:
     def __bool__(self) -> bool:
         return bool(self.items)
 
-    def where(self, **wanted: object) -> "Outcomes":
+    def where(self, **wanted: object) -> Outcomes:
         return Outcomes([item for item in self.items if all(_KEYS[key](item) == wanted[key] for key in wanted)])
 
-    def under(self, *prefixes: str) -> "Outcomes":
+    def under(self, *prefixes: str) -> Outcomes:
         """Those of the grids whose names start so."""
         return Outcomes([item for item in self.items if item.grid.startswith(prefixes)])
 

@@ -84,7 +84,7 @@ class Stealthy(Domain):
     keeps_homophily: bool
 
     @classmethod
-    def of(cls, base: Domain, anchors: Anchors, injection: Injection) -> "Stealthy":
+    def of(cls, base: Domain, anchors: Anchors, injection: Injection) -> Stealthy:
         return cls(base.lower, base.upper, base, StealthDescent(anchors, injection), base is not anchors.budget.domain)
 
     def on(self, device: torch.device) -> Self:

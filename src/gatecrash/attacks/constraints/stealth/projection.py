@@ -52,7 +52,7 @@ class StealthProjection:
     @classmethod
     def of(
         cls, domain: Domain, real: Resemblance, injection: Injection, nearest: tuple[Floats, Ints]
-    ) -> "StealthProjection":
+    ) -> StealthProjection:
         """Each fake row, tied to its `nearest` real one. Fake neighbours count with the rows that they have now."""
         sums, degrees = real.surroundings(injection)
         rows, dials = injection.features.to(sums, copy=True), sums.new_zeros(len(sums), 2)
@@ -69,10 +69,10 @@ class StealthProjection:
     def cosines(self, rows: Tensor) -> Tensor:
         return vecdot(rows, self.axes) / row_lengths(rows)[:, 0]
 
-    def __getitem__(self, positions: Tensor) -> "StealthProjection":
+    def __getitem__(self, positions: Tensor) -> StealthProjection:
         return replace(self, **{name: values[positions] for name, values in self._tensors.items()})  # type: ignore[arg-type]
 
-    def __setitem__(self, positions: Tensor, others: "StealthProjection") -> None:
+    def __setitem__(self, positions: Tensor, others: StealthProjection) -> None:
         for name, values in self._tensors.items():
             setattr(self, name, values.index_copy(0, positions, getattr(others, name)))
 

@@ -12,13 +12,13 @@ from gatecrash.core.threat.domains.base import Domain
 @dataclass(frozen=True, eq=False)
 class Box(Domain):
     @classmethod
-    def around(cls, graph: Graph) -> "Box":
+    def around(cls, graph: Graph) -> Box:
         """From the smallest to the largest entry of the whole matrix."""
         lower, upper = graph.x.new_tensor(graph.feature_range)
         return cls(lower.repeat(graph.num_features), upper.repeat(graph.num_features))
 
     @classmethod
-    def zero(cls, graph: Graph) -> "Box":
+    def zero(cls, graph: Graph) -> Box:
         return cls(graph.x.new_zeros(graph.num_features), graph.x.new_zeros(graph.num_features))
 
     @property

@@ -20,7 +20,7 @@ class Columns(Domain):
     groups: tuple[slice, ...]
 
     @classmethod
-    def of(cls, graph: Graph) -> "Columns":
+    def of(cls, graph: Graph) -> Columns:
         profile = graph.feature_profile
         lower, upper = graph.x.new_tensor(profile.lower), graph.x.new_tensor(profile.upper)
         whole, two_valued = torch.tensor(profile.whole), torch.tensor(profile.two_valued)
@@ -28,7 +28,7 @@ class Columns(Domain):
         return cls(lower, upper, profile.row_sizes[-1], whole, two_valued, groups)
 
     @classmethod
-    def integer_box(cls, graph: Graph) -> "Columns":
+    def integer_box(cls, graph: Graph) -> Columns:
         """Any whole numbers within each column's own range. Each may be a code into a table of its own."""
         return replace(cls.of(graph), densest=graph.num_features, groups=())
 

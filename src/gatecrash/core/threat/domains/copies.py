@@ -30,7 +30,7 @@ class Copies(Domain):
     nodes: Ints
 
     @classmethod
-    def of(cls, graph: Graph) -> "Copies":
+    def of(cls, graph: Graph) -> Copies:
         profile = graph.feature_profile
         lower, upper = graph.x.new_tensor(profile.lower), graph.x.new_tensor(profile.upper)
         return cls(lower, upper, graph, np.arange(graph.num_nodes))

@@ -32,7 +32,7 @@ class Limit:
     lowest: float
     highest: float
 
-    def in_whole_numbers(self) -> "Limit":
+    def in_whole_numbers(self) -> Limit:
         lowest, highest = float(np.ceil(self.lowest)), float(np.floor(self.highest))
         if lowest > highest:
             raise InputError(f"Column {self.name!r} holds integers, and none keeps to its limit.")
