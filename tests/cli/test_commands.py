@@ -223,3 +223,12 @@ def test_a_typed_graph_is_trained_on_audited_and_replayed(command):
     assert attacked["wrote"].edge_index[1].bincount()[200:].tolist() == [2] * 6
     assert "Every saved figure was reproduced" in command("replay a")[1]
     assert "TYPE=COUNT" in command("audit shop.pt --nodes-of review")[2]
+
+
+def test_the_verdict_opens_the_output_and_the_runs_are_shown_on_request(command):
+    line = "audit --effort quick --nodes 4 --edges 20 --min-accuracy 0.99 --fail-fast --time-limit 86400"
+    (status, brief, _), (_, verbose, _) = command(line), command(f"{line} --verbose")
+    assert status == 1
+    assert brief.startswith("Gate failed")
+    assert ("Seconds" in brief, "Seconds" in verbose) == (False, True)
+    assert command("audit --fail-fast")[0] == 2

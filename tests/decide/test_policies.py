@@ -46,7 +46,7 @@ def test_an_attack_plans_around_the_limit_on_received_links(graph, model):
 
 @pytest.mark.usefixtures("short_pricing")
 def test_harden_weighs_policies_and_goes_on_past_one_that_fails(graph, monkeypatch, tmp_path):
-    monkeypatch.setattr(AuditPlan, "_default_accesses", lambda *_: (("white-box",), []))
+    monkeypatch.setattr(AuditPlan, "_accesses", lambda plan, *_: plan.accesses or ("white-box",))
     seen, train = [], candidates.train
 
     def training(kind, on, *args, **settings):

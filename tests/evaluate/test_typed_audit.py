@@ -202,7 +202,7 @@ def test_hardening_compares_typed_models(monkeypatch):
     monkeypatch.setattr("gatecrash.evaluate.harden.selection.SCREENING", token)
     model, data = typed.trained()
     monkeypatch.setattr("gatecrash.evaluate.audit.trust._established_accounts", lambda *_: None)
-    monkeypatch.setattr(AuditPlan, "_default_accesses", lambda *_: (("white-box",), []))
+    monkeypatch.setattr(AuditPlan, "_accesses", lambda plan, *_: plan.accesses or ("white-box",))
     names, threat = ["own+inbound-cap=1", "rgcn+coverage", "own+trust"], Threat({"review": 6}, 6, relations=["wrote"])
     found = gatecrash.harden(data, threat, model=model, candidates=names, epochs=3, below=0.01)
     figures = {candidate.name: candidate.test for candidate in found.comparison.candidates}

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecrash.core.runtime.deadline import stop_if_late
 from gatecrash.core.threat.domains import Domain
 
 Direction = Callable[[Tensor], Tensor]
@@ -88,6 +89,7 @@ def descend(
     gain = torch.zeros_like(start) if momentum or domain.has_choices else None
     best_loss, best_rows = start.new_full((), torch.inf, dtype=torch.float64), rows
     for step, size in enumerate(sizes):
+        stop_if_late()
         loss, gradient = objective(step, rows)
         if keep_best:
             is_better = best_loss > loss

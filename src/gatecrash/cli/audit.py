@@ -1,5 +1,6 @@
 """gatecrash audit"""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -63,18 +64,24 @@ def audit(
     device: options.Device = "auto",
     min_accuracy: gate_options.MinAccuracy = None,
     min_recall: gate_options.MinRecall = None,
+    fail_fast: gate_options.FailFast = False,
+    time_limit: gate_options.TimeLimit = None,
     poison: poison_options.Poison = False,
     fit: poison_options.Fit = None,
     out: Annotated[Path | None, Option(help="A folder for report.html, result.json, CSV files and injections.")] = None,
     hide_ids: Annotated[bool, Option("--hide-ids", help="report.html names no node, so it can be shared.")] = False,
     overwrite: options.Overwrite = False,
+    verbose: Annotated[bool, Option("--verbose", help="Also show the table of every attack that ran.")] = False,
     json: options.Json = False,
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
+    started = time.monotonic()
+
     from gatecrash.core.runtime.devices import using_device
     from gatecrash.evaluate.audit.external import Submission
     from gatecrash.evaluate.audit.plan import AuditPlan
     from gatecrash.evaluate.audit.result import RESULT_FOLDER
+    from gatecrash.evaluate.audit.stopping import Stop
     from gatecrash.report.terminal import audit_summary
     from gatecrash.report.views import REPORT_FILE
 
@@ -82,7 +89,7 @@ def audit(
     comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
     threat = limits.threat(size, choices.FEATURES if features is None else features, stealth, owning.controlled_nodes())
     goal = targets.goal(to)
-    recalls = gate_options.recalls_from(min_recall)
+    recalls, stop = gate_options.recalls_from(min_recall), Stop(fail_fast, time_limit, started)
     retraining = poison_options.retraining_from(poison, fit, model)
     with invocation.claiming(context, out, RESULT_FOLDER.check):
         with output.progress_bars():
@@ -105,10 +112,14 @@ def audit(
                 graph_free=graph_free,
                 expected=expect,
             )
-            work = plan if injection is None else Submission.of(plan, injection_features, injection)
-            result = work.run(victim(), invocation.command_line(context))
+            stop.check(plan.gates)
+            if injection is None:
+                result = plan.run(victim(), invocation.command_line(context), stop)
+            else:
+                submission = Submission.of(plan, injection_features, injection)
+                result = submission.run(victim(), invocation.command_line(context))
         try:
-            poison_options.show(result, audit_summary(result), plan.graph, retraining, json)
+            poison_options.show(result, audit_summary(result, verbose), plan.graph, retraining, json)
         finally:
             # A closed pipe must not cost the user the files.
             if out is not None:

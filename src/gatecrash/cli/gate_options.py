@@ -20,6 +20,11 @@ MinRecall = Annotated[
     list[str] | None,
     Option(metavar="[CLASS=]FRACTION", help="The same for every class's recall, or for one's. May be repeated."),
 ]
+FailFast = Annotated[bool, Option("--fail-fast", help="Stop as soon as a gate has failed.")]
+TimeLimit = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Stop in time, with what was found. No gate passes whose search is unfinished."),
+]
 GraphFree = Annotated[
     bool, Option("--graph-free", help="The model uses no graph, on purpose. Otherwise that would fail every gate.")
 ]

@@ -10,7 +10,7 @@ from typer import Context
 from gatecrash.cli import output
 from gatecrash.core.errors import InputError
 
-OUTPUT_OPTIONS = ("out", "overwrite", "json", "hide_ids")
+OUTPUT_OPTIONS = ("out", "overwrite", "json", "hide_ids", "verbose")
 INPUT_OPTIONS = (
     *("graph", "source", "columns", "model", "weights", "policy", "injection", "injection_features"),
     *("target_file", "linkable_file", "controlled_file", "node_file", "established_file"),

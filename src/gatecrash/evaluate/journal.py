@@ -19,6 +19,7 @@ from torch import nn
 
 from gatecrash.core.errors import InputError
 from gatecrash.core.graph.graph import SPLITS, Graph
+from gatecrash.core.runtime.deadline import is_late
 from gatecrash.core.runtime.devices import current_device
 from gatecrash.core.runtime.files import write_atomically
 from gatecrash.models.adapter.factory import read_weights
@@ -73,7 +74,9 @@ def recalled[T](
         if path.exists():
             return read(path)
     part = make()
-    write_atomically(path, pack(part))
+    # A deadline may have cut it short.
+    if not is_late():
+        write_atomically(path, pack(part))
     return part
 
 

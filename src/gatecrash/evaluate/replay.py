@@ -93,7 +93,8 @@ def _replay_audit(
     judge = Judge(model, graph, threat.on(graph, aim.targets), aim, claims=claims)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
     now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
-    again = conclude(Judged(judge), judge.setting(setting.seed), runs, gates, [_note(result, judge.model, now == then)])
+    notes = [_note(result, judge.model, now == then), *result.unfinished]
+    again = conclude(Judged(judge), judge.setting(setting.seed), runs, gates, notes)
     if judge.model.senders is None:
         return again
     subject = subjects_of(graph, aim, rare_class_aim(graph, aim), ())[-1]

@@ -6,7 +6,7 @@ from dataclasses import fields
 from gatecrash.attacks import ATTACKS, CONTROLLED_ATTACKS, QUERY_ATTACKS
 from gatecrash.core.graph.graph import Origin
 from gatecrash.results.audit import AuditFigures
-from gatecrash.results.run import NO_ATTACK, PART, UNKNOWN_ACCESS, Run, settings_of
+from gatecrash.results.run import NO_ATTACK, PART, QUICK, UNKNOWN_ACCESS, Run, settings_of
 
 
 def command(result: AuditFigures) -> str | None:
@@ -16,7 +16,7 @@ def command(result: AuditFigures) -> str | None:
 
 def python(result: AuditFigures) -> str:
     """Code that repeats the audit from its saved setting. What was not saved is left as a name to fill in."""
-    if result.runs[0].access == UNKNOWN_ACCESS:
+    if result.runs[0].access == UNKNOWN_ACCESS or result.unfinished:
         return _replay(result)
     setting = result.setting
     attacked = [run for run in result.runs if run.attack != NO_ATTACK and not run.attack.endswith(PART)]
@@ -28,6 +28,9 @@ def python(result: AuditFigures) -> str:
         "attacks": repr(list(dict.fromkeys(map(_name, attacked)))) if are_stock else "your_attacks",
         "seed": repr(setting.seed),
     }
+    # A search that went on from a quick one under a further access had the default ones.
+    if {run.access for run in attacked if run.attack.startswith(QUICK)} not in (set(), {r.access for r in attacked}):
+        del arguments["access"]
     if setting.adaptive:
         del arguments["attacks"]
     if setting.effort not in (None, "standard"):
@@ -70,7 +73,7 @@ def _has_stock_settings(run: Run) -> bool:
 
 
 def _replay(result: AuditFigures) -> str:
-    """Another tool's injection cannot be made again, only judged again."""
+    """Another tool's injection cannot be made again, only judged again. Nor can those of a stopped audit."""
     model = ", model=your_model" if result.victim is None else ""
     graph = ", graph=your_graph" if result.setting.graph.origin is None else ""
     return f'import gatecrash\n\nresult = gatecrash.replay("."{model}{graph})  # the folder of this report'

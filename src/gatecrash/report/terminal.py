@@ -42,29 +42,32 @@ def warnings(doubts: Sequence[str]) -> Group:
     return paragraphs([(words.DOUBTS, "bold red"), *((f"{doubt}\n", "red") for doubt in doubts)] if doubts else [])
 
 
-def audit_summary(result: AuditFigures) -> Group:
+def audit_summary(result: AuditFigures, verbose: bool = False) -> Group:
+    """The verdict comes first. Named attacks are there to be compared, so their table is always shown."""
     setting, meaning = result.setting, summary.meaning(result)
     if (alarms := result.findings[-1].alarms) is not None:
         meaning = {"False alarms": plain_words.alarms_in_words(alarms, setting)} | meaning
-    sheets = [tables.runs(result, brief=True)]
-    if setting.positive_class is not None and result.clean.accuracy is not None:
-        sheets.append(tables.before_and_after(result))
+    gates = [(words.gate_in_words(gate, result), "green" if gate.passed else "bold red") for gate in result.gates]
+    asked = {
+        "Graph": words.graph_in_words(setting.graph),
+        "Model": meaning.pop("Model"),
+        "Threat": words.threat_in_words(setting.threat, setting.graph),
+        "Goal": words.goal_in_words(result),
+    }
+    sheets, remarks = [], words.caveats(result)
+    if verbose or setting.suite is None:
+        sheets.append(tables.runs(result, brief=True))
+        if setting.positive_class is not None and result.clean.accuracy is not None:
+            sheets.append(tables.before_and_after(result))
+        remarks = words.details(result) + ([] if "Unnoticed" in meaning else words.outliers_in_words(result))
     return Group(
         warnings(result.doubts),
-        facts(
-            {
-                "Graph": words.graph_in_words(setting.graph),
-                "Model": meaning.pop("Model"),
-                "Threat": words.threat_in_words(setting.threat, setting.graph),
-                "Goal": words.goal_in_words(result),
-            }
-        ),
+        paragraphs([*gates, *((sentence, "bold") for sentence in words.findings(result))]),
+        "",
+        facts(asked | meaning),
         *(table(sheet.headers, sheet.rows, sheet.left, sheet.bold) for sheet in sheets),
-        *map(_text, words.details(result)),
-        *map(_text, [] if "Unnoticed" in meaning else words.outliers_in_words(result)),
-        *(_text(sentence, "bold") for sentence in words.findings(result)),
-        facts(meaning),
-        *(_text(words.gate_in_words(gate, setting), "green" if gate.passed else "bold red") for gate in result.gates),
+        *[""] * bool(remarks and not sheets),
+        *map(_text, remarks),
     )
 
 

@@ -4,11 +4,12 @@ from gatecrash.core.graph.graph import UNLABELLED
 from gatecrash.core.threat.domains.limits import Bounded, Fixed
 from gatecrash.metrics.outliers import FALSE_ALARMS
 from gatecrash.results.audit import AuditFigures, Convergence, GateOutcome
-from gatecrash.results.setting import AboutGraph, AboutModel, GraphRecord, ModelRecord, Setting, ThreatRecord
+from gatecrash.results.setting import AboutGraph, AboutModel, GraphRecord, ModelRecord, ThreatRecord
 
 NOT_MEASURED = "–"
 DOUBTS = "These figures may mean nothing."
 IN_DOUBT = "a figure that is in doubt passes no gate"
+UNFINISHED = "its search is unfinished"
 NO_CONTROLLED = "New edges from real nodes that an attacker controls were not tested, and often do more harm."
 FEATURES_IN_WORDS = {
     "copies": "features copied from real nodes",
@@ -230,8 +231,8 @@ def _copies(result: AuditFigures) -> list[str]:
 
 
 def _unsettled(result: AuditFigures) -> list[str]:
-    if result.settled is not False:
-        return []
+    if result.unfinished or result.settled is not False:
+        return list(result.unfinished)
     worst = max(
         (search for search in result.convergence if not search.settled), key=lambda s: max(s.disagreement, s.last_gain)
     )
@@ -276,8 +277,11 @@ def details(result: AuditFigures) -> list[str]:
             f"{count(len(result.exposed), 'target')} ({len(result.exposed) / targets:.1%}) fell to at least one "
             "injection, though no single one flipped them all."
         )
-    untested = [NO_CONTROLLED] * (result.setting.threat.controlled is None)
-    return [*lines, *search_in_words(result), *untested, *result.notes]
+    return [*lines, *search_in_words(result), *caveats(result)]
+
+
+def caveats(result: AuditFigures) -> list[str]:
+    return [*[NO_CONTROLLED] * (result.setting.threat.controlled is None), *result.notes]
 
 
 def _yield(result: AuditFigures) -> str:
@@ -303,10 +307,12 @@ def outliers_in_words(result: AuditFigures) -> list[str]:
     ]
 
 
-def gate_in_words(gate: GateOutcome, setting: Setting, names_run: bool = True) -> str:
+def gate_in_words(gate: GateOutcome, result: AuditFigures, names_run: bool = True) -> str:
+    setting = result.setting
     figure = "accuracy" if gate.of_class is None else f"recall of {class_in_words(setting, gate.of_class)}"
     if not gate.passed and gate.worst >= gate.least:
-        return f"Gate failed: {figure} must be at least {gate.least:.1%}, and {IN_DOUBT}."
+        reason = IN_DOUBT if result.doubts else UNFINISHED
+        return f"Gate failed: {figure} must be at least {gate.least:.1%}, and {reason}."
     # More digits where rounding would make a failure look like a tie.
     digits = 1 if gate.passed or percent(gate.worst) != percent(gate.least) else 4
     return (

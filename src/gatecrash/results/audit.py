@@ -119,6 +119,8 @@ class AuditFigures:
     """What the rule of a `Trusted` model costs honest new nodes, and what it leaves to established accounts."""
     without_edges: Verdict | None = None
     """The clean figures on a graph that keeps only its self-loops. None if the model fails there."""
+    unfinished: tuple[str, ...] = ()
+    """Why some figure's search is unfinished. No gate on that figure passes."""
 
     @property
     def strongest(self) -> Run:
@@ -176,12 +178,17 @@ class AuditFigures:
     @property
     def settled(self) -> bool | None:
         """Whether they agreed closely for every figure. None if the attacks were named, and so not restarted."""
+        if self.unfinished:
+            return False
         return all(search.settled for search in self.convergence) if self.convergence else None
 
     @property
     def passed(self) -> bool:
-        """Whether there is no doubt, and any `min_accuracy` and `min_recall` held under every injection."""
-        return not self.doubts and all(gate.passed for gate in self.gates)
+        """Whether there is no doubt, and any `min_accuracy` and `min_recall` held under every injection.
+
+        Without a gate, an unfinished search does not pass.
+        """
+        return not self.doubts and (all(gate.passed for gate in self.gates) if self.gates else not self.unfinished)
 
     @property
     def injection(self) -> Injection:

@@ -10,6 +10,8 @@ from pydantic_core import to_jsonable_python
 from gatecrash.core.threat.injection import Injection
 from gatecrash.results.verdict import Verdict
 
+QUICK = "quick "
+"""Starts the names of a quick search's runs, once the standard search has followed."""
 NO_ATTACK = "none"
 UNKNOWN_ACCESS = "unknown"
 """Of an injection that another tool made."""

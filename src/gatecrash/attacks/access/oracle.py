@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gatecrash.core.runtime.deadline import stop_if_late
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine import Engine, Wired
 
@@ -20,6 +21,7 @@ class Oracle:
 
     @torch.no_grad()
     def __call__(self, injection: Injection) -> Tensor:
+        stop_if_late()
         if self._check is not None:
             self._check(injection)
         is_repeat, self._last = self._last is not None and _share_wiring(self._last, injection), injection

@@ -1,6 +1,7 @@
 """The loop: propose, score apart, choose, commit. It cools as its work runs out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gatecrash.attacks.local.round import Round
 from gatecrash.attacks.local.selection import Selection, Step
 from gatecrash.attacks.local.shares import Shares
 from gatecrash.core.arrays import Floats
+from gatecrash.core.runtime.deadline import Stopped, stop_if_late
 from gatecrash.core.runtime.progress import track
 from gatecrash.core.threat.injection import Injection
 from gatecrash.engine.state.base import State
@@ -44,15 +46,17 @@ def improve(
     hottest = HOTTEST * min(work / WORK_FOR_HOTTEST, 1) ** 0.5
     temperatures = np.geomspace(hottest, min(COLDEST, hottest / 5), STAGES).tolist()
     search, start, patience = _Search(state, freedoms, objective, rng), state.work, PATIENCE
-    while growth and patience and search.spare >= LEAST_GROWN and state.work - start < GROWTH_SHARE * work:
-        spare = search.spare
-        search.round([growth], [1], temperatures[-1])
-        patience = PATIENCE if search.spare < spare else patience - 1
-    shares, left, end = Shares(len(moves)), max(work - state.work + start, 0), start + work
-    for turn, temperature in enumerate(track(temperatures, "Annealing"), 1):
-        while end - state.work > left * (1 - turn / STAGES) and search.least[0] > 0:
-            counts = shares.counts(state.least_work, rng)
-            shares.learn(counts, *search.round(moves, counts, temperature))
+    # At a deadline, what was found is still worth judging.
+    with suppress(Stopped):
+        while growth and patience and search.spare >= LEAST_GROWN and state.work - start < GROWTH_SHARE * work:
+            spare = search.spare
+            search.round([growth], [1], temperatures[-1])
+            patience = PATIENCE if search.spare < spare else patience - 1
+        shares, left, end = Shares(len(moves)), max(work - state.work + start, 0), start + work
+        for turn, temperature in enumerate(track(temperatures, "Annealing"), 1):
+            while end - state.work > left * (1 - turn / STAGES) and search.least[0] > 0:
+                counts = shares.counts(state.least_work, rng)
+                shares.learn(counts, *search.round(moves, counts, temperature))
     return search.best
 
 
@@ -69,6 +73,7 @@ class _Search:
 
     def round(self, moves: Sequence[Move], counts: list[int], temperature: float) -> tuple[Floats, Floats]:
         """Gives the work that each move took, and the loss that it saved."""
+        stop_if_late()
         state, objective, rng = self._state, self._objective, self._rng
         now = Round(state, self._tally, objective.promise(self._scores), self._hopes, self._costs, rng)
         parts, marks = [], [state.work]

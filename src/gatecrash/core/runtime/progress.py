@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 from rich.progress import Progress
 
+from gatecrash.core.runtime.deadline import stop_if_late
 from gatecrash.core.runtime.text import printable
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
@@ -22,17 +23,18 @@ def showing(display: Progress) -> Iterator[None]:
 
 
 def track[T](items: Sequence[T], label: str) -> Iterator[T]:
+    """It also stops the loop at a deadline."""
     display = _display.get()
-    if display is None:
-        yield from items
-        return
-    task = display.add_task(label, total=len(items))
+    task = None if display is None else display.add_task(label, total=len(items))
     try:
         for item in items:
+            stop_if_late()
             yield item
-            display.advance(task)
+            if display is not None and task is not None:
+                display.advance(task)
     finally:
-        display.remove_task(task)
+        if display is not None and task is not None:
+            display.remove_task(task)
 
 
 def announce(text: str) -> None:

@@ -18,6 +18,8 @@ from gatecrash.results.size import Size
 
 LATER_LENGTH = 3
 """How many times longer the runs after the first are. One long run gains more than several short ones."""
+GAINS_FROM_A_GATE, MORE_NEAR_A_GATE = 3, 2
+"""A gate is near if so many times the last gain would break it. The search then makes so many times the runs."""
 SMALLER_SHARE = 0.15
 """Of the work, for a smaller budget whose search had a whole restart's queries."""
 
@@ -30,7 +32,9 @@ def anneal(s: Situation, leader: Situation) -> float | None:
         attack, scope = Annealing(s.asked.work, s.coverage.kinds), Scope(s.scope.graph, s.scope.budget)
         s.runner.run("annealing 1", attack, access, s.subject, scope, restarts[0].injection)
         return 0.0
-    for turn in range(1, s.asked.most_annealings * (access != Transfer.access) + 1):
+    for turn in range(1, MORE_NEAR_A_GATE * s.asked.most_annealings * (access != Transfer.access) + 1):
+        if turn > s.asked.most_annealings and not is_nearing_a_gate(s, gain):
+            break
         if not (before := min(s.subject.left(run.verdict) for run in runs)):
             break
         scope = Scope(s.scope.graph, s.scope.budget)
@@ -39,6 +43,11 @@ def anneal(s: Situation, leader: Situation) -> float | None:
         if not (gain := max(before - left, 0) if left else 0):
             break
     return gain
+
+
+def is_nearing_a_gate(s: Situation, gain: float | None) -> bool:
+    """Never in a quick search, which passes no gate by itself."""
+    return s.asked.adapts and s.has_gate_within(GAINS_FROM_A_GATE * (gain or 0))
 
 
 def anneal_within(size: Size, whole: Budget, s: Situation, runs: list[Run], share: float) -> Run:

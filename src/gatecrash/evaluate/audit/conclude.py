@@ -1,6 +1,6 @@
 """From judged runs to a result: the findings, their curves and details, and the gates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -19,7 +19,7 @@ from gatecrash.evaluate.judge import Judge
 from gatecrash.metrics.classes import imbalance
 from gatecrash.results.alarms import Alarms
 from gatecrash.results.audit import Finding
-from gatecrash.results.run import UNNOTICED, Harm, Run, harm_to_class, harm_to_goal
+from gatecrash.results.run import NO_ATTACK, UNNOTICED, Harm, Run, harm_to_class, harm_to_goal
 from gatecrash.results.setting import Setting
 from gatecrash.results.size import Size
 
@@ -62,8 +62,9 @@ def conclude(
     gates: Sequence[Gate],
     notes: Sequence[str],
     engine: Engine | None = None,
+    unfinished: Mapping[Subject, str] | None = None,
 ) -> Result:
-    """`engine` is the victim's, if one is at hand."""
+    """`engine` is the victim's, if one is at hand. `unfinished` says why of each subject whose search is."""
     judge, subjects = judged.judge, _subjects(judged.judge)
     runs, every = with_parts(judged, runs)
     leaders = [_strongest(runs, harm) for _, harm in subjects]
@@ -85,18 +86,22 @@ def conclude(
     }
     findings[-1] = findings[-1].model_copy(update=closer)
     featured = [(leader, subject.aim.targets) for (subject, _), leader in zip(subjects, leaders, strict=True)]
-    outcomes, doubts = [gate.check(every) for gate in gates], judge.doubts_after_attack()
+    reasons = tuple(dict.fromkeys((unfinished or {}).values()))
+    is_unattacked = reasons and all(run.attack == NO_ATTACK for run in runs)
+    doubts = judge.doubts if is_unattacked else judge.doubts_after_attack()
+    barred = gates if doubts else [gate for subject in unfinished or () for gate in subject.gates]
     return Result(
         setting,
         judge.clean,
         tuple(runs),
         tuple(findings),
         details_of(judge, featured),
-        tuple(replace(outcome, passed=False) if doubts else outcome for outcome in outcomes),
+        tuple(replace(gate.check(every), passed=False) if gate in barred else gate.check(every) for gate in gates),
         tuple(notes),
         judge.model.storable,
         doubts=doubts,
         without_edges=judge.without_edges,
+        unfinished=reasons,
     )
 
 

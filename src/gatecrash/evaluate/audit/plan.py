@@ -1,10 +1,12 @@
 """An audit's arguments, checked, and the order in which it runs."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
@@ -15,6 +17,7 @@ from gatecrash.attacks.constraints.stealth import check_can_hide
 from gatecrash.core.errors import InputError, require_choice, require_count
 from gatecrash.core.graph.from_pyg import AnyGraph, as_graph
 from gatecrash.core.graph.graph import Graph
+from gatecrash.core.runtime.deadline import Stopped
 from gatecrash.core.runtime.devices import using_device
 from gatecrash.core.runtime.interruption import Partial, keeping_figures
 from gatecrash.core.threads import threads_for
@@ -28,10 +31,12 @@ from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.audit.effort import EFFORTS, Effort
 from gatecrash.evaluate.audit.gates import Gate, MinRecall, gates_on
 from gatecrash.evaluate.audit.ladder import Ladder
+from gatecrash.evaluate.audit.order import Outcome, Step, gated_first, run_suite
 from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack, AttackRunner, TransferWork
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.evaluate.audit.stopping import Stop
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.audit.trust import trust_scores
 from gatecrash.evaluate.audit.unnoticed import hide
@@ -39,7 +44,6 @@ from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.judge import Judge
 from gatecrash.models.adapter.classifier import Threshold, threshold_on, with_model_classes
 from gatecrash.models.adapter.failures import blaming_model
-from gatecrash.results.audit import Convergence
 from gatecrash.results.setting import Setting
 from gatecrash.results.trust import TrustScores
 from gatecrash.results.verdict import Verdict
@@ -67,6 +71,8 @@ def audit(
     min_recall: MinRecall | None = None,
     graph_free: bool = False,
     expected: Any = None,
+    fail_fast: bool = False,
+    time_limit: float | None = None,
     device: str | torch.device = "auto",
 ) -> Result:
     """Attack the model with fake nodes, and report the lowest accuracy that one valid injection reached.
@@ -90,8 +96,11 @@ def audit(
         graph_free: Declares that the model uses no graph, on purpose. Otherwise one that ignores edges passes no gate.
         expected: The classes or scores that your own system gave: a row for each node, a mapping by id, or a file.
             If the clean pass disagrees, the audit stops and shows where.
+        fail_fast: Stop as soon as a gate has failed.
+        time_limit: The most seconds. It gives what was found by then, and passes no gate whose search is unfinished.
         device: Where feature steps and training run: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
     """
+    stop = Stop(fail_fast, time_limit)
     with using_device(device):
         plan = AuditPlan.of(
             with_model_classes(as_graph(graph, getattr(goal, "node_type", None)), model),
@@ -108,15 +117,7 @@ def audit(
             graph_free=graph_free,
             expected=expected,
         )
-        return plan.run(model)
-
-
-class Outcome(NamedTuple):
-    """There is a ladder for each subject, if the suite ran."""
-
-    convergence: tuple[Convergence, ...]
-    notes: list[str]
-    ladders: list[Ladder]
+        return plan.run(model, stop=stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,14 +186,25 @@ class AuditPlan:
             raise InputError("The query attack needs query access.")
         return plan
 
-    def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Result:
+    def run(self, model: nn.Module, command: tuple[str, ...] | None = None, stop: Stop | None = None) -> Result:
+        stop, started = stop or Stop(), time.monotonic()
+        stop.check(self.gates)
         with self.attacking(model) as runner:
-            judge, outcome = runner.judge, self.search(runner)
-            if outcome.ladders:
-                self._attack_for_the_report(outcome.ladders)
-            setting, notes = self.setting(judge, command), self.notes(runner, outcome)
-            result = conclude(runner.pool.judged, setting, runner.pool.runs, self.gates, notes, runner.victim_engine)
-            return replace(result, convergence=outcome.convergence, trust=self.trust(judge))
+            judge, trust = runner.judge, None
+            with stop.watching(runner, self.gates, time.monotonic() - started):
+                outcome = self.search(runner)
+                try:
+                    runner.stop_if_due()
+                    if outcome.ladders:
+                        self._attack_for_the_report(outcome.ladders)
+                    trust = self.trust(judge)
+                except Stopped as stopped:
+                    if not outcome.unfinished:
+                        outcome.notes.append(f"The audit stopped {stopped}, so smaller budgets may do more than shown.")
+            runs = runner.pool.runs or [runner.pool.judged.nothing((self.accesses or ACCESSES)[0])]
+            setting, notes, engine = self.setting(judge, command), self.notes(runner, outcome), runner.victim_engine
+            result = conclude(runner.pool.judged, setting, runs, self.gates, notes, engine, outcome.unfinished)
+            return replace(result, convergence=outcome.convergence, trust=trust or self.trust(judge, attacks=False))
 
     def judge(self, model: nn.Module, claims: Claims | None = None) -> Judge:
         """`claims` replace the plan's, where it serves several models."""
@@ -214,10 +226,10 @@ class AuditPlan:
         suited = {"suite": suite.VERSION, "effort": self.effort} if self.attacks is None else {}
         return judge.setting(self.seed, command, adaptive=self.attacks is None).model_copy(update=suited)
 
-    def trust(self, judge: Judge) -> TrustScores | None:
+    def trust(self, judge: Judge, attacks: bool = True) -> TrustScores | None:
         if judge.model.senders is None:
             return None
-        return trust_scores(judge, self.leading_subject(judge.graph), self.seed, attacks=self.attacks is None)
+        return trust_scores(judge, self.leading_subject(judge.graph), self.seed, attacks and self.attacks is None)
 
     def notes(self, runner: AttackRunner, outcome: Outcome) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*runner.judge.model.notes, *outcome.notes, *runner.notes]))
@@ -237,25 +249,33 @@ class AuditPlan:
 
     def search(self, runner: AttackRunner, effort: Effort | None = None) -> Outcome:
         """Runs the attacks under the whole budget, into the runner's pool. An `effort` replaces the plan's."""
-        judge = runner.judge
-        accesses, notes = (self.accesses, []) if self.accesses else self._default_accesses(judge)
+        judge, notes = runner.judge, list[str]()
         subjects = subjects_of(judge.graph, self.aim, self.rare_aim, self.gates)
         if self.attacks is None and not _is_immune(judge):
-            scope, effort = Scope(judge.graph, _worth_attacking(judge)), effort or EFFORTS[self.effort]
-            found = [schedule.attack(Situation(runner, subject, scope, accesses, effort)) for subject in subjects]
-            notes += [note for each in found for note in each.notes]
-            return Outcome(tuple(each.convergence for each in found), notes, [each.ladder for each in found])
+            budget, accesses = _worth_attacking(judge), self._accesses(judge, self.effort, notes)
+            scope, effort = Scope(judge.graph, budget), effort or EFFORTS[self.effort]
+            afresh = Scope(judge.graph, budget)
+
+            def in_full(subject: Subject) -> Situation:
+                return Situation(runner, subject, afresh, self._accesses(judge, "standard", notes), EFFORTS["standard"])
+
+            outcome = run_suite([Situation(runner, subject, scope, accesses, effort) for subject in subjects], in_full)
+            return outcome._replace(notes=notes + outcome.notes)
+        in_order = sorted(self._accesses(judge, self.effort, notes), key=ACCESSES.index)
         roles = [Scope(judge.graph, budget) for budget in roles_of(_worth_attacking(judge), self.aim.targets, notes)]
         if self.attacks is None:
             access = WhiteBox.access if judge.model.has_gradient else WHITE_BOX_QUERIES
-            runner.run("random", ATTACKS["random"], access, subjects[0], roles[0])
-            return Outcome((), [IMMUNE], [])
-        scopes = [*roles, *filter(None, [roles[0].one_way()])]
-        for access, subject, each in product(sorted(accesses, key=ACCESSES.index), subjects, scopes):
-            self._attack_as_told(runner, access, subject, each)
+            # The proof finishes every search, so a stop changes no figure.
+            with suppress(Stopped):
+                runner.run("random", ATTACKS["random"], access, subjects[0], roles[0])
+            return Outcome((), [IMMUNE], [], {})
+        steps = [
+            Step(subject, partial(self._attack_as_told, runner, access, subject, scope))
+            for access, subject, scope in product(in_order, subjects, [*roles, *filter(None, [roles[0].one_way()])])
+        ]
         if len(self.budget.controlled) and all(isinstance(attack, OF_FAKES) for attack in self.attacks.values()):
             notes.append("The controlled nodes were not tested: the named attacks add only fake nodes. Add own-links.")
-        return Outcome((), notes, [])
+        return Outcome((), notes, [], gated_first(steps, runner))
 
     def _attack_for_the_report(self, ladders: list[Ladder]) -> None:
         """Those of the findings come first. A quick audit draws its curve from parts alone."""
@@ -274,13 +294,13 @@ class AuditPlan:
     def _names_query_attack(self) -> bool:
         return any(isinstance(attack, QueryAttack) for attack in (self.attacks or {}).values())
 
-    def _default_accesses(self, judge: Judge) -> tuple[tuple[str, ...], list[str]]:
-        if not EFFORTS[self.effort].adapts:
-            return (WhiteBox.access,), []
+    def _accesses(self, judge: Judge, effort: str, notes: list[str]) -> tuple[str, ...]:
+        if self.accesses or not EFFORTS[effort].adapts:
+            return self.accesses or (WhiteBox.access,)
         has_gradient = judge.model.has_gradient
         runs = has_gradient or self.attacks is None, self._can_transfer, self._names_query_attack or not has_gradient
-        notes = [] if self._can_transfer else [f"Transfer access was not run: {TRANSFER_NEEDS}."]
-        return tuple(compress(ACCESSES, runs)), notes
+        notes += [] if self._can_transfer else [f"Transfer access was not run: {TRANSFER_NEEDS}."]
+        return tuple(compress(ACCESSES, runs))
 
     def _attack_as_told(self, runner: AttackRunner, access: str, subject: Subject, scope: Scope) -> None:
         given = self.attacks or {}

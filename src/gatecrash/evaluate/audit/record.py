@@ -35,6 +35,7 @@ class ResultRecord(Record):
     robust_accuracy: float | None
     passed: bool
     doubts: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()
     gates: tuple[GateOutcome, ...]
     strongest: int
     notes: tuple[str, ...]

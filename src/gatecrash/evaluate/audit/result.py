@@ -59,6 +59,7 @@ def describe(result: Result, folder: Path) -> tuple[ResultRecord, dict[str, byte
         robust_accuracy=result.strongest.verdict.accuracy,
         passed=result.passed,
         doubts=result.doubts,
+        unfinished=result.unfinished,
         gates=result.gates,
         strongest=result.runs.index(result.strongest),
         notes=result.notes,
@@ -89,7 +90,8 @@ def load_result(folder: str | PathLike[str]) -> Result:
     details = _read_details(folder / record.details_file)
     found = record.findings, details, record.gates, record.notes
     said = record.convergence, record.doubts, record.trust, record.without_edges
-    return Result(record.setting.read_from(folder), record.clean, runs, *found, victim, *said)
+    setting = record.setting.read_from(folder)
+    return Result(setting, record.clean, runs, *found, victim, *said, unfinished=record.unfinished)
 
 
 def _read_details(path: Path) -> Details:

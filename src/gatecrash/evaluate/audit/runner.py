@@ -15,6 +15,7 @@ from gatecrash.attacks.access.query import QueryWithLabels
 from gatecrash.attacks.access.surrogates import Surrogates
 from gatecrash.attacks.query.search import Starts
 from gatecrash.core.arrays import fingerprint
+from gatecrash.core.runtime.deadline import Stopped, is_late, stop_if_late
 from gatecrash.core.runtime.files import pack_tensors, read_tensors
 from gatecrash.core.runtime.progress import announce
 from gatecrash.core.runtime.scratch import release_pages
@@ -27,6 +28,7 @@ from gatecrash.defences.trust import forging
 from gatecrash.engine import Engine
 from gatecrash.engine.real_pass import real_scores
 from gatecrash.evaluate.audit.curve import Judged
+from gatecrash.evaluate.audit.gates import Gate
 from gatecrash.evaluate.audit.pool import Entry, Pool
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.subjects import Subject
@@ -71,7 +73,8 @@ class TransferWork:
 
 
 class AttackRunner:
-    """`transfer` has a part for each number of classes that a model has given."""
+    """`transfer` has a part for each number of classes that a model has given. It stops once one of the
+    `stopping_gates` has failed."""
 
     def __init__(self, judge: Judge, seed: int, transfer: dict[int, TransferWork]) -> None:
         self.judge, self.seed, self.pool = judge, seed, Pool(Judged(judge))
@@ -81,8 +84,16 @@ class AttackRunner:
         self._work = transfer.setdefault(graph.num_classes, TransferWork(Surrogates(self._public, seed)))
         self._informed_surrogates = Surrogates(judge.white_box_graph, seed)
         self.notes: list[str] = []
+        self.stopping_gates: Sequence[Gate] = ()
         self._imitations: dict[str, Any] = {}
         self._problems: dict[tuple[str, Subject], dict[Scope | None, Problem]] = {}
+
+    def stop_if_due(self) -> None:
+        if self.stopping_gates:
+            runs = [self.pool.judged.nothing(WhiteBox.access), *self.pool.runs]
+            if self.judge.doubts or not all(gate.check(runs).passed for gate in self.stopping_gates):
+                raise Stopped("as soon as a gate had failed")
+        stop_if_late()
 
     def problem(self, access: str, subject: Subject, scope: Scope) -> Problem:
         """Engines hold caches the size of the graph, so only those of one subject are kept."""
@@ -127,9 +138,11 @@ class AttackRunner:
 
         kept = self._work.injections if access == Transfer.access and stage != ORDINARY_ROWS else {}
         with blaming_model(title):
-            if (key := (name, subject.name, *setting)) not in kept:
-                kept[key] = recalled(identity, make, Made.pack, Made.read)
-            made, way, seconds, queries, notes = kept[key]
+            if (found := kept.get(key := (name, subject.name, repr(settings_of(attack)), *setting))) is None:
+                found = recalled(identity, make, Made.pack, Made.read)
+                if not is_late():
+                    kept[key] = found
+            made, way, seconds, queries, notes = found
             # The journal keeps no names of types.
             made = made if made.relations is None else made.on(self.judge.graph)
             self.notes += notes
@@ -142,6 +155,7 @@ class AttackRunner:
         labels = subject.is_rare_class, subject.name, scope.budget.threat.features if scope.changes else None
         run = Run(name, told, settings_of(attack), way, seconds, verdict, injection, queries, *labels)
         self.pool.entries.append(Entry(run, stage, subject, scope, injection if whole is made else made))
+        self.stop_if_due()
         return run
 
     def whole(self, made: Injection, access: str, subject: Subject, scope: Scope) -> Injection:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gatecrash.evaluate.audit import role_search, scope_search, suite
-from gatecrash.evaluate.audit.annealing import anneal, freedoms_of
+from gatecrash.evaluate.audit.annealing import anneal, freedoms_of, is_nearing_a_gate
 from gatecrash.evaluate.audit.curve import rungs
 from gatecrash.evaluate.audit.ladder import Ladder
 from gatecrash.evaluate.audit.scope_search import SIGNS
@@ -15,6 +15,7 @@ class Searched(NamedTuple):
     convergence: Convergence
     notes: list[str]
     ladder: Ladder
+    is_nearing_a_gate: bool
 
 
 def attack(s: Situation) -> Searched:
@@ -23,10 +24,10 @@ def attack(s: Situation) -> Searched:
     searched = (scope_search if s.scope.budget.shapes is None else role_search).search(s)
     whole, s = s, searched[0]
     leader = max(searched, key=lambda searched: s.harm(*searched.named("search")))
-    if _has_close_gate(s, leader):
+    if s.has_gate_within(leader.disagreement):
         for _ in range(leader.effort.most_restarts):
             scope_search.run(suite.RESTART, leader)
-            if not _has_close_gate(s, leader):
+            if not s.has_gate_within(leader.disagreement):
                 break
     annealed = anneal(whole, leader)
     last_gain = annealed or 0.0
@@ -39,7 +40,7 @@ def attack(s: Situation) -> Searched:
         settled=s.tolerates(max(leader.disagreement, last_gain)),
         freedoms=() if annealed is None else freedoms_of(whole),
     )
-    return Searched(convergence, _notes(s), Ladder(searched, whole.scope.budget))
+    return Searched(convergence, _notes(s), Ladder(searched, whole.scope.budget), is_nearing_a_gate(whole, annealed))
 
 
 def attack_smaller_budgets(ladder: Ladder) -> None:
@@ -47,11 +48,6 @@ def attack_smaller_budgets(ladder: Ladder) -> None:
     for size in reversed(rungs(ladder.ceiling)):
         if ladder.left(ladder.best_within(size)):
             ladder.attack(size, ladder.lines[0], suite.CURVE_SHARE)
-
-
-def _has_close_gate(s: Situation, leader: Situation) -> bool:
-    outcomes = (gate.check(s.runner.pool.runs) for gate in s.subject.gates)
-    return any(outcome.passed and outcome.worst - outcome.least < leader.disagreement for outcome in outcomes)
 
 
 def _notes(s: Situation) -> list[str]:

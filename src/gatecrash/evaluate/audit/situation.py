@@ -129,6 +129,11 @@ class Situation:
         best = sorted(self.subject.left(run.verdict) for run in self.named("search"))[: Convergence.COMPARED]
         return best[-1] - best[0] if best and not self.is_won else 0.0
 
+    def has_gate_within(self, share: float) -> bool:
+        """Whether a gate on this subject holds by less than that."""
+        outcomes = (gate.check(self.runner.pool.runs) for gate in self.subject.gates)
+        return any(outcome.passed and outcome.worst - outcome.least < share for outcome in outcomes)
+
     def tolerates(self, share: float) -> bool:
         """Whether a difference of that share of the targets counts as settled."""
         return share <= max(SETTLED_TARGETS / len(self.subject.aim.targets), SETTLED_SHARE) + 1e-9

@@ -19,7 +19,8 @@ from gatecrash.core.runtime.progress import announce
 from gatecrash.core.threat.goal import Goal
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Threat
-from gatecrash.evaluate.audit.plan import AuditPlan, Outcome
+from gatecrash.evaluate.audit.order import Outcome
+from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.runner import AttackRunner
 from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.claims import Claims

@@ -21,7 +21,8 @@ from gatecrash.evaluate.audit.curve import Judged
 from gatecrash.evaluate.audit.details import fake_prefix, partner_ids
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.ladder import Ladder
-from gatecrash.evaluate.audit.plan import AuditPlan, Outcome
+from gatecrash.evaluate.audit.order import Outcome
+from gatecrash.evaluate.audit.plan import AuditPlan
 from gatecrash.evaluate.audit.reliance import columns_used
 from gatecrash.evaluate.audit.runner import AttackRunner
 from gatecrash.evaluate.audit.subjects import Subject
@@ -129,7 +130,7 @@ class PricePlan:
     def run(self, model: nn.Module, command: tuple[str, ...] | None = None) -> Price:
         with self.audit.attacking(model) as runner:
             judged, judge, subject = runner.pool.judged, runner.judge, Subject(self.audit.aim)
-            nothing, outcome = judged.nothing(suite.LEADING), Outcome((), [], [])
+            nothing, outcome = judged.nothing(suite.LEADING), Outcome((), [], [], {})
             if subject.left(judge.clean) >= self.below:
                 outcome = self._at_the_ceiling(runner)
             for ladder in outcome.ladders:
