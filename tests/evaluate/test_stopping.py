@@ -14,6 +14,7 @@ from gatecrash.attacks import ATTACKS
 from gatecrash.core.runtime import deadline
 from gatecrash.evaluate.audit import annealing
 from gatecrash.evaluate.audit.effort import EFFORTS
+from gatecrash.evaluate.audit.situation import Situation
 from gatecrash.evaluate.journal import journalling
 from gatecrash.report import repeat, words
 
@@ -144,3 +145,16 @@ def test_a_search_that_still_gains_near_a_gate_goes_on_and_may_pass_nothing(
     result = audit(min_accuracy=start - margin * step)
     assert sum(run.attack.startswith("annealing") for run in result.runs) == count
     assert (result.passed, bool(result.unfinished)) == (passed, not passed)
+
+
+@pytest.mark.parametrize(("disagreement", "count"), [(0.0, 1), (0.01, 2)])
+def test_a_short_annealing_without_a_gain_ends_the_search_only_if_the_restarts_agree(
+    audit, monkeypatch, disagreement, count
+):
+    def annealed(name, situation, _, runs, __):
+        return situation.runner.pool.adopt(replace(runs[-1], attack=name), situation.subject)
+
+    monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], most_annealings=4))
+    monkeypatch.setattr(annealing, "_annealed", annealed)
+    monkeypatch.setattr(Situation, "disagreement", disagreement)
+    assert sum(run.attack.startswith("annealing") for run in audit().runs) == count

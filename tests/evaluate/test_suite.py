@@ -165,7 +165,7 @@ def test_the_search_values_the_targets_of_a_gated_class():
 def test_an_accuracy_gate_is_not_left_to_attacks_that_want_one_class():
     data = accounts()
     result = audit(Behind(data), data, goal=Goal(to=0), attacks="coverage", min_accuracy=0.5)
-    assert [run.aimed_at for run in result.runs[:2]] == [None, "accuracy"]
+    assert [run.aimed_at for run in result.runs[:2]] == ["accuracy", None]
 
 
 @pytest.mark.parametrize("unknown", [0, 2])

@@ -40,7 +40,9 @@ def anneal(s: Situation, leader: Situation) -> float | None:
         scope = Scope(s.scope.graph, s.scope.budget)
         runs.append(_annealed(f"annealing {turn}", leader, scope, runs, 1 if turn == 1 else LATER_LENGTH))
         left = s.subject.left(runs[-1].verdict)
-        if not (gain := max(before - left, 0) if left else 0):
+        gain = max(before - left, 0) if left else 0
+        # Where restarts end apart, there are many local optima, and the short first run seldom leaves one.
+        if not gain and not (turn == 1 and leader.disagreement):
             break
     return gain
 

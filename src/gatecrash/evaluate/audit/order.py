@@ -45,15 +45,16 @@ def gated_first(steps: Sequence[Step], runner: AttackRunner) -> dict[Subject, st
     return {}
 
 
-def run_suite(situations: Sequence[Situation], in_full: Callable[[Subject], Situation]) -> Outcome:
-    """A gate that holds under a quick search gets the search `in_full` before it passes."""
+def run_suite(situations: Sequence[Situation], in_full: Callable[[Subject], Situation] | None) -> Outcome:
+    """If the situations are for a quick search, a gate that holds under it gets the one `in_full` before it passes."""
     runner, notes, found = situations[0].runner, [], dict[Subject, schedule.Searched]()
 
     def search(s: Situation) -> None:
         found[s.subject] = schedule.attack(s)
 
     def go_on(subject: Subject) -> None:
-        if runner.judge.doubts or not any(gate.check(runner.pool.runs).passed for gate in subject.gates):
+        holds = any(gate.check(runner.pool.runs).passed for gate in subject.gates)
+        if in_full is None or runner.judge.doubts or not holds:
             return
         # The two searches give their runs the same names.
         runner.pool.entries[:] = [
@@ -66,7 +67,7 @@ def run_suite(situations: Sequence[Situation], in_full: Callable[[Subject], Situ
         search(in_full(subject))
 
     steps = [Step(s.subject, partial(search, s)) for s in situations]
-    steps += [Step(s.subject, partial(go_on, s.subject)) for s in situations if s.subject.gates and not s.asked.adapts]
+    steps += [Step(s.subject, partial(go_on, s.subject)) for s in situations if s.subject.gates and in_full]
     unfinished = gated_first(steps, runner)
     done = {s.subject: found[s.subject] for s in situations if s.subject not in unfinished}
     return Outcome(

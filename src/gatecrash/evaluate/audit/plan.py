@@ -259,7 +259,8 @@ class AuditPlan:
             def in_full(subject: Subject) -> Situation:
                 return Situation(runner, subject, afresh, self._accesses(judge, "standard", notes), EFFORTS["standard"])
 
-            outcome = run_suite([Situation(runner, subject, scope, accesses, effort) for subject in subjects], in_full)
+            situations = [Situation(runner, subject, scope, accesses, effort) for subject in subjects]
+            outcome = run_suite(situations, in_full if self.effort == "quick" else None)
             return outcome._replace(notes=notes + outcome.notes)
         in_order = sorted(self._accesses(judge, self.effort, notes), key=ACCESSES.index)
         roles = [Scope(judge.graph, budget) for budget in roles_of(_worth_attacking(judge), self.aim.targets, notes)]
