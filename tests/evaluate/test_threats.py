@@ -62,7 +62,8 @@ def test_the_judge_refuses_a_link_to_a_target(victim):
 
 
 def test_the_rare_class_is_attacked_by_default_and_measured_rightly(victim, result):
-    overall, aimed = result.runs[:2]
+    # Its gate puts the rare class first.
+    aimed, overall = result.runs[:2]
     assert (overall.at_rare_class, aimed.at_rare_class, result.rare_class) == (False, True, 1)
     assert aimed.verdict.recall[1] < min(overall.verdict.recall[1], result.clean.recall[1]) - 0.3
     logits, truth = scores(victim, aimed.injection.apply(GRAPH)), GRAPH.y[GRAPH.test]

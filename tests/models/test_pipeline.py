@@ -113,7 +113,7 @@ def test_an_estimator_is_asked_about_the_affected_nodes_only(graph):
 def test_trees_on_derived_columns_are_attacked_through_the_raw_ones(graph, token_attacks):
     trees = fitted(HistGradientBoostingClassifier(max_iter=8, max_depth=2, min_samples_leaf=3), graph)
     pipeline = pickle.loads(pickle.dumps(Pipeline(trees, with_aggregates)))
-    result = gatecrash.audit(pipeline, graph, Threat(20, 100), effort="quick", min_accuracy=0.01)
+    result = gatecrash.audit(pipeline, graph, Threat(20, 100), effort="quick")
     attacked = with_aggregates(result.injection.apply(graph).to_data())
     assert result.setting.model.name == "Pipeline of HistGradientBoostingClassifier"
     assert result.injection.features.shape[1] == graph.num_features

@@ -3,9 +3,9 @@
 Values are compared by rank on a sample, so that scaling or a logarithm hides nothing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +102,32 @@ def _in_steps_of(counts: np.ndarray, own: np.ndarray) -> list[int]:
     return features.tolist() if len(features) and len(np.unique(own[:, features], axis=0)) >= LEAST_STEPS else []
 
 
+class _Stored:
+    """The sampled rows. What is worked out from them is kept, since dozens of aggregates are compared with them."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values, self._parts = values, dict[bytes, _Stored]()
+
+    def at(self, places: Ints) -> _Stored:
+        if (key := places.tobytes()) not in self._parts:
+            self._parts[key] = _Stored(self.values[places])
+        return self._parts[key]
+
+    @cached_property
+    def varying(self) -> Ints:
+        return np.flatnonzero(_varies(self.values))
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Of the varying columns."""
+        return _ranks(self.values[:, self.varying])
+
+    @cached_property
+    def flags(self) -> Ints:
+        """The varying columns that take two values."""
+        return self.varying[~_are_graded(self.values[:, self.varying])]
+
+
 class _Match(NamedTuple):
     distance: float
     feature: int
@@ -114,64 +140,72 @@ def _from_aggregates(
     """Each column gets its closest match or, of equals, the first."""
     twins, sums = sources.rows(nodes, hiding=False), next(each for each in aggregates if each.words == SUM)
     matches: list[tuple[_Match, Derivation]] = []
+    stored = _Stored(own)
     for words, values, places in aggregates:
-        found = _in_the_same_order(own[places], values, twins[places])
+        found = _in_the_same_order(stored.at(places), values, twins[places])
         matches += [(match, sources.derivation(words, match.source)) for match in found]
     # Once its source is centred, a sum also differs from the stored one by a multiple of the degree.
-    found = _close(own, sums.values, twins, partial(_apart_from, degree), SAME_LINE)
+    found = _close(stored, sums.values, twins, SAME_LINE, degree)
     matches += [(match, sources.derivation(SUM, match.source)) for match in found]
     graded = np.flatnonzero(_are_graded(own) if own.shape[1] > FEW_COLUMNS else _varies(own))
+    stored = _Stored(own[:, graded])
     for each in aggregates if len(graded) else ():
         for counts in sources.label_counts(each) if each.words in (SUM, TWO_HOP_SUM) else ():
-            found = _shares(counts, own[:, graded], twins, degree if each is sums else None)
+            found = _shares(counts, stored, twins, degree if each is sums else None)
             matches += [(match._replace(feature=int(graded[match.feature])), counts.derivation) for match in found]
     matches.sort(key=lambda pair: pair[0].distance)
     return {match.feature: how for match, how in reversed(matches)}
 
 
-def _shares(counts: LabelCounts, own: np.ndarray, twins: np.ndarray, degree: Ints | None) -> Iterator[_Match]:
+def _shares(counts: LabelCounts, own: _Stored, twins: np.ndarray, degree: Ints | None) -> Iterator[_Match]:
     """Of one class among the known labels nearby. Where none is known, the share is a matter of convention."""
     places = counts.places[is_known := counts.known > 0]
     shares = counts.of_class[is_known] / counts.known[is_known]
-    yield from _in_the_same_order(own[places], shares[:, None], twins[places][:, [counts.source]])
+    yield from _in_the_same_order(own.at(places), shares[:, None], twins[places, counts.source, None])
     for rows, values in ((counts.places, counts.of_class), (places, shares)):
-        flags = _flags_at_a_level(own[rows], values, twins[rows, counts.source])
+        flags = _flags_at_a_level(own.at(rows), values, twins[rows, counts.source])
         yield from (_Match(1 - SAME_ORDER, feature, counts.source) for feature in flags)
     for total in () if degree is None else (counts.known, degree):
-        smoothed = set(_in_steps_of(np.column_stack([counts.of_class, total]), own)) - set(_in_steps_of(total, own))
+        smoothed = set(_in_steps_of(np.column_stack([counts.of_class, total]), own.values))
+        smoothed -= set(_in_steps_of(total, own.values) if smoothed else ())
         yield from (_Match(1 - SAME_ORDER, feature, counts.source) for feature in smoothed)
 
 
-def _flags_at_a_level(own: np.ndarray, values: np.ndarray, twin: np.ndarray) -> list[int]:
+def _flags_at_a_level(own: _Stored, values: np.ndarray, twin: np.ndarray) -> list[int]:
     """Columns of two values that say whether `values` reach some level, and that are not the twin itself."""
-    if len(own) < 2 * LEAST_VARYING:
+    if len(own.values) < 2 * LEAST_VARYING:
         return []
-    is_set, column = own == own.max(0), values[:, None]
+    flags, column = own.values[:, own.flags], values[:, None]
+    is_set = flags == flags.max(0)
     spans = [
         (np.where(each, column, np.inf).min(0), np.where(each, column, -np.inf).max(0)) for each in (is_set, ~is_set)
     ]
-    are_apart = (spans[0][0] > spans[1][1]) | (spans[1][0] > spans[0][1])
-    features = np.flatnonzero(are_apart & _varies(own) & ~_are_graded(own))
-    return [
-        feature for feature in features.tolist() if abs(_correlation(own[:, feature], twin)) < SAME_ORDER_OF_THE_REST
-    ]
+    features = own.flags[(spans[0][0] > spans[1][1]) | (spans[1][0] > spans[0][1])].tolist()
+    return [each for each in features if abs(_correlation(own.values[:, each], twin)) < SAME_ORDER_OF_THE_REST]
 
 
-def _in_the_same_order(own: np.ndarray, values: np.ndarray, twins: np.ndarray) -> Iterator[_Match]:
-    for match in _close(own, values, twins, _ranks, SAME_ORDER) if len(own) >= 2 * LEAST_VARYING else ():
-        if _holds_among_the_rest(own[:, match.feature], values[:, match.source]):
+def _in_the_same_order(own: _Stored, values: np.ndarray, twins: np.ndarray) -> Iterator[_Match]:
+    for match in _close(own, values, twins, SAME_ORDER) if len(own.values) >= 2 * LEAST_VARYING else ():
+        if _holds_among_the_rest(own.values[:, match.feature], values[:, match.source]):
             yield match
 
 
 def _close(
-    own: np.ndarray, values: np.ndarray, twins: np.ndarray, unit: Callable[[np.ndarray], np.ndarray], least: float
+    own: _Stored, values: np.ndarray, twins: np.ndarray, least: float, degree: Ints | None = None
 ) -> Iterator[_Match]:
-    """`twins` are the sources at the nodes themselves. Where neighbours are alike, a column matches those as well."""
-    features, sources = (np.flatnonzero(_varies(each)) for each in (own, values))
-    distances = (1 - np.abs(unit(own[:, features]).T @ unit(values[:, sources]))).clip(0)
+    """By rank or, with a `degree`, by value apart from that.
+
+    `twins` are the sources at the nodes themselves. Where neighbours are alike, a column matches those as well.
+    """
+    features, sources = own.varying, np.flatnonzero(_varies(values))
+    if degree is None:
+        products = own.ranks.T @ _ranks(values[:, sources])
+    else:
+        products = _apart_from(degree, own.values[:, features]).T @ _apart_from(degree, values[:, sources])
+    distances = (1 - np.abs(products)).clip(0)
     for row, column in np.argwhere(distances <= 1 - least):
         match = _Match(round(float(distances[row, column]), 5), int(features[row]), int(sources[column]))
-        stored, twin = own[:, match.feature], twins[:, match.source]
+        stored, twin = own.values[:, match.feature], twins[:, match.source]
         to_twin = 1 - abs(_correlation(stored, twin)) - ROUNDING
         if CLEARLY_CLOSER * match.distance < to_twin and not _marks_a_kind(stored, twin):
             yield match
