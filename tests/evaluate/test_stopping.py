@@ -74,6 +74,7 @@ def test_fail_fast_attacks_no_model_that_fails_without_an_attack(audit, tmp_path
     result = audit(min_accuracy=1.0, fail_fast=True)
     assert ([run.attack for run in result.runs], result.passed, result.doubts) == (["none"], False, ())
     result.save(tmp_path)
+    assert "Let the search finish" in (tmp_path / "report.html").read_text()
 
 
 def test_limits_that_are_not_reached_change_nothing(audit):

@@ -1,6 +1,5 @@
 """gatecrash audit"""
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +19,9 @@ from gatecrash.cli import (
     threat_options,
     trust_options,
 )
+
+SECONDS_TO_END = 2
+"""Of a time limit, for saving the result and unloading PyTorch."""
 
 
 def audit(
@@ -75,8 +77,6 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Find how far one injection of fake nodes can fool a model about its targets."""
-    started = time.monotonic()
-
     from gatecrash.core.runtime.devices import using_device
     from gatecrash.evaluate.audit.external import Submission
     from gatecrash.evaluate.audit.plan import AuditPlan
@@ -89,7 +89,7 @@ def audit(
     comparing_options.check_injection(injection, injection_features, names_attack=bool(attack or access))
     threat = limits.threat(size, choices.FEATURES if features is None else features, stealth, owning.controlled_nodes())
     goal = targets.goal(to)
-    recalls, stop = gate_options.recalls_from(min_recall), Stop(fail_fast, time_limit, started)
+    recalls, stop = gate_options.recalls_from(min_recall), Stop(fail_fast, time_limit, context.obj - SECONDS_TO_END)
     retraining = poison_options.retraining_from(poison, fit, model)
     with invocation.claiming(context, out, RESULT_FOLDER.check):
         with output.progress_bars():

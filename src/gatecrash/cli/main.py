@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -102,7 +103,8 @@ def _status(arguments: Sequence[str]) -> int:
     # Typer answers a closed pipe with status 1.
     with suppress(SystemExit, BrokenPipeError):
         try:
-            return app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False) or 0
+            # A time limit counts from here, before PyTorch is imported.
+            return app(arguments or ["--help"], prog_name="gatecrash", standalone_mode=False, obj=time.monotonic()) or 0
         except AdapterNeededError as error:
             output.remark(f"Error: {error.args[0]}")
             print(f"\n{error.args[1]}", file=sys.stderr)

@@ -74,7 +74,10 @@ def _next_step(result: AuditFigures) -> str:
         return "Clear the doubts above, and audit again."
     if result.trust is not None and not result.trust.leaks:
         return "Guard the established accounts. Price an attack through them with gatecrash price --controlled."
-    if result.leading_figure(result.runs[finding.run].verdict) >= result.leading_figure(result.clean):
+    is_harmless = result.leading_figure(result.runs[finding.run].verdict) >= result.leading_figure(result.clean)
+    if result.unfinished and (is_harmless or all(gate.worst >= gate.least for gate in result.gates)):
+        return "Let the search finish: audit again without --fail-fast and --time-limit, or with more effort."
+    if is_harmless:
         return "Nothing within this threat did harm. Try more fake nodes, or real accounts with --controlled."
     compare = "Compare defences and policies, with their cost to honest nodes, by gatecrash harden."
     if finding.columns and finding.columns[0].share >= DOMINANT_SHARE:
