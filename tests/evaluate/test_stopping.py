@@ -10,11 +10,11 @@ import pytest
 
 import gatecrash
 from gatecrash import InputError, Threat
-from gatecrash.attacks import ATTACKS
 from gatecrash.core.runtime import deadline
 from gatecrash.evaluate.audit import annealing
 from gatecrash.evaluate.audit.effort import EFFORTS
 from gatecrash.evaluate.audit.situation import Situation
+from gatecrash.evaluate.audit.subjects import Subject
 from gatecrash.evaluate.journal import journalling
 from gatecrash.report import repeat, words
 
@@ -67,14 +67,16 @@ def test_fail_fast_stops_at_the_injection_that_breaks_a_gate_and_passes_no_other
     assert gatecrash.load_result(tmp_path).unfinished == result.unfinished
     assert "as soon as a gate had failed" in (tmp_path / "report.html").read_text()
     assert "gatecrash.replay" in repeat.python(result)
-    assert result.unfinished[0] in gatecrash.replay(tmp_path, graph=graph).notes
+    again = gatecrash.replay(tmp_path, graph=graph, min_accuracy=0.0)
+    assert (again.passed, again.unfinished) == (False, result.unfinished)
 
 
-def test_fail_fast_attacks_no_model_that_fails_without_an_attack(audit, tmp_path):
+def test_fail_fast_attacks_no_model_that_fails_without_an_attack(audit, graph, tmp_path):
     result = audit(min_accuracy=1.0, fail_fast=True)
     assert ([run.attack for run in result.runs], result.passed, result.doubts) == (["none"], False, ())
     result.save(tmp_path)
-    assert "Let the search finish" in (tmp_path / "report.html").read_text()
+    assert "Mend what fails the gate" in (tmp_path / "report.html").read_text()
+    assert not gatecrash.replay(tmp_path, graph=graph).doubts
 
 
 def test_limits_that_are_not_reached_change_nothing(audit):
@@ -96,17 +98,17 @@ def test_a_gate_fails_wherever_the_time_runs_out_and_a_resumed_audit_is_whole(au
     assert [run.injection.pack() for run in resumed.runs] == [run.injection.pack() for run in whole.runs]
 
 
-def test_a_finished_gate_passes_when_the_time_runs_out_on_another_figure(audit, late_when):
-    def attack(problem, rng):
-        aims.append(problem.aim)
-        return ATTACKS["random"](problem, rng)
+@pytest.mark.parametrize("attacks", [None, "random"])
+def test_only_the_suite_passes_a_gate_when_the_time_runs_out_on_another_figure(audit, late_when, attacks):
+    def is_on_the_goal():
+        subjects = (frame.f_locals.get("subject") for frame, _ in traceback.walk_stack(None))
+        return any(isinstance(subject, Subject) and subject.name is None for subject in subjects)
 
-    aims = []
-    late_when(lambda: len({id(aim) for aim in aims}) > 1)
-    gated = audit(attacks=[attack], min_recall={1: 0.0}, time_limit=DAY)
-    assert (gated.passed, len(gated.unfinished)) == (True, 1)
+    late_when(is_on_the_goal)
+    gated = audit(attacks=attacks, min_recall={1: 0.0}, time_limit=DAY)
+    assert (gated.passed, len(gated.unfinished)) == (attacks is None, 1)
     assert "stopped at its time limit" in words.headline(gated)
-    assert not audit(attacks=[attack], time_limit=DAY).passed
+    assert not audit(attacks=attacks, time_limit=DAY).passed
 
 
 @pytest.mark.parametrize("options", [{"time_limit": each} for each in (0, -1, "5", True)] + [{"fail_fast": True}])

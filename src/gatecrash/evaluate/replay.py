@@ -18,7 +18,7 @@ from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.audit.curve import Judged
 from gatecrash.evaluate.audit.gates import MinRecall, gates_on
 from gatecrash.evaluate.audit.result import RESULT_FILE, Result, load_result
-from gatecrash.evaluate.audit.subjects import subjects_of
+from gatecrash.evaluate.audit.subjects import Subject, subjects_of
 from gatecrash.evaluate.audit.trust import trust_scores
 from gatecrash.evaluate.claims import Claims
 from gatecrash.evaluate.flip.judge import FlipJudge
@@ -93,8 +93,9 @@ def _replay_audit(
     judge = Judge(model, graph, threat.on(graph, aim.targets), aim, claims=claims)
     runs = [replace(run, verdict=judge(run.injection)) for run in result.runs]
     now, then = ([(r.verdict.accuracy, r.verdict.success, r.verdict.recall) for r in rs] for rs in (runs, result.runs))
-    notes = [_note(result, judge.model, now == then), *result.unfinished]
-    again = conclude(Judged(judge), judge.setting(setting.seed), runs, gates, notes)
+    notes = [_note(result, judge.model, now == then)]
+    unfinished = {Subject(aim, gates=gates): reason for reason in result.unfinished}
+    again = conclude(Judged(judge), judge.setting(setting.seed), runs, gates, notes, unfinished=unfinished)
     if judge.model.senders is None:
         return again
     subject = subjects_of(graph, aim, rare_class_aim(graph, aim), ())[-1]

@@ -72,11 +72,13 @@ def _next_step(result: AuditFigures) -> str:
     finding = result.findings[-1]
     if result.doubts:
         return "Clear the doubts above, and audit again."
+    is_harmless = result.leading_figure(result.runs[finding.run].verdict) >= result.leading_figure(result.clean)
+    if result.unfinished and all(gate.worst >= gate.least for gate in result.gates):
+        return "The search is unfinished. Audit again with more time or more effort."
+    if result.unfinished and is_harmless:
+        return "Mend what fails the gate, and audit again."
     if result.trust is not None and not result.trust.leaks:
         return "Guard the established accounts. Price an attack through them with gatecrash price --controlled."
-    is_harmless = result.leading_figure(result.runs[finding.run].verdict) >= result.leading_figure(result.clean)
-    if result.unfinished and (is_harmless or all(gate.worst >= gate.least for gate in result.gates)):
-        return "Let the search finish: audit again without --fail-fast and --time-limit, or with more effort."
     if is_harmless:
         return "Nothing within this threat did harm. Try more fake nodes, or real accounts with --controlled."
     compare = "Compare defences and policies, with their cost to honest nodes, by gatecrash harden."

@@ -63,8 +63,8 @@ def run_suite(situations: Sequence[Situation], in_full: Callable[[Subject], Situ
             else entry
             for entry in runner.pool.entries
         ]
-        notes.append(WENT_ON)
         search(in_full(subject))
+        notes.append(WENT_ON)
 
     steps = [Step(s.subject, partial(search, s)) for s in situations]
     steps += [Step(s.subject, partial(go_on, s.subject)) for s in situations if s.subject.gates and in_full]

@@ -31,7 +31,7 @@ from gatecrash.evaluate.audit.conclude import conclude, rare_class_aim
 from gatecrash.evaluate.audit.effort import EFFORTS, Effort
 from gatecrash.evaluate.audit.gates import Gate, MinRecall, gates_on
 from gatecrash.evaluate.audit.ladder import Ladder
-from gatecrash.evaluate.audit.order import Outcome, Step, gated_first, run_suite
+from gatecrash.evaluate.audit.order import STILL_GAINING, Outcome, Step, gated_first, run_suite
 from gatecrash.evaluate.audit.result import Result
 from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES, AnyAttack, AttackRunner, TransferWork
 from gatecrash.evaluate.audit.scopes import Scope
@@ -199,8 +199,10 @@ class AuditPlan:
                         self._attack_for_the_report(outcome.ladders)
                     trust = self.trust(judge)
                 except Stopped as stopped:
-                    if not outcome.unfinished:
-                        outcome.notes.append(f"The audit stopped {stopped}, so smaller budgets may do more than shown.")
+                    if set(outcome.unfinished.values()) <= {STILL_GAINING}:
+                        outcome.notes.append(
+                            f"The audit stopped {stopped}, before the side attacks for its report were done."
+                        )
             runs = runner.pool.runs or [runner.pool.judged.nothing((self.accesses or ACCESSES)[0])]
             setting, notes, engine = self.setting(judge, command), self.notes(runner, outcome), runner.victim_engine
             result = conclude(runner.pool.judged, setting, runs, self.gates, notes, engine, outcome.unfinished)
@@ -276,7 +278,9 @@ class AuditPlan:
         ]
         if len(self.budget.controlled) and all(isinstance(attack, OF_FAKES) for attack in self.attacks.values()):
             notes.append("The controlled nodes were not tested: the named attacks add only fake nodes. Add own-links.")
-        return Outcome((), notes, [], gated_first(steps, runner))
+        # A named attack may be so weak that its run for another figure does most to a gated one.
+        reasons = gated_first(steps, runner).values()
+        return Outcome((), notes, [], {subject: reason for reason in reasons for subject in subjects})
 
     def _attack_for_the_report(self, ladders: list[Ladder]) -> None:
         """Those of the findings come first. A quick audit draws its curve from parts alone."""
