@@ -150,9 +150,9 @@ def test_a_search_that_still_gains_near_a_gate_goes_on_and_may_pass_nothing(
     assert (result.passed, bool(result.unfinished)) == (passed, not passed)
 
 
-@pytest.mark.parametrize(("disagreement", "count"), [(0.0, 1), (0.01, 2)])
-def test_a_short_annealing_without_a_gain_ends_the_search_only_if_the_restarts_agree(
-    audit, monkeypatch, disagreement, count
+@pytest.mark.parametrize(("disagreement", "gradients", "count"), [(0, True, 1), (0.01, True, 2), (0, False, 2)])
+def test_a_short_annealing_without_a_gain_ends_the_search_only_on_smooth_ground(
+    audit, monkeypatch, disagreement, gradients, count
 ):
     def annealed(name, situation, _, runs, __):
         return situation.runner.pool.adopt(replace(runs[-1], attack=name), situation.subject)
@@ -160,4 +160,5 @@ def test_a_short_annealing_without_a_gain_ends_the_search_only_if_the_restarts_a
     monkeypatch.setitem(EFFORTS, "standard", replace(EFFORTS["standard"], most_annealings=4))
     monkeypatch.setattr(annealing, "_annealed", annealed)
     monkeypatch.setattr(Situation, "disagreement", disagreement)
+    monkeypatch.setattr(Situation, "follows_gradients", gradients)
     assert sum(run.attack.startswith("annealing") for run in audit().runs) == count

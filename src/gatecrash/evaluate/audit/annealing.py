@@ -10,6 +10,7 @@ from gatecrash.attacks.access.problem import Transfer, WhiteBox
 from gatecrash.attacks.local import Annealing
 from gatecrash.core.threat.injection import Injection
 from gatecrash.core.threat.threat import Budget
+from gatecrash.evaluate.audit.runner import WHITE_BOX_QUERIES
 from gatecrash.evaluate.audit.scopes import Scope
 from gatecrash.evaluate.audit.situation import KNOWS, Situation
 from gatecrash.evaluate.audit.suite import best_manner
@@ -41,8 +42,8 @@ def anneal(s: Situation, leader: Situation) -> float | None:
         runs.append(_annealed(f"annealing {turn}", leader, scope, runs, 1 if turn == 1 else LATER_LENGTH))
         left = s.subject.left(runs[-1].verdict)
         gain = max(before - left, 0) if left else 0
-        # Where restarts end apart, there are many local optima, and the short first run seldom leaves one.
-        if not gain and not (turn == 1 and leader.disagreement):
+        # The short first run seldom leaves one of many local optima, or a plateau that has no gradient.
+        if not gain and not (turn == 1 and (leader.disagreement or leader.leading == WHITE_BOX_QUERIES)):
             break
     return gain
 
